@@ -1,0 +1,47 @@
+"""Errors that the user can put right, as opposed to bugs."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+from types import ModuleType
+from typing import Iterable
+
+
+class EdgeCNNError(Exception):
+    """Something failed for a reason that the message names, along with the next step."""
+
+
+class UsageError(EdgeCNNError):
+    """An argument is wrong in itself, such as an unknown name."""
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that `word` is most likely a misspelling of, ignoring letter case."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=0.5)
+    return by_lower[matches[0]] if matches else None
+
+
+def unknown(kind: str, word: str, choices: Iterable[str]) -> UsageError:
+    """The error for a name that is not among `choices`."""
+    choices = list(choices)
+    match = nearest(word, choices)
+    guess = f" Did you mean '{match}'?" if match else ""
+    listed = f" Choose from: {', '.join(choices)}." if len(choices) <= 30 else ""
+    return UsageError(f"Unknown {kind} '{word}'.{guess}{listed}")
+
+
+def missing_extra(module: str, extra: str) -> EdgeCNNError:
+    """The error for a dependency that comes with one of the package's extras."""
+    return EdgeCNNError(
+        f"{module} is not installed. In a checkout of edgecnn, run: pip install '.[{extra}]'"
+    )
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise missing_extra(module, extra) from error

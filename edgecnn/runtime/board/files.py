@@ -1,0 +1,36 @@
+"""Checks and hashes for the files that users name."""
+
+from __future__ import annotations
+
+import hashlib
+from pathlib import Path
+
+from .errors import UsageError, nearest
+
+
+def sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        for block in iter(lambda: file.read(1 << 20), b""):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def existing(path: str | Path, kind: str) -> Path:
+    """`path` if it exists. Otherwise the error offers the nearest path that does."""
+    path = Path(path).expanduser()
+    if path.exists():
+        return path
+    guess = _nearest_path(path)
+    advice = f"Did you mean '{guess}'?" if guess else "Check the path."
+    raise UsageError(f"The {kind} '{path}' does not exist. {advice}")
+
+
+def _nearest_path(path: Path) -> Path | None:
+    if path.exists():
+        return path
+    parent = _nearest_path(path.parent)
+    if parent is None or not parent.is_dir():
+        return None
+    name = nearest(path.name, (entry.name for entry in parent.iterdir()))
+    return parent / name if name else None
