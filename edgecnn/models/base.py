@@ -1,0 +1,72 @@
+"""What an architecture declares, and what loading a model returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from torch import Tensor, nn
+
+from edgecnn.models.weights import PublicWeights
+from edgecnn.runtime.board.spec import Head, Preprocessing, Weights
+
+State = dict[str, Tensor]
+Shape = tuple[int, ...]
+# The weights that the user asks for. None stands for the default ones.
+Choice = Path | Literal["random"] | None
+
+
+class Network(nn.Module):
+    """A built-in model. Unless it overrides `describe`, it is a classifier that gives logits."""
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.classes = classes
+
+    def describe(self, preprocessing: Preprocessing) -> Head:
+        """How to read the output for an input of this size."""
+        return Head("classifier", self.classes, softmax=True)
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """An entry of the registry.
+
+    `build` takes the number of classes. It runs on the meta device, so a constant that is in no
+    checkpoint must name its device. `public` are weights for the whole model, and `backbone` for
+    its submodule of that name alone. `adapt` turns another library's state dict into ours.
+    `darknet` names the entries whose darknet files this one accepts.
+    """
+
+    name: str
+    idea: str
+    build: Callable[[int], Network]
+    preprocessing: Preprocessing
+    classes: int = 1000
+    any_size: bool = False
+    public: PublicWeights | None = None
+    backbone: PublicWeights | None = None
+    adapt: Callable[[State], State] = dict
+    darknet: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    """A float32 module in eval mode, and what is known about it. None stands for unknown.
+
+    `assumed` says that the weights came from the user's file, so that `preprocessing` and `labels`
+    are only the architecture's usual ones.
+    """
+
+    module: nn.Module
+    name: str
+    preprocessing: Preprocessing | None
+    head: Head | None
+    labels: tuple[str, ...] | None
+    weights: Weights
+    assumed: bool = False
+
+
+def global_average(maps: Tensor) -> Tensor:
+    """`[N, C, H, W]` to `[N, C]`."""
+    return nn.functional.adaptive_avg_pool2d(maps, 1).flatten(1)

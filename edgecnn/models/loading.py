@@ -1,0 +1,31 @@
+"""From what the user calls a model to a torch module and its description."""
+
+from pathlib import Path
+
+from edgecnn.models.base import Choice, LoadedModel, Shape
+from edgecnn.models.builtin import load_builtin
+from edgecnn.models.registry import registry
+from edgecnn.runtime.board.errors import UsageError, nearest, unknown
+from edgecnn.runtime.board.files import existing
+
+_OWN_MODELS = "Your own model is timm:NAME, torchvision:NAME, FILE.py:FACTORY or FILE.onnx."
+
+
+def load_model(
+    name: str, weights: str | Path | None = None, input_shape: Shape | None = None
+) -> LoadedModel:
+    """`weights` is a path, "random" or None for the default. `input_shape` is (1, C, H, W)."""
+    if name in registry():
+        return load_builtin(registry()[name], _choice(weights), input_shape)
+    raise UsageError(f"{unknown('model', name, registry())} {_OWN_MODELS}")
+
+
+def _choice(weights: str | Path | None) -> Choice:
+    if weights is None:
+        return None
+    if weights == "random":
+        return "random"
+    word = str(weights)
+    if word.isalpha() and not Path(word).exists() and nearest(word, ["random"]):
+        raise UsageError(f"The weights file '{word}' does not exist. Did you mean 'random'?")
+    return existing(weights, "weights file")
