@@ -1,8 +1,10 @@
-"""Checks and hashes for the files that users name."""
+"""Finding, hashing and safely writing files."""
 
 from __future__ import annotations
 
 import hashlib
+import os
+import uuid
 from pathlib import Path
 
 from .errors import UsageError, nearest
@@ -34,3 +36,22 @@ def _nearest_path(path: Path) -> Path | None:
         return None
     name = nearest(path.name, (entry.name for entry in parent.iterdir()))
     return parent / name if name else None
+
+
+def cache_folder() -> Path:
+    """Where this user's built engines are kept."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edgecnn"
+
+
+def write_atomically(path: Path, content: bytes | memoryview) -> None:
+    """Replace `path` in one step, so that a failure leaves the earlier file whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+edgecnn/devices.yaml

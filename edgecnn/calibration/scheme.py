@@ -1,0 +1,78 @@
+"""What a target asks of calibration, and what it gets back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from torch import Tensor
+
+from edgecnn.runtime.board.spec import Array
+
+# asymmetric: any zero point. symmetric: zero point 0. unsigned: as symmetric, except that a tensor
+# that is never negative gets all 256 levels.
+Grid = Literal["asymmetric", "symmetric", "unsigned"]
+
+
+@dataclass(frozen=True)
+class Affine:
+    """real = (int8 - zero_point) * scale"""
+
+    scale: float
+    zero_point: int
+
+    @staticmethod
+    def covering(low: float, high: float, grid: Grid) -> "Affine":
+        """The finest grid that holds `low`, `high` and an exact zero."""
+        low, high = min(low, 0.0), max(high, 0.0)
+        if high - low < 1e-12:  # a tensor that was always zero still needs a valid scale
+            high = 1e-3
+        if grid == "symmetric" or (grid == "unsigned" and low < 0):
+            return Affine(float(np.float32(max(-low, high) / 127)), 0)
+        scale = float(np.float32((high - low) / 255))
+        return Affine(scale, round(-low / scale) - 128)
+
+    def quantise(self, real: Array) -> Array:
+        steps = np.rint(np.nan_to_num(real).astype(np.float64) / self.scale)
+        return np.asarray((steps + self.zero_point).clip(-128, 127), np.int8)
+
+    def dequantise(self, stored: Array) -> Array:
+        return np.asarray((stored.astype(np.float32) - self.zero_point) * np.float32(self.scale))
+
+    def round(self, x: Tensor) -> Tensor:
+        """`x` as it comes back from int8."""
+        low, high = -128 - self.zero_point, 127 - self.zero_point
+        return x.div(self.scale).round_().clamp_(low, high).mul_(self.scale)
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """How a target quantises a graph.
+
+    Each of `groups` is a set of tensors, activations or constants, that share one scale. `fixed`
+    gives the scales that an operator dictates. `layers` maps the output of each layer with int8
+    weights to the largest integer that they may use. With `integer_bias`, biases are int32.
+    """
+
+    groups: tuple[tuple[str, ...], ...]
+    layers: Mapping[str, int]
+    grid: Grid
+    integer_bias: bool = False
+    fixed: Mapping[str, Affine] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class IntegerLayer:
+    """int8 weights with one scale per output channel. `bias` is int32 or float, as the scheme says."""
+
+    weight: Array
+    scales: Array
+    bias: Array
+
+
+@dataclass(frozen=True)
+class Quantisation:
+    """Everything that a writer stores. `layers` is keyed by each layer's output."""
+
+    tensors: dict[str, Affine]
+    layers: dict[str, IntegerLayer]

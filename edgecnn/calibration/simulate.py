@@ -1,0 +1,36 @@
+"""Running a graph with the arithmetic that its file will have."""
+
+import numpy as np
+from torch import Tensor
+
+from edgecnn.calibration.scheme import Affine, IntegerLayer, Quantisation
+from edgecnn.graph.core import WEIGHT_AXIS, Graph, Node
+from edgecnn.graph.execute import Executor
+from edgecnn.runtime.board.spec import Array
+
+
+def simulator(graph: Graph, quantisation: Quantisation) -> Executor:
+    tensors = quantisation.tensors
+    constants = {
+        name: tensors[name].dequantise(tensors[name].quantise(array))
+        for name, array in graph.constants.items()
+        if name in tensors
+    }
+    for node in graph.nodes:
+        if layer := quantisation.layers.get(node.output):
+            real = real_layer(node, layer, tensors.get(node.inputs[0]))
+            constants.update(zip(node.inputs[1:], real, strict=True))
+
+    def round_tensor(name: str, value: Tensor) -> Tensor:
+        return tensors[name].round(value) if name in tensors else value
+
+    return Executor(graph, constants, round_tensor)
+
+
+def real_layer(node: Node, layer: IntegerLayer, source: Affine | None) -> tuple[Array, Array]:
+    """The weight and bias that the integers stand for. `source` is the scale of the layer's input."""
+    trailing = layer.weight.ndim - WEIGHT_AXIS[node.op] - 1
+    weight = layer.weight * layer.scales.reshape(-1, *[1] * trailing)
+    if source is None or layer.bias.dtype != np.int32:
+        return weight, layer.bias
+    return weight, (layer.bias * (layer.scales.astype(np.float64) * source.scale)).astype(np.float32)

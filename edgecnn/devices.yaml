@@ -1,0 +1,68 @@
+# The targets of `edgecnn export --target`. docs/targets.md explains each key.
+# To add a board, put an entry in a devices.yaml of your own: it is read on top of this one.
+format: 1
+devices:
+  jetson:
+    description: NVIDIA Jetson with JetPack 6.1 or 6.2
+    runtime: tensorrt
+    version: 10.3
+    precisions: [fp16, int8, fp32]
+  intel:
+    description: Intel CPU
+    runtime: openvino
+    precisions: [int8, fp16, fp32]
+  arm:
+    description: ARM CPU, 32 or 64 bits
+    runtime: tflite
+    precisions: [int8, fp32]
+  onnx:
+    description: Any CPU, through ONNX Runtime
+    runtime: onnxruntime
+    precisions: [fp32]
+
+  jetson-nano:
+    description: The original Jetson Nano, JetPack 4.6
+    base: jetson
+    version: 8.2
+    precisions: [fp16, fp32]
+    reason: its Maxwell GPU has no int8 arithmetic
+  jetson-tx2:
+    description: Jetson TX2, JetPack 4.6
+    base: jetson-nano
+    reason: TensorRT has no int8 kernels for its Pascal GPU
+  jetson-xavier-nx:
+    description: Jetson Xavier NX or AGX Xavier, JetPack 5.1
+    base: jetson
+    version: 8.5
+  jetson-orin-nano:
+    description: Jetson Orin Nano, JetPack 6.1 or 6.2
+    base: jetson
+  jetson-thor:
+    description: Jetson Thor, JetPack 7.0
+    base: jetson
+    version: 10.13
+
+  intel-avx2:
+    description: x86 without VNNI, such as older Atom and Core CPUs
+    base: intel
+    vnni: false
+  intel-gpu:
+    description: Intel integrated or Arc GPU
+    base: intel
+    device: GPU
+    precisions: [fp16, int8, fp32]
+  intel-npu:
+    description: Intel Core Ultra NPU
+    base: intel
+    device: NPU
+    precisions: [int8, fp16]
+    reason: the NPU has no fp32 arithmetic
+
+  rpi4:
+    description: Raspberry Pi 4
+    base: arm
+    threads: 4
+  rpi5:
+    description: Raspberry Pi 5
+    base: arm
+    threads: 4

@@ -1,0 +1,37 @@
+"""From a source model to the graph that a target can run."""
+
+from edgecnn.devices import Device, load_devices
+from edgecnn.export.importer import import_graph
+from edgecnn.export.passes import affine, convolutions, shapes
+from edgecnn.export.source import Source
+from edgecnn.export.targets import WRITERS
+from edgecnn.export.targets.base import Writer
+from edgecnn.export.unsupported import refusal
+from edgecnn.graph.build import rewrite
+from edgecnn.graph.core import Graph
+from edgecnn.progress import stage
+
+
+def convert(source: Source, writer: Writer) -> Graph:
+    """Raises an error that lists every operator that the target cannot take."""
+    with stage("Converting to ONNX"):
+        graph, objections = import_graph(source.to_onnx(), source.shape)
+    others = [] if objections else _other_targets(graph, writer.device)
+    if not objections:
+        rewrite(
+            graph,
+            shapes.merge_moves,
+            shapes.fold_pad,
+            convolutions.matrices_as_groups,
+            affine.fold_into_previous,
+        )
+        writer.prepare(graph)
+    if objections := [*objections, *writer.objections(graph)]:
+        raise refusal(writer.device.name, objections, others)
+    return graph
+
+
+def _other_targets(graph: Graph, device: Device) -> list[str]:
+    devices = load_devices()
+    candidates = (devices[name] for name in ("jetson", "intel", "onnx") if name != device.name)
+    return [d.name for d in candidates if not WRITERS[d.runtime](d, "fp32").objections(graph)]

@@ -1,0 +1,67 @@
+"""Putting a bundle in place in one step, and never over anything else."""
+
+import ctypes
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from edgecnn.runtime.board.bundle import MANIFEST, read_manifest
+from edgecnn.runtime.board.errors import EdgeCNNError
+
+_DERIVED = ("model.engine", ".DS_Store")  # what trtexec and Finder leave; stale after an export
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+def check_replaceable(folder: Path) -> None:
+    """Only an empty folder may be replaced, or a bundle that holds nothing of the user's."""
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return
+    try:
+        own = {MANIFEST, *_DERIVED, *read_manifest(folder).files}
+    except EdgeCNNError as error:
+        raise EdgeCNNError(
+            f"'{folder}' exists and is not a bundle, so it will not be replaced. "
+            "Choose another folder with -o."
+        ) from error
+    if others := sorted({entry.name for entry in folder.iterdir()} - own):
+        raise EdgeCNNError(
+            f"'{folder}' holds '{others[0]}', which is not part of the bundle and would be lost. "
+            "Move it out, or choose another folder with -o."
+        )
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """A hidden folder to fill. It takes the place of `folder` if the block succeeds."""
+    folder = folder.resolve()
+    stage = folder.with_name(f".{folder.name}.{uuid.uuid4().hex[:8]}.partial")
+    stage.mkdir(parents=True)
+    try:
+        yield stage
+        for file in stage.iterdir():
+            with file.open("r+b") as opened:
+                os.fsync(opened.fileno())
+        try:
+            stage.rename(folder)
+        except OSError:  # it exists, and is not empty
+            check_replaceable(folder)
+            _swap(stage, folder)
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
+
+
+def _swap(first: Path, second: Path) -> None:
+    """In one step where Linux and the file system can."""
+    exchange = getattr(ctypes.CDLL(None), "renameat2", None) if os.name == "posix" else None
+    if exchange and not exchange(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE):
+        return
+    aside = second.rename(first.with_suffix(".previous"))
+    try:
+        first.rename(second)
+    except BaseException:
+        aside.rename(second)
+        raise
+    aside.rename(first)

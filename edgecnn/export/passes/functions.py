@@ -1,0 +1,126 @@
+"""Chains of pointwise operators on one tensor, treated as the one function that they compute.
+
+A function is recognised by its values, so it does not matter how an exporter spelled it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from edgecnn.graph.build import Rewriter, rewrite
+from edgecnn.graph.core import Graph, Node
+from edgecnn.graph.operators import OPERATORS, POINTWISE
+
+_FAR = torch.logspace(1, 4, 13)
+_PROBE = torch.cat([-_FAR, torch.linspace(-8, 8, 257), _FAR])
+_NAMED: list[tuple[str, dict[str, Any]]] = [
+    ("Relu", {}),
+    ("Clip", {"min": 0.0, "max": 6.0}),
+    ("Sigmoid", {}),
+    ("Tanh", {}),
+    ("HardSwish", {}),
+    ("Gelu", {"approximate": "none"}),
+    ("Gelu", {"approximate": "tanh"}),
+]
+
+
+@dataclass(frozen=True)
+class Chain:
+    """The nodes from `root` to the last one's output, with their scalar constants."""
+
+    root: str
+    nodes: tuple[Node, ...]
+    scalars: dict[str, float]
+
+    def __call__(self, x: Tensor) -> Tensor:
+        values = {name: x.new_tensor(value) for name, value in self.scalars.items()}
+        values[self.root] = x
+        for node in self.nodes:
+            values[node.output] = OPERATORS[node.op](node.attrs, *map(values.get, node.inputs))
+        return values[self.nodes[-1].output]
+
+    def equals(self, function: Callable[[Tensor], Tensor]) -> bool:
+        return torch.allclose(self(_PROBE), function(_PROBE), rtol=1e-5, atol=2e-5)
+
+
+def name_functions(graph: Graph) -> None:
+    """Replace each chain that has an operator of its own, such as GELU, by that operator."""
+
+    def rule(b: Rewriter, chain: Chain, x: str) -> str | None:
+        for op, attrs in _NAMED if len(chain.nodes) > 1 else ():
+            if chain.equals(lambda probe: OPERATORS[op](attrs, probe)):  # noqa: B023
+                return b.add(op, x, **attrs)
+        return None
+
+    _replace_chains(graph, rule)
+
+
+def tabulate_functions(graph: Graph, native: Callable[[Node], bool]) -> None:
+    """Replace each chain by a Table, which rounds once, unless it is one `native` operator."""
+
+    def rule(b: Rewriter, chain: Chain, x: str) -> str | None:
+        if len(chain.nodes) == 1 and native(chain.nodes[0]):
+            return None
+        if chain.equals(torch.nn.functional.silu):  # faster in XNNPACK as its two operators
+            return b.add("Mul", x, b.add("Sigmoid", x))
+        return b.add("Table", x, function=chain)
+
+    _replace_chains(graph, rule)
+
+
+def _replace_chains(graph: Graph, replace: Callable[[Rewriter, Chain, str], str | None]) -> None:
+    chains, renamed = _chains(graph), dict[str, str]()
+
+    def rule(b: Rewriter, node: Node) -> str | None:
+        chain = chains.get(node.output)
+        result = replace(b, chain, renamed.get(chain.root, chain.root)) if chain else None
+        if result is not None:
+            renamed[node.output] = result
+        return result
+
+    rewrite(graph, rule)
+
+
+def _chains(graph: Graph) -> dict[str, Chain]:
+    """The chains, by their last tensor. A tensor that others need too ends its chain."""
+    readers, outputs, producers = graph.readers(), set(graph.outputs.values()), graph.producers()
+    ends = {  # a convolution applies its ReLU for nothing
+        node.output
+        for node in graph.nodes
+        if node.op in ("Relu", "Clip")
+        and len(readers[node.inputs[0]]) == 1
+        and node.inputs[0] in producers
+        and producers[node.inputs[0]].weighted
+    }
+    while True:
+        chains = _grow(graph, ends)
+        needed = {
+            name
+            for name in chains
+            if name in outputs or any(reader.output not in chains for reader in readers[name])
+        }
+        if needed <= ends:
+            return {name: chain for name, chain in chains.items() if name in ends}
+        ends |= needed
+
+
+def _grow(graph: Graph, ends: set[str]) -> dict[str, Chain]:
+    chains: dict[str, Chain] = {}
+    for node in graph.nodes:
+        constants = {name: graph.constants[name] for name in node.inputs if name in graph.constants}
+        if node.foreign or node.op not in POINTWISE or any(c.ndim for c in constants.values()):
+            continue
+        parts = [
+            chains[name] if name in chains and name not in ends else Chain(name, (), {})
+            for name in graph.activations(node)
+        ]
+        if len({part.root for part in parts}) == 1:
+            nodes = dict.fromkeys(member for part in parts for member in part.nodes)
+            scalars = {name: float(value) for name, value in constants.items()}
+            for part in parts:
+                scalars |= part.scalars
+            chains[node.output] = Chain(parts[0].root, (*nodes, node), scalars)
+    return chains

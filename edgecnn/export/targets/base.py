@@ -1,0 +1,70 @@
+"""What each runtime's writer does."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from edgecnn.calibration.scheme import Quantisation, Scheme
+from edgecnn.devices import Device
+from edgecnn.export.unsupported import Objection
+from edgecnn.graph.core import Graph
+from edgecnn.runtime.board.manifest import Operator
+from edgecnn.runtime.board.spec import Array, Tensor
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How the numbers are stored. `fp32_layers` are the nodes, by output, that fp16 cannot hold."""
+
+    quantisation: Quantisation = field(default_factory=lambda: Quantisation({}, {}))
+    fp32_layers: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Written:
+    """What the model file turned out to hold."""
+
+    input: Tensor
+    outputs: tuple[Tensor, ...]
+    operators: tuple[Operator, ...]
+    trtexec: str | None = None
+
+
+class Writer(ABC):
+    """The steps come in this order: prepare, objections, then for int8 scheme, and write."""
+
+    # Whether the file's outputs are int8, so that their fields need gains.
+    integer_outputs = False
+
+    def __init__(self, device: Device, precision: str) -> None:
+        self.device = device
+        self.precision = precision
+
+    def prepare(self, graph: Graph) -> None:  # noqa: B027
+        """Rewrite the graph into what the runtime runs well."""
+
+    def objections(self, graph: Graph) -> list[Objection]:
+        return []
+
+    def scheme(self, graph: Graph) -> Scheme:
+        """May add Quantize nodes to the graph."""
+        raise NotImplementedError(f"{self.device.runtime} has no int8")
+
+    def fp32_layers(self, graph: Graph, images: Sequence[Array]) -> tuple[str, ...]:
+        return ()
+
+    @abstractmethod
+    def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:
+        """Write the model file, read it back, and check it against the target."""
+
+
+def float_ends(graph: Graph) -> tuple[Tensor, tuple[Tensor, ...]]:
+    outputs = tuple(Tensor(name, graph.shapes[tensor]) for name, tensor in graph.outputs.items())
+    return Tensor(graph.input, graph.shapes[graph.input]), outputs
+
+
+def count_operators(found: Iterable[tuple[str, str]]) -> tuple[Operator, ...]:
+    """From each operator's name and precision."""
+    return tuple(Operator(*key, count) for key, count in Counter(found).most_common())

@@ -1,0 +1,86 @@
+"""OpenVINO IR, converted by OpenVINO itself from our ONNX."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from edgecnn.calibration.scheme import Scheme
+from edgecnn.export.passes.convolutions import plain_transposed
+from edgecnn.export.targets import onnx_file
+from edgecnn.export.targets.base import Plan, Writer, Written, count_operators, float_ends
+from edgecnn.export.targets.qdq import QdqWriter, mark, skip_branches
+from edgecnn.export.unsupported import Objection
+from edgecnn.graph.build import rewrite
+from edgecnn.graph.core import Graph, Node
+from edgecnn.graph.signs import non_negative
+from edgecnn.runtime.board.errors import EdgeCNNError, require
+
+# Opset 13's operators that OpenVINO's ONNX reader lacks.
+_MISSING = ("Det", "MaxRoiPool", "NegativeLogLikelihoodLoss", "StringNormalizer", "TfIdfVectorizer")
+_PLUMBING = ("Constant", "Convert", "Parameter", "Result")
+
+
+class OpenVinoWriter(Writer):
+    def prepare(self, graph: Graph) -> None:
+        if self.precision == "int8":
+            rewrite(graph, plain_transposed)
+
+    def objections(self, graph: Graph) -> list[Objection]:
+        return [Objection(node.op, node.layer) for node in graph.nodes if node.op in _MISSING]
+
+    def scheme(self, graph: Graph) -> Scheme:
+        skips = skip_branches(graph)
+        wanted = {node.inputs[0] for node in graph.nodes if node.weighted} | set(skips.values())
+        wanted |= {
+            node.inputs[0]
+            for node in graph.nodes
+            if node.op == "ReduceMean" and node.attrs["axes"] == [2, 3]
+        }
+        # Round before a max-pool and not after it, so that the convolution ahead can write int8.
+        for node in reversed(graph.nodes):
+            if node.op == "MaxPool" and not node.foreign and node.output in wanted:
+                wanted.add(node.inputs[0])
+        unsigned = non_negative(graph)
+        layers = {node.output: self._limit(node, unsigned) for node in graph.nodes if node.weighted}
+        groups = mark(graph, lambda node: wanted.intersection(node.inputs))
+        return Scheme(groups, layers, "unsigned")
+
+    def _limit(self, node: Node, unsigned: set[str]) -> int:
+        """Without VNNI, x86 adds two 8×8-bit products in 16 bits, which 7-bit weights never exceed.
+
+        Unless the entry says which CPU it is, only the layers that would really saturate give up
+        that bit: a signed input is shifted to the middle of 0..255, while one from a ReLU is
+        seldom large twice running. Depthwise kernels sum in 32 bits.
+        """
+        if self.device.vnni or self.device.device in ("GPU", "NPU"):
+            return 127
+        safe = self.device.vnni is None and node.inputs[0] in unsigned
+        return 127 if safe else 63
+
+    def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:
+        ov = require("openvino", "intel")
+        file = onnx_file.save(onnx_file.to_bytes(QdqWriter(graph, plan.quantisation).write()), folder)
+        try:
+            model = ov.convert_model(file)
+        except Exception as error:  # OpenVINO's front ends raise types of their own
+            raise EdgeCNNError(f"OpenVINO cannot convert this model: {error}") from error
+        ov.save_model(model, folder / "model.xml", compress_to_fp16=self.precision == "fp16")
+        del model
+        file.unlink()
+        stored = ov.Core().read_model(folder / "model.xml")
+        return Written(*float_ends(graph), count_operators(_operators(stored)))
+
+
+def _operators(model: Any) -> Iterator[tuple[str, str]]:
+    """Each operator that depends on the image, at the precision of the weights that it reads."""
+    weights: dict[str, str] = {}  # the stored type behind each node that only constants feed
+    for op in model.get_ordered_ops():
+        sources = [weights.get(port.get_source_output().get_node().get_name()) for port in op.inputs()]
+        if op.get_type_name() == "Constant":
+            stored = op.get_element_type().get_type_name()
+            weights[op.get_name()] = {"i8": "int8", "f16": "fp16"}.get(stored, "fp32")
+        elif sources and all(sources):
+            weights[op.get_name()] = str(sources[0])
+        elif op.get_type_name() not in _PLUMBING:
+            precision = "int8" if op.get_type_name() == "FakeQuantize" else None
+            yield op.get_type_name(), precision or next(filter(None, sources), "fp32")

@@ -1,0 +1,151 @@
+"""Comparing what was written with the source model. docs/verification.md has the rules."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgecnn.runtime.board.errors import EdgeCNNError
+from edgecnn.runtime.board.manifest import Manifest, OutputCheck, Verification
+from edgecnn.runtime.board.spec import Array, Head, Tensor
+
+Outputs = Sequence[Array]  # one array per output, with the images along a new first axis
+
+_EXACT_DB = 150.0  # stands for no error at all, which JSON cannot hold
+_MARGIN_DB = 6.0
+# Above these, differences between a runtime's kernels and the simulation outweigh the rounding.
+_SIMULATION_CAP_DB = {"fp32": 66.0, "fp16": 40.0, "int8": 30.0}
+_NOISY_DB = 10.0
+_LOST_FIELD_DB, _LOST_FIELD_ERROR = 6.0, 0.02
+_COLLAPSED, _UNSURE = 0.5, 0.9  # top-1 agreement
+_FEWEST_FOR_COLLAPSE = 8
+
+
+class VerificationError(EdgeCNNError):
+    """The exported model does not compute what the source model does."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The held-out images' outputs: from the source, the simulation and the exported file."""
+
+    source: Outputs
+    simulated: Outputs
+    exported: Outputs
+    runtime: str
+    generated: bool
+
+
+def stacked(runs: Sequence[Sequence[Array]]) -> list[Array]:
+    return [np.stack(output) for output in zip(*runs, strict=True)]
+
+
+def snr_db(reference: Array, actual: Array, head: Head) -> float:
+    """10·log10(Σ reference² / Σ error²). A shift of all logits changes nothing, so it is left out."""
+    reference, actual = reference.astype(np.float64), actual.astype(np.float64)
+    if head.kind == "classifier" and head.softmax:
+        axes = tuple(range(1, reference.ndim))
+        reference, actual = (x - x.mean(axes, keepdims=True) for x in (reference, actual))
+    signal, noise = float(np.square(reference).sum()), float(np.square(actual - reference).sum())
+    if not math.isfinite(noise) or (noise and not signal):
+        return -_EXACT_DB
+    return min(10 * math.log10(signal / noise), _EXACT_DB) if noise else _EXACT_DB
+
+
+def check_simplified(source: Outputs, simplified: Outputs, names: Sequence[str]) -> None:
+    """The simulation shares any fault of the graph's rewrites, so those are checked apart."""
+    for name, expected, actual in zip(names, source, simplified, strict=True):
+        if not np.isfinite(expected).all():
+            raise VerificationError(
+                f"The source model's '{name}' is NaN or infinite. Check its weights, and that "
+                "--scale, --mean and --std are those that it was trained with."
+            )
+        if expected.shape != actual.shape or snr_db(expected, actual, Head("raw")) < 40:
+            raise VerificationError(
+                f"'{name}' differs from the source model's before any rounding. If the model uses "
+                "random numbers or keeps state between calls, remove that; otherwise this is a "
+                "fault in the conversion, so please report it."
+            )
+
+
+def verify(manifest: Manifest, evidence: Evidence) -> Verification:
+    """Raises VerificationError for a broken export. A noisy one gets warnings."""
+    checks, warnings = [], []
+    outputs = zip(manifest.outputs, evidence.source, evidence.simulated, evidence.exported, strict=True)
+    for tensor, source, simulated, exported in outputs:
+        _check_alive(tensor.name, source, exported)
+        for name, part in _parts(tensor):
+            check = OutputCheck(
+                name,
+                round(snr_db(source[part], exported[part], manifest.head), 2),
+                round(snr_db(source[part], simulated[part], manifest.head), 2),
+                float(np.abs(exported[part] - source[part]).max()),
+            )
+            _check_faithful(check, manifest, evidence.runtime)
+            if tensor.fields:
+                _check_field(check, float(np.abs(source[part]).max()))
+            if check.snr_db < _NOISY_DB:
+                warnings.append(f"'{name}' is noisy, at {check.snr_db:.1f} dB. Measure the cost with --eval.")
+            checks.append(check)
+    images, agreement = len(evidence.source[0]), None
+    if manifest.head.kind == "classifier":
+        best = [outputs[0].reshape(images, -1).argmax(1) for outputs in (evidence.source, evidence.exported)]
+        agreement = float(np.mean(best[0] == best[1]))
+        # On generated images, or with random weights, the best class is often a near tie.
+        if manifest.weights.trained and not evidence.generated and agreement < _UNSURE:
+            message = f"Top-1 agrees with the source model on only {agreement:.0%} of {images} images."
+            if agreement < _COLLAPSED and images >= _FEWEST_FOR_COLLAPSE:
+                raise VerificationError(
+                    f"{message} Check the preprocessing, calibrate on more images like the real "
+                    "ones, or use a higher --precision."
+                )
+            warnings.append(f"{message} Measure the cost with --eval.")
+    return Verification(
+        evidence.runtime, images, evidence.generated, tuple(checks), agreement, warnings=tuple(warnings)
+    )
+
+
+def _parts(tensor: Tensor) -> Iterator[tuple[str, tuple[slice, ...]]]:
+    if not tensor.fields:
+        yield tensor.name, ()
+    for field in tensor.fields:
+        name = f"{tensor.name}[{':, ' * tensor.field_axis}{field.start}:{field.stop}]"
+        yield name, (*[slice(None)] * (tensor.field_axis + 1), slice(field.start, field.stop))
+
+
+def _check_alive(name: str, source: Array, exported: Array) -> None:
+    if not np.isfinite(exported).all():
+        raise VerificationError(f"The exported '{name}' is NaN or infinite. Use a higher --precision.")
+    if (source == source[0]).all():
+        raise VerificationError(
+            f"The source model's '{name}' is the same for every image. Check its weights and its "
+            "preprocessing."
+        )
+    if (exported == exported[0]).all():
+        raise VerificationError(
+            f"The exported '{name}' is the same for every image. Calibrate on images like the real "
+            "ones, or use a higher --precision."
+        )
+
+
+def _check_faithful(check: OutputCheck, manifest: Manifest, runtime: str) -> None:
+    expected = min(check.simulated_snr_db, _SIMULATION_CAP_DB[manifest.precision])
+    if check.snr_db >= expected - _MARGIN_DB:
+        return
+    advice = "This is a fault in the conversion or in the runtime; another --precision may avoid it."
+    if manifest.target.runtime == "openvino" and manifest.precision == "int8":
+        advice = "If this CPU has no VNNI, its int8 sums may be saturating: use --target intel-avx2."
+    raise VerificationError(
+        f"In {runtime}, '{check.name}' reaches {check.snr_db:.1f} dB, where its "
+        f"{manifest.precision} arithmetic should give {check.simulated_snr_db:.1f} dB. {advice}"
+    )
+
+
+def _check_field(check: OutputCheck, peak: float) -> None:
+    if check.snr_db < _LOST_FIELD_DB and check.max_error > _LOST_FIELD_ERROR * max(peak, 1):
+        raise VerificationError(
+            f"'{check.name}' is lost ({check.snr_db:.1f} dB, off by up to {check.max_error:.3g}), "
+            "most likely because it shares a tensor with much larger values. Return it as an "
+            "output of its own, or use a higher --precision."
+        )

@@ -1,0 +1,1 @@
+"""Private: the simplified ONNX graph that passes, calibration and writers share."""

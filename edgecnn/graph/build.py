@@ -1,0 +1,135 @@
+"""Adding to a graph, and rewriting one node at a time."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from edgecnn.graph.core import Graph, Node
+from edgecnn.graph.operators import output_shape
+from edgecnn.runtime.board.spec import Array
+
+Operand = str | Array | float
+
+
+class Builder:
+    """Appends nodes, and names their tensors after the current `layer`."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.layer = ""
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return self.graph.shapes[name]
+
+    def name(self, hint: str, shape: Sequence[int]) -> str:
+        """A new tensor. The name is safe in a trtexec flag, whatever the layer is called."""
+        stem = re.sub(r"[^A-Za-z0-9_./]+", "_", f"{self.layer}/{hint}").strip("/")
+        name, count = stem, 1
+        while name in self.graph.shapes:
+            count += 1
+            name = f"{stem}_{count}"
+        self.graph.shapes[name] = tuple(shape)
+        return name
+
+    def constant(self, value: Array | float) -> str:
+        array = np.asarray(value)
+        if array.dtype.kind == "f":
+            array = array.astype(np.float32, copy=False)
+        name = self.name("constant", array.shape)
+        self.graph.constants[name] = array
+        return name
+
+    def add(self, op: str, *operands: Operand, **attrs: Any) -> str:
+        inputs = [x if isinstance(x, str) else self.constant(x) for x in operands]
+        output = self.name(op, output_shape(op, attrs, [self.shape(x) for x in inputs]))
+        self.graph.nodes.append(Node(op, inputs, [output], attrs, self.layer))
+        return output
+
+    def reshape(self, x: str, shape: Sequence[int]) -> str:
+        if tuple(shape) == self.shape(x):
+            return x
+        if x in self.graph.constants:
+            return self.constant(self.graph.constants[x].reshape(shape))
+        return self.add("Reshape", x, shape=list(shape))
+
+    def transpose(self, x: str, perm: Sequence[int]) -> str:
+        return x if list(perm) == sorted(perm) else self.add("Transpose", x, perm=list(perm))
+
+    def slice(self, x: str, ranges: dict[int, range]) -> str:
+        """`ranges` holds the indices to keep, for each axis that loses any."""
+        spans = [ranges.get(axis, range(size)) for axis, size in enumerate(self.shape(x))]
+        if tuple(map(len, spans)) == self.shape(x):
+            return x
+        return self.add(
+            "Slice",
+            x,
+            starts=[span.start for span in spans],
+            ends=[span[-1] + 1 for span in spans],
+            steps=[span.step for span in spans],
+        )
+
+    def pad(self, x: str, pads: Sequence[int], value: float = 0.0) -> str:
+        """Pads rows and columns: top, left, bottom, right."""
+        full = [0, 0, *pads[:2], 0, 0, *pads[2:]]
+        return self.add("Pad", x, pads=full, value=value, mode="constant") if any(pads) else x
+
+    def conv(self, x: str, weight: Array, bias: Array, **attrs: Any) -> str:
+        defaults = {"strides": [1, 1], "pads": [0, 0, 0, 0], "dilations": [1, 1], "group": 1}
+        return self.add("Conv", x, weight, bias, **(defaults | attrs))
+
+
+class Rewriter(Builder):
+    """What a rule sees: the graph so far, and who read each tensor before the rewrite."""
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self._next = graph.sole_readers()
+        self._sole = set(self._next)
+        self._producers: dict[str, Node] = {}
+
+    def producer(self, name: str, *ops: str) -> Node | None:
+        """The node that makes `name`, if it is one of `ops`."""
+        node = self._producers.get(name)
+        return node if node and node.op in ops and not node.foreign else None
+
+    def feeder(self, name: str, *ops: str) -> Node | None:
+        """As `producer`, and only if nothing else reads `name`, so that the node may be changed."""
+        return self.producer(name, *ops) if name in self._sole else None
+
+    def next(self, name: str) -> Node | None:
+        """The only node that reads `name`, an output of the node at hand."""
+        node = self._next.get(name)
+        return None if node is None or node.foreign else node
+
+    def apply(self, rule: "Rule") -> None:
+        graph, renamed = self.graph, dict[str, str]()
+        nodes, graph.nodes = graph.nodes, []
+        for node in nodes:
+            node = replace(node, inputs=[renamed.get(name, name) for name in node.inputs])
+            self.layer, count = node.layer, len(graph.nodes)
+            result = None if node.foreign else rule(self, node)
+            if result is None:
+                graph.nodes.append(node)
+            else:
+                renamed[node.output] = result
+                fresh = result not in self._producers and result != graph.input
+                if node.output not in self._sole:
+                    self._sole.discard(result)
+                elif fresh:
+                    self._sole.add(result)
+            self._producers |= {name: new for new in graph.nodes[count:] for name in new.outputs}
+        graph.outputs = {public: renamed.get(name, name) for public, name in graph.outputs.items()}
+        graph.prune()
+
+
+# Returns the tensor that takes the place of the node's output, or None to keep the node.
+Rule = Callable[[Rewriter, Node], str | None]
+
+
+def rewrite(graph: Graph, *rules: Rule) -> None:
+    """Apply each rule in turn to every node."""
+    for rule in rules:
+        Rewriter(graph).apply(rule)

@@ -1,0 +1,33 @@
+"""ONNX Runtime on the CPU: the `onnx` target, and the stand-in for TensorRT."""
+
+from __future__ import annotations
+
+from ..bundle import Bundle
+from ..errors import require
+from ..spec import Array
+from .base import Engine, EngineInfo
+
+
+class OnnxRuntimeEngine(Engine):
+    def __init__(self, bundle: Bundle, threads: int | None) -> None:
+        super().__init__(bundle, threads)
+        ort = require("onnxruntime", "onnx")
+        stand_in = bundle.manifest.target.runtime != "onnxruntime"
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = self.threads
+        options.log_severity_level = 3
+        if stand_in:
+            # Compute Q/DQ as written. ONNX Runtime's own int8 kernels saturate without VNNI.
+            options.add_session_config_entry("session.disable_quant_qdq", "1")
+            # Packing keeps a second copy of every dense layer's weights.
+            options.add_session_config_entry("session.disable_prepacking", "1")
+        self._session = ort.InferenceSession(
+            str(bundle.model_files[0]), options, providers=["CPUExecutionProvider"]
+        )
+        self._outputs = [tensor.name for tensor in bundle.manifest.outputs]
+        self.info = EngineInfo(
+            "onnxruntime", ort.__version__, "CPU", "fp32", self.threads, stand_in
+        )
+
+    def _run(self, stored: Array) -> list[Array]:
+        return list(self._session.run(self._outputs, {self.bundle.manifest.input.name: stored}))

@@ -1,0 +1,53 @@
+"""TensorRT 8.5 to 11, through the calls that all of them share: tensor names and execution v3."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..bundle import Bundle
+from ..errors import EdgeCNNError
+from ..spec import Array
+from .base import Engine, EngineInfo
+from .tensorrt_build import TensorRt
+
+
+class TensorRtEngine(Engine):
+    def __init__(self, bundle: Bundle, threads: int | None) -> None:
+        super().__init__(bundle, threads)
+        self._tensorrt = tensorrt = TensorRt()
+        self._runtime = tensorrt.module.Runtime(tensorrt.logger)  # must outlive the engine
+        self.file = tensorrt.cache_file(bundle)
+        self._engine = None
+        if self.file.exists():
+            self._engine = self._runtime.deserialize_cuda_engine(self.file.read_bytes())
+        if self._engine is None:  # not built yet, or damaged
+            tensorrt.build(bundle)
+            self._engine = self._runtime.deserialize_cuda_engine(self.file.read_bytes())
+        context = None if self._engine is None else self._engine.create_execution_context()
+        if context is None:
+            raise EdgeCNNError(
+                "TensorRT built the engine but could not load it. Free some GPU memory, or run "
+                "with --verbose for its reason."
+            )
+        self._context = context
+        self._addresses = {}
+        for tensor in (bundle.manifest.input, *bundle.manifest.outputs):
+            size = int(np.prod(tensor.shape)) * np.dtype(tensor.dtype).itemsize
+            self._addresses[tensor.name] = tensorrt.gpu.allocate(size)
+            context.set_tensor_address(tensor.name, self._addresses[tensor.name])
+        self.info = EngineInfo(
+            "tensorrt", tensorrt.version, tensorrt.gpu.name, bundle.manifest.precision, None
+        )
+
+    def _run(self, stored: Array) -> list[Array]:
+        gpu, manifest = self._tensorrt.gpu, self.bundle.manifest
+        stored = np.ascontiguousarray(stored)
+        outputs = [np.empty(tensor.shape, tensor.dtype) for tensor in manifest.outputs]
+        gpu.activate()
+        gpu.upload(self._addresses[manifest.input.name], stored)
+        if not self._context.execute_async_v3(gpu.stream):
+            raise EdgeCNNError("TensorRT could not run the engine. Run with --verbose for why.")
+        for tensor, output in zip(manifest.outputs, outputs):
+            gpu.download(output, self._addresses[tensor.name])
+        gpu.wait()
+        return outputs

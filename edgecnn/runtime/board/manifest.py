@@ -1,0 +1,109 @@
+"""The records in a bundle's manifest.json. docs/bundle.md describes each key."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Dict, Optional, Tuple
+
+from .spec import Head, Preprocessing, Tensor, Weights
+
+FORMAT = 1
+PRECISIONS = ("fp32", "fp16", "int8")
+MODEL_FILES = {
+    "tensorrt": ("model.onnx",),
+    "openvino": ("model.xml", "model.bin"),
+    "tflite": ("model.tflite",),
+    "onnxruntime": ("model.onnx",),
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a bundle keeps of its devices.yaml entry. `device` is OpenVINO's: CPU, GPU or NPU."""
+
+    name: str
+    runtime: str
+    version: Optional[str] = None
+    device: Optional[str] = None
+    threads: Optional[int] = None
+
+
+@dataclass(frozen=True)
+class Calibration:
+    images: int
+    generated: bool
+    sha256: str
+
+
+@dataclass(frozen=True)
+class OutputCheck:
+    """One output, or one field of it, against the source model."""
+
+    name: str
+    snr_db: float
+    simulated_snr_db: float
+    max_error: float
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """A score on labelled data, as a fraction. `metric` is `top1` or `map`."""
+
+    metric: str
+    images: int
+    source: float
+    exported: float
+
+
+@dataclass(frozen=True)
+class Verification:
+    runtime: str
+    images: int
+    generated: bool
+    outputs: Tuple[OutputCheck, ...]
+    top1_agreement: Optional[float] = None
+    accuracy: Optional[Accuracy] = None
+    warnings: Tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Operator:
+    """How often an operator occurs in the model file at one precision."""
+
+    name: str
+    precision: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A layer with weights. The model file names its operator, or its output, `name`."""
+
+    name: str
+    kind: str
+    macs: int
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """`fp32_layers` would overflow in fp16. `assumed` names preprocessing that was guessed."""
+
+    format: int
+    model: str
+    target: Target
+    precision: str
+    weights: Weights
+    preprocessing: Preprocessing
+    head: Head
+    input: Tensor
+    outputs: Tuple[Tensor, ...]
+    assumed: Tuple[str, ...] = ()
+    fp32_layers: Tuple[str, ...] = ()
+    trtexec: Optional[str] = None
+    calibration: Optional[Calibration] = None
+    verification: Optional[Verification] = None
+    tools: Dict[str, str] = field(default_factory=dict)
+    files: Dict[str, str] = field(default_factory=dict)
+    operators: Tuple[Operator, ...] = ()
+    layers: Tuple[Layer, ...] = ()
+    labels: Optional[Tuple[str, ...]] = None
