@@ -12,9 +12,17 @@ from edgecnn.runtime.board.engines import open_engine
 from edgecnn.runtime.board.engines.base import Engine
 from edgecnn.runtime.board.errors import EdgeCNNError
 from edgecnn.runtime.board.spec import Array
-from edgecnn.runtime.decode import Prediction, classify
+from edgecnn.runtime.decode import (
+    DEFAULT_IOU,
+    DEFAULT_SCORE,
+    DEFAULT_TOP,
+    Decoder,
+    Detection,
+    Prediction,
+    check_limits,
+)
 from edgecnn.runtime.images import ImageLike, read_image
-from edgecnn.runtime.preprocess import preprocess
+from edgecnn.runtime.preprocess import Preprocessor
 
 log = logging.getLogger(__name__)
 
@@ -24,15 +32,37 @@ class Model:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._manifest = engine.bundle.manifest
+        self._manifest = manifest = engine.bundle.manifest
+        spec, head = manifest.preprocessing, manifest.head
+        self._preprocess = Preprocessor(spec, manifest.input)
+        self._decoder = (
+            None
+            if head.kind == "raw"
+            else Decoder(head, manifest.outputs[0], spec, manifest.labels)
+        )
 
-    def predict(self, image: ImageLike, *, top: int = 5) -> list[Prediction] | list[Array]:
-        """A classifier's `top` classes, best first. Any other model gives its raw outputs."""
-        manifest = self._manifest
-        outputs = self.infer(preprocess(read_image(image), manifest.preprocessing))
-        if manifest.head.kind == "classifier":
-            return classify(outputs[0], manifest, top)
-        return outputs
+    def predict(
+        self,
+        image: ImageLike,
+        *,
+        top: int | None = None,
+        score: float = DEFAULT_SCORE,
+        iou: float = DEFAULT_IOU,
+    ) -> list[Prediction] | list[Detection] | list[Array]:
+        """The answers for a path, a PIL image or an HWC RGB uint8 array, best first.
+
+        A classifier gives its `top` classes, five by default. A detector gives the boxes that
+        score at least `score` and survive NMS within their class at `iou`: all, or the `top` best.
+        Any other model gives its float outputs.
+        """
+        check_limits(top, score, iou)
+        pixels = read_image(image)
+        stored = self._engine.run(self._preprocess(pixels))
+        if self._decoder is None:
+            return [t.decode(s) for t, s in zip(self._manifest.outputs, stored, strict=True)]
+        if self._manifest.head.kind == "classifier":
+            return self._decoder.classify(stored[0], top or DEFAULT_TOP)
+        return self._decoder.detect(stored[0], pixels.shape[1], pixels.shape[0], score, iou, top)
 
     def infer(self, batch: ArrayLike) -> list[Array]:
         """The float outputs for a preprocessed NCHW batch, as the source model gives them."""

@@ -1,35 +1,43 @@
-"""Pixels to the tensor that the source model takes."""
+"""Pixels to a model's input, through the C library."""
 
 import numpy as np
-from PIL import Image
 
-from edgecnn.runtime.board.spec import Array, Preprocessing
+from edgecnn.runtime import _native
+from edgecnn.runtime.board.errors import EdgeCNNError
+from edgecnn.runtime.board.spec import Array, Preprocessing, Tensor
+from edgecnn.runtime.structs import input_struct
 
-_FILTERS = {"nearest": Image.Resampling.NEAREST, "bicubic": Image.Resampling.BICUBIC}
+_MAX_SIDE = 65535
+
+
+class Preprocessor:
+    """Makes the tensor that a model file takes: `tensor.encode(preprocess(...))` in one pass."""
+
+    def __init__(self, spec: Preprocessing, tensor: Tensor) -> None:
+        self._input = input_struct(spec, tensor)
+        self._shape, self._dtype = tensor.stored_shape, np.dtype(tensor.dtype)
+
+    def __call__(self, pixels: Array) -> Array:
+        if pixels.dtype != np.uint8:
+            raise EdgeCNNError(f"Pixels must be uint8, not {pixels.dtype}.")
+        frame = pixels[..., None] if pixels.ndim == 2 else pixels
+        stored = np.empty(self._shape, self._dtype)
+        try:
+            if _native.preprocess(self._input, frame, stored) or _native.preprocess(
+                self._input, frame.copy(), stored
+            ):
+                return stored
+        except ValueError as error:
+            raise EdgeCNNError(
+                f"Cannot turn an image of {frame.shape[1]}×{frame.shape[0]} pixels into an input "
+                f"of {self._input.width}×{self._input.height}. Each side must be from 1 to "
+                f"{_MAX_SIDE}, and the model's mean and std must be finite, with no std of 0."
+            ) from error
+        raise EdgeCNNError(
+            f"Pixels must be [height, width, 3] or [height, width], not {list(pixels.shape)}."
+        )
 
 
 def preprocess(pixels: Array, spec: Preprocessing) -> Array:
-    """An HWC RGB or HW grey uint8 array to float32 `[1, C, H, W]`."""
-    image = Image.fromarray(pixels).convert("L" if spec.channels == 1 else "RGB")
-    resample = _FILTERS.get(spec.interpolation, Image.Resampling.BILINEAR)
-    if spec.resize == "crop":
-        cover = max(
-            int(spec.width / spec.crop_fraction) / image.width,
-            int(spec.height / spec.crop_fraction) / image.height,
-        )
-        width, height = (int(side * cover + 1e-6) for side in image.size)
-        left, top = round((width - spec.width) / 2), round((height - spec.height) / 2)
-        image = image.resize((width, height), resample)
-        image = image.crop((left, top, left + spec.width, top + spec.height))
-    elif spec.resize == "letterbox":
-        fit = min(spec.width / image.width, spec.height / image.height)
-        width, height = (max(1, round(side * fit)) for side in image.size)
-        canvas = Image.new(image.mode, (spec.width, spec.height), (spec.pad_value,) * spec.channels)
-        corner = ((spec.width - width) // 2, (spec.height - height) // 2)
-        canvas.paste(image.resize((width, height), resample), corner)
-        image = canvas
-    else:
-        image = image.resize((spec.width, spec.height), resample)
-    values = np.atleast_3d(np.asarray(image, np.float32))[..., :: -1 if spec.bgr else 1]
-    values = (values * np.float32(spec.scale) - np.float32(spec.mean)) / np.float32(spec.std)
-    return np.ascontiguousarray(values.transpose(2, 0, 1)[None])
+    """An HWC RGB or HW grey uint8 array to the source model's float32 `[1, C, H, W]`."""
+    return Preprocessor(spec, Tensor("", spec.shape))(pixels)

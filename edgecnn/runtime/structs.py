@@ -1,0 +1,100 @@
+"""A manifest's records as the structs of edgecnn.h, for the binding and for a bundle's header."""
+
+import math
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from edgecnn.runtime.board.spec import Head, Preprocessing, Tensor
+
+# Each name is that of a constant in edgecnn.h, less its prefix.
+Format = IntEnum("Format", "RGB BGR GREY")
+Resize = IntEnum("Resize", "STRETCH CROP LETTERBOX")
+Interpolation = IntEnum("Interpolation", "NEAREST BILINEAR BICUBIC OPENCV_LINEAR DARKNET")
+Layout = IntEnum("Layout", "NCHW NHWC")
+Type = IntEnum("Type", "FLOAT32 INT8")
+HeadKind = IntEnum("HeadKind", "SCORES LOGITS YOLOV1 YOLOV1_DARKNET YOLOV8")
+
+
+class Input(NamedTuple):
+    width: int
+    height: int
+    format: Format
+    resize: Resize
+    crop_fraction: float
+    interpolation: Interpolation
+    pad_value: int
+    pixel_scale: float
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    layout: Layout
+    type: Type
+    scale: float
+    zero_point: int
+
+
+class Output(NamedTuple):
+    head: HeadKind
+    classes: int
+    boxes: int
+    rows: int
+    columns: int
+    type: Type
+    scale: float
+    box_scale: float
+    zero_point: int
+
+
+def input_struct(spec: Preprocessing, tensor: Tensor) -> Input:
+    colour = Format.BGR if spec.bgr else Format.RGB
+    return Input(
+        spec.width,
+        spec.height,
+        Format.GREY if spec.channels == 1 else colour,
+        Resize[_constant(spec.resize)],
+        spec.crop_fraction,
+        Interpolation[_constant(spec.interpolation)],
+        spec.pad_value,
+        spec.scale,
+        (tuple(spec.mean) * 3)[:3],
+        (tuple(spec.std) * 3)[:3],
+        Layout.NHWC if tensor.channels_last else Layout.NCHW,
+        Type[_constant(tensor.dtype)],
+        tensor.scale or 1.0,
+        tensor.zero_point,
+    )
+
+
+def output_struct(head: Head, tensor: Tensor) -> Output:
+    """For any head but `raw`."""
+    if head.kind == "classifier":
+        kind = HeadKind.LOGITS if head.softmax else HeadKind.SCORES
+    else:
+        kind = HeadKind[_constant(head.kind)]
+    boxes = math.prod(tensor.shape) // (4 + head.classes) if head.kind == "yolov8" else head.boxes
+    rows, columns = head.grid or (0, 0)
+    scales = field_scales(tensor)
+    return Output(
+        kind,
+        head.classes,
+        boxes,
+        rows,
+        columns,
+        Type[_constant(tensor.dtype)],
+        scales[-1],
+        scales[0],
+        tensor.zero_point,
+    )
+
+
+def field_scales(tensor: Tensor) -> list[float]:
+    """What one stored step is worth in each field, or in the whole, rounded as `decode` does."""
+    gains = [field.gain for field in tensor.fields] or [1.0]
+    if tensor.scale is None:
+        return [1.0] * len(gains)
+    return [float(np.float32(tensor.scale) * np.float32(gain)) for gain in gains]
+
+
+def _constant(name: str) -> str:
+    return name.upper().replace("-", "_")

@@ -1,0 +1,7 @@
+/* Defines the table that the including file names KERNELS. */
+#include "lanes_nms.h"
+#include "lanes_resize.h"
+#include "lanes_scores.h"
+
+const kernels KERNELS = {nms,       resize_across,    resize_down,
+                         normalise, column_max_float, column_max_int8};
