@@ -91,7 +91,9 @@ def _add_file(devices: dict[str, Device], file: Path) -> None:
 def _add_entry(devices: dict[str, Device], pending: dict[str, yaml.Node], name: str) -> None:
     node = pending.pop(name)
     if not re.fullmatch(r"\w[\w.-]*", name):
-        raise _Mistake(node, f"'{name}' names folders, so use only letters, digits and . _ - in it.")
+        raise _Mistake(
+            node, f"'{name}' names folders, so use only letters, digits and . _ - in it."
+        )
     keys = {k: v for k, v in _mapping(node, (*_READERS, "base")).items() if v.value != ""}
     start = devices.get(name)
     if base := keys.pop("base", None):

@@ -16,7 +16,9 @@ def calibrate(graph: Graph, scheme: Scheme, images: Sequence[Array]) -> Quantisa
     for group in scheme.groups:
         lows, highs = zip(*(ranges[name] for name in group), strict=True)
         fixed = next((scheme.fixed[name] for name in group if name in scheme.fixed), None)
-        tensors |= dict.fromkeys(group, fixed or Affine.covering(min(lows), max(highs), scheme.grid))
+        tensors |= dict.fromkeys(
+            group, fixed or Affine.covering(min(lows), max(highs), scheme.grid)
+        )
     layers = {
         node.output: round_to_nearest(
             graph,

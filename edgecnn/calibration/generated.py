@@ -16,7 +16,9 @@ def generated_image(seed: int, height: int, width: int) -> Array:
     palette = _palette(rng)
     canvas = Image.new("RGB", (width, height), tuple(palette[0].astype(int)))
     draw, side = ImageDraw.Draw(canvas), max(height, width)
-    radii = side * rng.uniform(0.004, 0.04) / np.sqrt(rng.uniform(1e-4, 1, int(rng.uniform(50, 900))))
+    radii = (
+        side * rng.uniform(0.004, 0.04) / np.sqrt(rng.uniform(1e-4, 1, int(rng.uniform(50, 900))))
+    )
     for radius in np.sort(radii.clip(max=side / 2))[::-1]:
         centre = rng.uniform(0, 1, 2) * (width, height)
         angles = np.sort(rng.uniform(0, 2 * np.pi, rng.choice([3, 4, 6, 24])))

@@ -63,7 +63,7 @@ class Scheme:
 
 @dataclass(frozen=True)
 class IntegerLayer:
-    """int8 weights with one scale per output channel. `bias` is int32 or float, as the scheme says."""
+    """int8 weights with one scale per output channel. `bias` is int32 or float."""
 
     weight: Array
     scales: Array

@@ -28,9 +28,11 @@ def simulator(graph: Graph, quantisation: Quantisation) -> Executor:
 
 
 def real_layer(node: Node, layer: IntegerLayer, source: Affine | None) -> tuple[Array, Array]:
-    """The weight and bias that the integers stand for. `source` is the scale of the layer's input."""
+    """The weight and bias that the integers stand for. `source` is the input's scale."""
     trailing = layer.weight.ndim - WEIGHT_AXIS[node.op] - 1
     weight = layer.weight * layer.scales.reshape(-1, *[1] * trailing)
     if source is None or layer.bias.dtype != np.int32:
         return weight, layer.bias
-    return weight, (layer.bias * (layer.scales.astype(np.float64) * source.scale)).astype(np.float32)
+    return weight, (layer.bias * (layer.scales.astype(np.float64) * source.scale)).astype(
+        np.float32
+    )

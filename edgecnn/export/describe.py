@@ -33,13 +33,19 @@ class Overrides:
     head: str | None = None
 
     def __post_init__(self) -> None:
-        for kind, choices in (("resize", RESIZES), ("interpolation", INTERPOLATIONS), ("head", HEADS)):
+        for kind, choices in (
+            ("resize", RESIZES),
+            ("interpolation", INTERPOLATIONS),
+            ("head", HEADS),
+        ):
             if (value := getattr(self, kind)) is not None and value not in choices:
                 raise unknown(kind, value, choices)
         if self.input_shape is not None:
             check_shape(tuple(self.input_shape))
         if self.scale is not None and not 0 < self.scale <= 1:
-            raise UsageError(f"--scale multiplies pixels of 0 to 255, so give 1/255 or 1, not {self.scale:g}.")
+            raise UsageError(
+                f"--scale multiplies pixels of 0 to 255, so give 1/255 or 1, not {self.scale:g}."
+            )
         if not all(map(math.isfinite, self.mean or ())):
             raise UsageError("--mean must be finite numbers, such as 0.485,0.456,0.406.")
         if not all(0 < value < math.inf for value in self.std or ()):
@@ -68,11 +74,15 @@ def choose_preprocessing(
     """The preprocessing, and the names of its parts that nobody confirmed."""
     channels = shape[1]
     given: dict[str, Any] = {
-        key: getattr(user, key) for key in (*_GUESSED, "crop_fraction") if getattr(user, key) is not None
+        key: getattr(user, key)
+        for key in (*_GUESSED, "crop_fraction")
+        if getattr(user, key) is not None
     }
     for key in given.keys() & {"mean", "std"}:
         if len(given[key]) not in (1, channels):
-            raise UsageError(f"--{key} needs one value, or one for each of the {channels} channels.")
+            raise UsageError(
+                f"--{key} needs one value, or one for each of the {channels} channels."
+            )
         given[key] = tuple(map(float, given[key])) * (channels // len(given[key]))
     if "crop_fraction" in given:
         given["resize"] = "crop"
@@ -80,7 +90,11 @@ def choose_preprocessing(
     if spec is None or spec.channels != channels:
         trusted = False
         spec = Preprocessing(0, 0, channels, mean=(0.0,) * channels, std=(1.0,) * channels)
-        if head.kind == "classifier" and channels == 3 and not given.keys() & {"scale", "mean", "std"}:
+        if (
+            head.kind == "classifier"
+            and channels == 3
+            and not given.keys() & {"scale", "mean", "std"}
+        ):
             spec = replace(spec, mean=imagenet.MEAN, std=imagenet.STD)
     if user.head == "yolov8":
         spec = replace(spec, resize="letterbox", interpolation="opencv-linear")
@@ -89,8 +103,8 @@ def choose_preprocessing(
         spec = replace(spec, crop_fraction=1.0)
     if max(spec.mean) > 255 * spec.scale * 1.001:
         raise UsageError(
-            f"The mean {max(spec.mean):g} is brighter than white, since pixels are first multiplied "
-            f"by {spec.scale:g}. Add --scale 1, or give --mean and --std in the scaled units."
+            f"The mean {max(spec.mean):g} is brighter than white, since pixels are first "
+            f"multiplied by {spec.scale:g}. Add --scale 1, or give --mean and --std in those units."
         )
     settled = {*given, *(("resize", "interpolation") if user.head == "yolov8" else ())}
     return spec, () if trusted else tuple(key for key in _GUESSED if key not in settled)
@@ -119,10 +133,11 @@ def choose_head(kind: str | None, outputs: list[Array], labels: tuple[str, ...] 
         classes = len(labels) if labels else shape[3] - 10  # the paper has two boxes per cell
         if 0 < classes < shape[3] and (shape[3] - classes) % 5 == 0:
             return Head(kind, classes, grid=shape[1:3], boxes=(shape[3] - classes) // 5)
+    found = ", ".join(str(list(output.shape)) for output in outputs)
     expected = {"yolov8": "4 + classes, N", "yolov1": "rows, columns, 5 × boxes + classes"}
     raise EdgeCNNError(
-        f"--head {kind} needs one output of shape [1, {expected.get(str(kind), 'classes')}], but the "
-        f"model gives {', '.join(str(list(output.shape)) for output in outputs)}. Use --head raw."
+        f"--head {kind} needs one output of shape [1, {expected.get(str(kind), 'classes')}], but "
+        f"the model gives {found}. Use --head raw."
     )
 
 

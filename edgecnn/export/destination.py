@@ -56,7 +56,9 @@ def staged(folder: Path) -> Iterator[Path]:
 def _swap(first: Path, second: Path) -> None:
     """In one step where Linux and the file system can."""
     exchange = getattr(ctypes.CDLL(None), "renameat2", None) if os.name == "posix" else None
-    if exchange and not exchange(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE):
+    if exchange and not exchange(
+        _AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE
+    ):
         return
     aside = second.rename(first.with_suffix(".previous"))
     try:

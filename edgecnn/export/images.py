@@ -51,7 +51,9 @@ class ImageSets:
     sha256: str
 
 
-def split_images(samples: Sequence[Sample] | None, spec: Preprocessing, to_generate: int) -> ImageSets:
+def split_images(
+    samples: Sequence[Sample] | None, spec: Preprocessing, to_generate: int
+) -> ImageSets:
     """Hold out about a tenth of the user's images. Without any, both sets are generated."""
     checks = Images(_generated(range(_GENERATED_FOR_CHECKS), spec), spec, generated=True)
     if samples is None:

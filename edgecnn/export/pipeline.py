@@ -54,7 +54,7 @@ class Job:
 
 
 def run_export(open_source: Callable[[], Source], job: Job) -> Bundle:
-    """Opens the source itself, so that it can let go of each copy of the weights when done with it."""
+    """Opens the source itself, so that it can let go of each copy of the weights in turn."""
     with stage("Loading the model"):
         source = open_source()
     folder = job.folder or _default_folder(source.name, job)
@@ -162,7 +162,9 @@ def _plan(graph: Graph, writer: Writer, images: ImageSets) -> Plan:
 def _simulation(graph: Graph, plan: Plan, precision: str) -> Executor:
     if precision != "fp16":
         return simulator(graph, plan.quantisation)
-    full = {name for node in graph.nodes if node.output in plan.fp32_layers for name in node.outputs}
+    full = {
+        name for node in graph.nodes if node.output in plan.fp32_layers for name in node.outputs
+    }
 
     def round_to_half(name: str, value: torch.Tensor) -> torch.Tensor:
         return value if name in full or name in graph.non_float else value.half().float()
@@ -175,7 +177,11 @@ def _layers(graph: Graph) -> tuple[Layer, ...]:
         return "DepthwiseConv" if op == "Conv" and groups > 1 and inputs == 1 else op
 
     return tuple(
-        Layer(n.output, kind(n.op, n.attrs.get("group", 1), graph.shapes[n.inputs[1]][1]), graph.macs(n))
+        Layer(
+            n.output,
+            kind(n.op, n.attrs.get("group", 1), graph.shapes[n.inputs[1]][1]),
+            graph.macs(n),
+        )
         for n in graph.nodes
         if n.weighted
     )
@@ -200,7 +206,9 @@ def _run_file(bundle: Bundle, images: Images) -> tuple[list[Array], str]:
 
 def _seal(manifest: Manifest, folder: Path) -> Manifest:
     (folder / HEADER).write_text(render_header(manifest), "utf-8")
-    manifest = replace(manifest, files={file.name: sha256(file) for file in sorted(folder.iterdir())})
+    manifest = replace(
+        manifest, files={file.name: sha256(file) for file in sorted(folder.iterdir())}
+    )
     document = json.dumps(asdict(manifest), indent=1, ensure_ascii=False, allow_nan=False)
     (folder / MANIFEST).write_text(document + "\n", "utf-8")
     return manifest

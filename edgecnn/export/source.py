@@ -50,7 +50,9 @@ def torch_source(model: LoadedModel, shape: Shape | None = None) -> Source:
     module = model.module
     size = shape or (model.preprocessing.shape if model.preprocessing else None)
     if size is None:
-        raise UsageError("The model does not say its input size. Add --input-shape, such as 1,3,224,224.")
+        raise UsageError(
+            "The model does not say its input size. Add --input-shape, such as 1,3,224,224."
+        )
 
     def run(image: Array) -> list[Array]:
         try:
@@ -58,7 +60,8 @@ def torch_source(model: LoadedModel, shape: Shape | None = None) -> Source:
                 results = tree_leaves(module(torch.tensor(image)))  # a copy: it may work in place
         except Exception as error:  # the user's code
             raise EdgeCNNError(
-                f"The model cannot run on an input of shape {list(size)}: {error}\nCheck --input-shape."
+                f"The model cannot run on an input of shape {list(size)}: {error}\n"
+                "Check --input-shape."
             ) from error
         return [result.float().numpy() for result in results if isinstance(result, torch.Tensor)]
 
@@ -89,7 +92,9 @@ def onnx_source(file: Path, shape: Shape | None) -> Source:
     inputs = [value for value in model.graph.inputs if not value.is_initializer()]
     if len(inputs) != 1 or inputs[0].shape is None or len(inputs[0].shape) != 4:
         found = ", ".join(f"'{value.name}' {value.shape}" for value in inputs)
-        raise EdgeCNNError(f"'{file}' takes {found}. Export it with one input, an image of four axes.")
+        raise EdgeCNNError(
+            f"'{file}' takes {found}. Export it with one input, an image of four axes."
+        )
     image, dtype = inputs[0], inputs[0].dtype
     if dtype is None or not dtype.is_floating_point():
         raise EdgeCNNError(f"'{file}' takes {dtype} pixels. Export it with a float input.")
@@ -125,7 +130,9 @@ def _read(file: Path) -> ir.Model:
     try:
         model = ir.load(file, format="protobuf")
     except Exception as error:  # protobuf's DecodeError, or onnx-ir's own
-        raise EdgeCNNError(f"'{file}' is not an ONNX model, or is cut off. Export it again.") from error
+        raise EdgeCNNError(
+            f"'{file}' is not an ONNX model, or is cut off. Export it again."
+        ) from error
     opset = model.opset_imports.get("", model.opset_imports.get("ai.onnx"))
     if opset is None or not len(model.graph):
         raise EdgeCNNError(f"'{file}' is not an ONNX model, or is cut off. Export it again.")
@@ -139,11 +146,17 @@ def _read(file: Path) -> ir.Model:
 
 def _input_shape(file: Path, declared: list[int | None], given: Shape | None) -> Shape:
     if declared[0] not in (1, None):
-        raise EdgeCNNError(f"'{file}' has a fixed batch of {declared[0]}. Export it with 1, or a dynamic one.")
+        raise EdgeCNNError(
+            f"'{file}' has a fixed batch of {declared[0]}. Export it with 1, or a dynamic one."
+        )
     text = ",".join(str(size or "N") for size in [1, *declared[1:]])
     if given is None and None in declared[1:]:
-        raise UsageError(f"'{file}' takes any size ({text}). Choose one, such as --input-shape 1,3,224,224.")
-    if given and any(size not in (None, other) for size, other in zip(declared, given, strict=True)):
+        raise UsageError(
+            f"'{file}' takes any size ({text}). Choose one, such as --input-shape 1,3,224,224."
+        )
+    if given and any(
+        size not in (None, other) for size, other in zip(declared, given, strict=True)
+    ):
         raise UsageError(f"'{file}' takes only {text}. Leave out --input-shape, or make it agree.")
     return given or (1, *(size or 0 for size in declared[1:]))
 

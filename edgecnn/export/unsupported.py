@@ -22,7 +22,9 @@ def refusal(target: str, objections: Iterable[Objection], others: Iterable[str])
     """`others` are the targets that would take the model as it is."""
     layers: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for objection in objections:
-        layers[f"{objection.op} {objection.form}".strip()][objection.layer or "the model itself"] = None
+        layers[f"{objection.op} {objection.form}".strip()][
+            objection.layer or "the model itself"
+        ] = None
     lines = [f"  {op}: in {', '.join(names)}" for op, names in layers.items()]
     alternatives = " or ".join(f"--target {name}" for name in others)
     return EdgeCNNError(

@@ -42,7 +42,7 @@ def stacked(runs: Sequence[Sequence[Array]]) -> list[Array]:
 
 
 def snr_db(reference: Array, actual: Array, head: Head) -> float:
-    """10·log10(Σ reference² / Σ error²). A shift of all logits changes nothing, so it is left out."""
+    """10·log10(Σ reference² / Σ error²). A shift of all logits is harmless, and left out."""
     reference, actual = reference.astype(np.float64), actual.astype(np.float64)
     if head.kind == "classifier" and head.softmax:
         axes = tuple(range(1, reference.ndim))
@@ -72,7 +72,9 @@ def check_simplified(source: Outputs, simplified: Outputs, names: Sequence[str])
 def verify(manifest: Manifest, evidence: Evidence) -> Verification:
     """Raises VerificationError for a broken export. A noisy one gets warnings."""
     checks, warnings = [], []
-    outputs = zip(manifest.outputs, evidence.source, evidence.simulated, evidence.exported, strict=True)
+    outputs = zip(
+        manifest.outputs, evidence.source, evidence.simulated, evidence.exported, strict=True
+    )
     for tensor, source, simulated, exported in outputs:
         _check_alive(tensor.name, source, exported)
         for name, part in _parts(tensor):
@@ -86,15 +88,22 @@ def verify(manifest: Manifest, evidence: Evidence) -> Verification:
             if tensor.fields:
                 _check_field(check, float(np.abs(source[part]).max()))
             if check.snr_db < _NOISY_DB:
-                warnings.append(f"'{name}' is noisy, at {check.snr_db:.1f} dB. Measure the cost with --eval.")
+                warnings.append(
+                    f"'{name}' is noisy, at {check.snr_db:.1f} dB. Measure the cost with --eval."
+                )
             checks.append(check)
     images, agreement = len(evidence.source[0]), None
     if manifest.head.kind == "classifier":
-        best = [outputs[0].reshape(images, -1).argmax(1) for outputs in (evidence.source, evidence.exported)]
+        best = [
+            outputs[0].reshape(images, -1).argmax(1)
+            for outputs in (evidence.source, evidence.exported)
+        ]
         agreement = float(np.mean(best[0] == best[1]))
         # On generated images, or with random weights, the best class is often a near tie.
         if manifest.weights.trained and not evidence.generated and agreement < _UNSURE:
-            message = f"Top-1 agrees with the source model on only {agreement:.0%} of {images} images."
+            message = (
+                f"Top-1 agrees with the source model on only {agreement:.0%} of {images} images."
+            )
             if agreement < _COLLAPSED and images >= _FEWEST_FOR_COLLAPSE:
                 raise VerificationError(
                     f"{message} Check the preprocessing, calibrate on more images like the real "
@@ -102,7 +111,12 @@ def verify(manifest: Manifest, evidence: Evidence) -> Verification:
                 )
             warnings.append(f"{message} Measure the cost with --eval.")
     return Verification(
-        evidence.runtime, images, evidence.generated, tuple(checks), agreement, warnings=tuple(warnings)
+        evidence.runtime,
+        images,
+        evidence.generated,
+        tuple(checks),
+        agreement,
+        warnings=tuple(warnings),
     )
 
 
@@ -116,7 +130,9 @@ def _parts(tensor: Tensor) -> Iterator[tuple[str, tuple[slice, ...]]]:
 
 def _check_alive(name: str, source: Array, exported: Array) -> None:
     if not np.isfinite(exported).all():
-        raise VerificationError(f"The exported '{name}' is NaN or infinite. Use a higher --precision.")
+        raise VerificationError(
+            f"The exported '{name}' is NaN or infinite. Use a higher --precision."
+        )
     if (source == source[0]).all():
         raise VerificationError(
             f"The source model's '{name}' is the same for every image. Check its weights and its "
@@ -133,9 +149,13 @@ def _check_faithful(check: OutputCheck, manifest: Manifest, runtime: str) -> Non
     expected = min(check.simulated_snr_db, _SIMULATION_CAP_DB[manifest.precision])
     if check.snr_db >= expected - _MARGIN_DB:
         return
-    advice = "This is a fault in the conversion or in the runtime; another --precision may avoid it."
+    advice = (
+        "This is a fault in the conversion or in the runtime; another --precision may avoid it."
+    )
     if manifest.target.runtime == "openvino" and manifest.precision == "int8":
-        advice = "If this CPU has no VNNI, its int8 sums may be saturating: use --target intel-avx2."
+        advice = (
+            "If this CPU has no VNNI, its int8 sums may be saturating: use --target intel-avx2."
+        )
     raise VerificationError(
         f"In {runtime}, '{check.name}' reaches {check.snr_db:.1f} dB, where its "
         f"{manifest.precision} arithmetic should give {check.simulated_snr_db:.1f} dB. {advice}"

@@ -73,7 +73,9 @@ class Graph:
         """For each tensor that only one node needs, that node."""
         outputs = set(self.outputs.values())
         readers = self.readers().items()
-        return {name: nodes[0] for name, nodes in readers if len(nodes) == 1 and name not in outputs}
+        return {
+            name: nodes[0] for name, nodes in readers if len(nodes) == 1 and name not in outputs
+        }
 
     def activations(self, node: Node) -> list[str]:
         """The inputs of `node` that depend on the image."""

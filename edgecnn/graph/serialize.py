@@ -99,7 +99,9 @@ class OnnxWriter:
         if isinstance(value, list):
             return self.store(f"{node.output}.{key}", lambda: np.array(value, np.int64))
         limit = float(np.finfo(real).max)
-        return self.store(f"{node.output}.{key}", lambda: np.array(np.clip(value, -limit, limit), real))
+        return self.store(
+            f"{node.output}.{key}", lambda: np.array(np.clip(value, -limit, limit), real)
+        )
 
     def _linear(self, node: Node, inputs: list[str], outputs: list[str]) -> None:
         if len(self.graph.shapes[node.output]) == 2:

@@ -68,7 +68,7 @@ class _Importer:
                 graph.outputs[str(value.name)] = self.names[value]
             elif not self.objections:
                 raise EdgeCNNError(
-                    f"The output '{value.name}' does not depend on the image. Remove it from the model."
+                    f"The output '{value.name}' does not depend on the image. Remove that output."
                 )
         if not self.objections:
             graph.prune()

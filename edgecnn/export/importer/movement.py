@@ -84,7 +84,9 @@ def _gather(b: Builder, n: Call) -> str:
 @reads("Expand", "Tile")
 def _repeat(b: Builder, n: Call) -> str:
     given = tuple(n.constant(1).tolist())
-    shape = np.broadcast_shapes(n.shape(), given) if n.op == "Expand" else np.multiply(n.shape(), given)
+    shape = (
+        np.broadcast_shapes(n.shape(), given) if n.op == "Expand" else np.multiply(n.shape(), given)
+    )
     y = b.reshape(n.x, (1,) * (len(shape) - n.rank) + n.shape())
     for axis, (old, new) in enumerate(zip(b.shape(y), shape, strict=True)):
         y = _take(b, y, axis, np.arange(new) % old)
@@ -97,7 +99,9 @@ def _pad(b: Builder, n: Call) -> str:
     pads = np.zeros((2, n.rank), np.int64)
     pads[:, n.ints("axes", 3) or slice(None)] = given
     crops = np.maximum(-pads, 0).tolist()
-    y = b.slice(n.x, {a: range(crops[0][a], size - crops[1][a]) for a, size in enumerate(n.shape())})
+    y = b.slice(
+        n.x, {a: range(crops[0][a], size - crops[1][a]) for a, size in enumerate(n.shape())}
+    )
     pads, mode = np.maximum(pads, 0), n.attrs.get("mode", "constant")
     if not pads.any():
         return y
@@ -161,7 +165,9 @@ def _resize(b: Builder, n: Call) -> str:
         if not spatial or not np.allclose(new, old * scales) or new[2:].min() == 1:
             raise Unsupported("that is linear, but not over rows and columns to an exact size")
         coordinates = coordinates.removeprefix("pytorch_")
-        return b.add("Resize", n.x, mode=mode, coordinate_transformation_mode=coordinates, sizes=new.tolist())
+        return b.add(
+            "Resize", n.x, mode=mode, coordinate_transformation_mode=coordinates, sizes=new.tolist()
+        )
     rounding = _ROUNDINGS[n.attrs.get("nearest_mode", "round_prefer_floor")]
     maps = [
         rounding(_positions(coordinates, o, w, s)).clip(0, o - 1).astype(np.int64)
@@ -169,7 +175,9 @@ def _resize(b: Builder, n: Call) -> str:
     ]
     # Runtimes round differently unless the factor is whole, so any other case is spelled out.
     whole = spatial and not (new % old).any()
-    if whole and all((m == np.arange(len(m)) * o // len(m)).all() for m, o in zip(maps, old, strict=True)):
+    if whole and all(
+        (m == np.arange(len(m)) * o // len(m)).all() for m, o in zip(maps, old, strict=True)
+    ):
         plain = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
         return b.add("Resize", n.x, mode=mode, sizes=new.tolist(), **plain)
     y = n.x

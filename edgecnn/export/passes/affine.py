@@ -10,7 +10,7 @@ from edgecnn.runtime.board.spec import Array
 
 
 def per_channel(b: Rewriter, node: Node, axis: int) -> Array | None:
-    """The constant of an Add or Mul as one value per index of `axis`, if it varies along no other."""
+    """The constant of an Add or Mul as one value per index of `axis`, if it is one."""
     if node.op not in ("Add", "Mul") or node.inputs[1] not in b.graph.constants:
         return None
     values, shape = b.graph.constants[node.inputs[1]], b.shape(node.inputs[0])

@@ -25,7 +25,7 @@ def matrices_as_groups(b: Rewriter, node: Node) -> str | None:
 
 
 def plain_transposed(b: Rewriter, node: Node) -> str | None:
-    """A transposed convolution with no groups, dilation or output padding, by adding zero weights."""
+    """Zero weights take the place of groups, dilation and output padding."""
     if node.op != "ConvTranspose":
         return None
     a, old = node.attrs, b.graph.constants[node.inputs[1]]

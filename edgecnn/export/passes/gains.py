@@ -50,7 +50,11 @@ class _Scaler(Builder):
         if node.weighted and (not compact.ndim or compact.size == compact.shape[axis]):
             gains = np.broadcast_to(compact.ravel(), factors.shape[axis])
             weight, bias = (self.graph.constants[name] for name in node.inputs[1:])
-            return [x, self.constant(scale_outputs(weight, node, gains)), self.constant(bias * gains)]
+            return [
+                x,
+                self.constant(scale_outputs(weight, node, gains)),
+                self.constant(bias * gains),
+            ]
         return None
 
 

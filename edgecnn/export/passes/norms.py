@@ -25,14 +25,16 @@ def squares_as_dot(b: Rewriter, node: Node) -> str | None:
     length = math.prod(shape[axis] for axis in axes)
     count = math.prod(shape) // length
     vectors = b.transpose(x, kept + axes)
-    y = b.add("MatMul", b.reshape(vectors, (count, 1, length)), b.reshape(vectors, (count, length, 1)))
+    y = b.add(
+        "MatMul", b.reshape(vectors, (count, 1, length)), b.reshape(vectors, (count, length, 1))
+    )
     y = b.reshape(y, b.shape(node.output))
     return b.add("Mul", y, 1 / length) if node.op == "ReduceMean" else y
 
 
 def divide_by_reciprocal(b: Rewriter, node: Node) -> str | None:
     """TFLite 2.14 has no int8 DIV, and later ones fail when a divisor rounds to zero."""
-    if node.op != "Div" or node.inputs[0] in b.graph.constants and not b.shape(node.inputs[0]):
+    if node.op != "Div" or (node.inputs[0] in b.graph.constants and not b.shape(node.inputs[0])):
         return None
     x, divisor = node.inputs
     if divisor in b.graph.constants:

@@ -44,6 +44,8 @@ def operators(model: onnx.ModelProto) -> tuple[Operator, ...]:
         if is_half:
             half.update(node.output)
         if node.op_type not in _PLUMBING:
-            precision = "int8" if integer.intersection(node.input) else "fp16" if is_half else "fp32"
+            precision = (
+                "int8" if integer.intersection(node.input) else "fp16" if is_half else "fp32"
+            )
             found.append((node.op_type, precision))
     return count_operators(found)

@@ -59,7 +59,9 @@ class OpenVinoWriter(Writer):
 
     def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:
         ov = require("openvino", "intel")
-        file = onnx_file.save(onnx_file.to_bytes(QdqWriter(graph, plan.quantisation).write()), folder)
+        file = onnx_file.save(
+            onnx_file.to_bytes(QdqWriter(graph, plan.quantisation).write()), folder
+        )
         try:
             model = ov.convert_model(file)
         except Exception as error:  # OpenVINO's front ends raise types of their own
@@ -75,7 +77,9 @@ def _operators(model: Any) -> Iterator[tuple[str, str]]:
     """Each operator that depends on the image, at the precision of the weights that it reads."""
     weights: dict[str, str] = {}  # the stored type behind each node that only constants feed
     for op in model.get_ordered_ops():
-        sources = [weights.get(port.get_source_output().get_node().get_name()) for port in op.inputs()]
+        sources = [
+            weights.get(port.get_source_output().get_node().get_name()) for port in op.inputs()
+        ]
         if op.get_type_name() == "Constant":
             stored = op.get_element_type().get_type_name()
             weights[op.get_name()] = {"i8": "int8", "f16": "fp16"}.get(stored, "fp32")

@@ -42,7 +42,7 @@ class TensorRtWriter(Writer):
         ]
 
     def scheme(self, graph: Graph) -> Scheme:
-        """Rounding anywhere else would keep TensorRT from fusing a convolution with what follows."""
+        """Rounding anywhere else keeps TensorRT from fusing a convolution with what follows."""
         skips = skip_branches(graph)
 
         def wanted(node: Node) -> list[str]:

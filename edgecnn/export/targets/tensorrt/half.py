@@ -21,8 +21,14 @@ def overflowing(graph: Graph, images: Sequence[Array]) -> list[Node]:
     ranges = observe_ranges(graph, names, images, "Checking for fp16 overflow")
     risky = {name for name, (low, high) in ranges.items() if max(-low, high) > _LARGEST}
     for node in graph.nodes:
-        scalars = [graph.constants[name] for name in node.inputs if name in graph.constants and not graph.shapes[name]]
-        floors = {"Add": scalars, "Max": scalars, "Clip": [node.attrs.get("min", 0)]}.get(node.op, [])
+        scalars = [
+            graph.constants[name]
+            for name in node.inputs
+            if name in graph.constants and not graph.shapes[name]
+        ]
+        floors = {"Add": scalars, "Max": scalars, "Clip": [node.attrs.get("min", 0)]}.get(
+            node.op, []
+        )
         carried = node.op in ("Sqrt", "Gather") and node.inputs[0] in risky
         if carried or any(0 < floor < _SMALLEST for floor in floors):
             risky.add(node.output)

@@ -25,7 +25,9 @@ class TfliteWriter(Writer):
             rewrite(graph, norms.squares_as_dot)
         # Before any folding, which would take the closing 0.5 out of a GELU.
         functions.name_functions(graph)
-        rewrite(graph, affine.fold_into_previous, affine.fold_into_next, shapes.flatten_channels_last)
+        rewrite(
+            graph, affine.fold_into_previous, affine.fold_into_next, shapes.flatten_channels_last
+        )
         if self.precision == "int8":
             rewrite(graph, norms.divide_by_reciprocal, affine.as_depthwise)
             functions.tabulate_functions(graph, pointwise.has_int8_kernel)

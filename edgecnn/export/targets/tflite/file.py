@@ -119,7 +119,9 @@ class ModelFile:
         self.graph.tensors.append(tensor)
         return len(self.graph.tensors) - 1
 
-    def constant(self, data: Array, grid: tuple[Sequence[float] | Array, int, int] | None = None) -> int:
+    def constant(
+        self, data: Array, grid: tuple[Sequence[float] | Array, int, int] | None = None
+    ) -> int:
         return self.tensor(f"constant_{len(self._buffers)}", data.shape, data.dtype, grid, data)
 
     def ints(self, values: Sequence[Any] | Array) -> int:
@@ -166,7 +168,9 @@ class ModelFile:
             code.deprecatedBuiltinCode = min(code.builtinCode, 127)
             model.operatorCodes.append(code)
         weights = sum(b.array.nbytes for b in self._buffers if b.array is not None)
-        size = weights + weights // 32 + 2**22  # with room for scales, or it would be copied to grow
+        size = (
+            weights + weights // 32 + 2**22
+        )  # with room for scales, or it would be copied to grow
         if size >= flatbuffers.Builder.MAX_BUFFER_SIZE:
             raise EdgeCNNError(
                 f"The weights take {weights / 2**30:.1f} GiB, and a TFLite file ends at 2 GiB. "
@@ -189,6 +193,11 @@ def _operators(model: Any) -> Iterator[tuple[str, str]]:
         code = model.OperatorCodes(operator.OpcodeIndex())
         name = _NAMES[code.BuiltinCode()]
         if name not in OPERATORS or code.Version() > max(*OPERATORS[name][1:], _NEWER.get(name, 0)):
-            raise EdgeCNNError(f"{name} version {code.Version()} is too new for tflite-runtime 2.14.")
+            raise EdgeCNNError(
+                f"{name} version {code.Version()} is too new for tflite-runtime 2.14."
+            )
         kind = graph.Tensors(operator.Outputs(0)).Type()
-        yield name, {schema.TensorType.INT8: "int8", schema.TensorType.INT32: "int32"}.get(kind, "fp32")
+        yield (
+            name,
+            {schema.TensorType.INT8: "int8", schema.TensorType.INT32: "int32"}.get(kind, "fp32"),
+        )

@@ -33,7 +33,9 @@ def _same_pads(size: Sequence[int], reach: Sequence[int], strides: Sequence[int]
     return [t // 2 for t in totals] + [t - t // 2 for t in totals]
 
 
-def _window(c: Lowering, node: Node, reach: Sequence[int], fill: float) -> tuple[int, dict[str, int]]:
+def _window(
+    c: Lowering, node: Node, reach: Sequence[int], fill: float
+) -> tuple[int, dict[str, int]]:
     """The input, padded by hand unless SAME does it, and the options that all windows have."""
     x, (top, left, bottom, right) = c.get(node.inputs[0], NHWC), node.attrs["pads"]
     size, strides = c.graph.shapes[node.inputs[0]][2:], node.attrs["strides"]
@@ -53,7 +55,9 @@ def _window(c: Lowering, node: Node, reach: Sequence[int], fill: float) -> tuple
 def _conv(c: Lowering, node: Node) -> None:
     outputs, inputs, *kernel = c.graph.shapes[node.inputs[1]]
     groups, dilations = node.attrs["group"], node.attrs["dilations"]
-    x, options = _window(c, node, [(k - 1) * d + 1 for k, d in zip(kernel, dilations, strict=True)], 0)
+    x, options = _window(
+        c, node, [(k - 1) * d + 1 for k, d in zip(kernel, dilations, strict=True)], 0
+    )
     options |= {"dilationHFactor": dilations[0], "dilationWFactor": dilations[1]}
     if inputs == 1 and groups > 1:
         operands = [x, *_weights(c, node, (1, 2, 3, 0), channel_axis=3)]
@@ -88,12 +92,16 @@ def _conv_transpose(c: Lowering, node: Node) -> None:
 def _max_pool(c: Lowering, node: Node) -> None:
     rows, columns = node.attrs["kernel_shape"]
     # XNNPACK takes only padding with zero, which cannot win where nothing is negative.
-    x, options = _window(c, node, (rows, columns), 0 if node.inputs[0] in c.non_negative else -math.inf)
+    x, options = _window(
+        c, node, (rows, columns), 0 if node.inputs[0] in c.non_negative else -math.inf
+    )
     if rows == columns == 1:
         size = c.stored_shape(node.output, NHWC)
         c.place(node.output, cut(c, x, [0] * 4, size, [1, *node.attrs["strides"], 1]), NHWC)
     else:
-        c.emit("MAX_POOL_2D", [x], node, NHWC, None, filterHeight=rows, filterWidth=columns, **options)
+        c.emit(
+            "MAX_POOL_2D", [x], node, NHWC, None, filterHeight=rows, filterWidth=columns, **options
+        )
 
 
 @lowers("Linear")

@@ -77,7 +77,9 @@ class Lowering:
         return objections
 
     def layout(self, name: str) -> Layout:
-        return self._homes[name][1] if name in self._homes else in_order(len(self.graph.shapes[name]))
+        return (
+            self._homes[name][1] if name in self._homes else in_order(len(self.graph.shapes[name]))
+        )
 
     def main_layout(self, node: Node) -> Layout:
         """The layout of the node's largest activation, which is the dearest to move."""
@@ -96,7 +98,10 @@ class Lowering:
         return self._views[key]
 
     def place(self, name: str, index: int, layout: Layout | None = None) -> None:
-        self._homes[name] = (index, in_order(len(self.file.shape(index))) if layout is None else layout)
+        self._homes[name] = (
+            index,
+            in_order(len(self.file.shape(index))) if layout is None else layout,
+        )
 
     def emit(
         self,
@@ -150,7 +155,9 @@ class Lowering:
         return [affine.scale], affine.zero_point, 0
 
     def _new(self, name: str, shape: Sequence[int]) -> int:
-        return self.file.tensor(name, shape, np.int8 if self.integer else np.float32, self._grid(name))
+        return self.file.tensor(
+            name, shape, np.int8 if self.integer else np.float32, self._grid(name)
+        )
 
     def _constant(self, name: str, layout: Layout) -> int:
         array = self.graph.constants[name]
@@ -163,7 +170,9 @@ class Lowering:
         index, stored = self._homes[name]
         if self.file.is_int8(index) != self.integer:
             converted = self._new(name, self.file.shape(index))
-            index = self.file.operator("QUANTIZE" if self.integer else "DEQUANTIZE", [index], converted)
+            index = self.file.operator(
+                "QUANTIZE" if self.integer else "DEQUANTIZE", [index], converted
+            )
         return self._permute(index, [stored.index(axis) for axis in layout])
 
     def _permute(self, index: int, perm: list[int]) -> int:

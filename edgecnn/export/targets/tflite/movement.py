@@ -66,7 +66,9 @@ def _reshape_layouts(old: Shape, new: Shape, stored: Layout) -> tuple[Layout, La
     ]
     if not old or not new:
         return in_order(len(old)), in_order(len(new))
-    blocks.sort(key=lambda block: max((stored.index(a) for a in block[0] if old[a] > 1), default=-1))
+    blocks.sort(
+        key=lambda block: max((stored.index(a) for a in block[0] if old[a] > 1), default=-1)
+    )
     before, after = (tuple(axis for block in blocks for axis in block[side]) for side in (0, 1))
     return _simplest(old, before, stored), _simplest(new, after, in_order(len(new)), NHWC)
 
@@ -77,7 +79,9 @@ def _simplest(shape: Shape, layout: Layout, *preferred: Layout) -> Layout:
     def order(axes: Layout) -> list[int]:
         return [axis for axis in axes if shape[axis] > 1]
 
-    return next((p for p in preferred if len(p) == len(shape) and order(p) == order(layout)), layout)
+    return next(
+        (p for p in preferred if len(p) == len(shape) and order(p) == order(layout)), layout
+    )
 
 
 @lowers("Concat")
@@ -109,7 +113,9 @@ def _pad(c: Lowering, node: Node) -> None:
         raise Unsupported("with more than five axes")
     x, pairs = c.get(node.inputs[0], layout), [(pads[a], pads[a + len(layout)]) for a in layout]
     if node.attrs["mode"] == "reflect":
-        c.emit("MIRROR_PAD", [x, c.file.ints(pairs)], node, layout, mode=schema.MirrorPadMode.REFLECT)
+        c.emit(
+            "MIRROR_PAD", [x, c.file.ints(pairs)], node, layout, mode=schema.MirrorPadMode.REFLECT
+        )
     else:
         c.place(node.output, pad(c, x, pairs, node.attrs["value"], node.output), layout)
 

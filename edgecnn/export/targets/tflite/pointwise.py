@@ -37,7 +37,10 @@ def _binary(c: Lowering, node: Node) -> None:
         if len(kept) > 4:
             raise Unsupported("with more than four axes")
         shapes = map(c.file.shape, inputs)
-        inputs = [c.reshape(x, [s[a] for a in kept]) if s else x for x, s in zip(inputs, shapes, strict=True)]
+        inputs = [
+            c.reshape(x, [s[a] for a in kept]) if s else x
+            for x, s in zip(inputs, shapes, strict=True)
+        ]
         shape = [shape[axis] for axis in kept]
     c.emit(_BINARY[node.op], inputs, node, layout, shape)
 
@@ -76,7 +79,9 @@ def _composite(c: Lowering, node: Node) -> None:
         y = _step(c, "ADD", _step(c, "MUL", x, a.get("alpha", 0.2)), a.get("beta", 0.5))
         y = _step(c, "MINIMUM", _step(c, "RELU", y), 1.0)
     elif node.op == "Elu":
-        negative = _step(c, "MUL", _step(c, "ELU", _step(c, "MINIMUM", x, 0.0)), a.get("alpha", 1.0))
+        negative = _step(
+            c, "MUL", _step(c, "ELU", _step(c, "MINIMUM", x, 0.0)), a.get("alpha", 1.0)
+        )
         y = _step(c, "ADD", _step(c, "RELU", x), negative)
     elif node.op == "Softplus":  # max(x, 0) + log(1 + exp(-|x|)), which cannot overflow
         tail = _step(c, "ADD", _step(c, "EXP", _step(c, "NEG", _step(c, "ABS", x))), 1.0)
@@ -98,6 +103,8 @@ def _table(c: Lowering, node: Node) -> None:
     source, result = (c.quantisation.tensors[tensor] for tensor in (name, node.output))
     values = function(torch.from_numpy(source.dequantise(np.arange(-128, 128)))).numpy()
     table = file.constant(result.quantise(values), ([result.scale], result.zero_point, 0))
-    wide, indices = (file.tensor(f"{node.output}.{s}", file.shape(x), np.int32) for s in ("wide", "index"))
+    wide, indices = (
+        file.tensor(f"{node.output}.{s}", file.shape(x), np.int32) for s in ("wide", "index")
+    )
     file.operator("ADD", [file.operator("CAST", [x], wide), file.ints([128])], indices)
     c.emit("GATHER", [table, indices], node, layout, axis=0)

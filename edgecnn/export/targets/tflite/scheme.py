@@ -22,7 +22,9 @@ def fused_activation(node: Node) -> str | None:
     if node.foreign:
         return None
     if node.op == "Clip":
-        return {(0, 6): "RELU6", (-1, 1): "RELU_N1_TO_1"}.get((node.attrs["min"], node.attrs["max"]))
+        return {(0, 6): "RELU6", (-1, 1): "RELU_N1_TO_1"}.get(
+            (node.attrs["min"], node.attrs["max"])
+        )
     return "RELU" if node.op == "Relu" else None
 
 

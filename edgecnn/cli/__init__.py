@@ -1,0 +1,46 @@
+"""Private: the command line, and the only place that prints or exits.
+
+Each command has a file of its name, and imports its frameworks only when it runs.
+"""
+
+import importlib
+import signal
+import sys
+
+import click
+
+_COMMANDS = (
+    "export",
+    "build",
+    "run",
+    "eval",
+    "inspect",
+    "devices",
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of use, not of the alphabet
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="edgecnn")
+def edgecnn() -> None:
+    """Take a CNN to an edge board, and prove that it is still right and how fast it is.
+
+    \b
+    Start with:
+      edgecnn export resnet18 --target arm --calib PHOTOS
+      edgecnn run resnet18-arm photo.jpg
+    """
+
+
+for _name in _COMMANDS:
+    edgecnn.add_command(importlib.import_module(f"{__name__}.{_name}").main, _name)
+
+
+def main() -> None:
+    # As an exception, a kill unwinds like Ctrl-C, and half-written files are removed.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    edgecnn(prog_name="edgecnn")

@@ -1,0 +1,37 @@
+from pathlib import Path
+
+import click
+
+from edgecnn.cli.command import Terminal, command
+from edgecnn.progress import stage
+from edgecnn.runtime.board.bundle import open_bundle
+from edgecnn.runtime.board.engines.tensorrt import TensorRtEngine
+from edgecnn.runtime.board.errors import UsageError
+from edgecnn.runtime.board.files import write_atomically
+
+
+@command
+@click.argument("bundle")
+@click.option("-o", "--output", metavar="ENGINE", help="Save a copy, such as for a C program.")
+def main(terminal: Terminal, bundle: str, output: str | None) -> None:
+    """Build a Jetson bundle's TensorRT engine, on the board.
+
+    The engine goes to the cache, where `run` and `load` find it.
+    """
+    opened = open_bundle(bundle)
+    if (runtime := opened.manifest.target.runtime) != "tensorrt":
+        raise UsageError(
+            f"'{bundle}' is for {runtime}, which needs no building. Use `edgecnn run`."
+        )
+    if output and (Path(output).is_dir() or Path(output).name in opened.manifest.files):
+        raise UsageError(f"-o needs a file of its own, such as model.engine, not '{output}'.")
+    with stage("Building the engine"):
+        engine = TensorRtEngine(opened, None)
+    file = engine.file
+    if output:
+        write_atomically(file := Path(output), engine.file.read_bytes())
+    info = engine.info
+    terminal.result(
+        {"engine": str(file), "gpu": info.device, "tensorrt": info.version},
+        f"The engine for {info.device} and TensorRT {info.version} is {file}",
+    )

@@ -1,0 +1,61 @@
+"""What all commands share: --json, --verbose, and how they fail."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from edgecnn.cli.terminal import Terminal, take_terminal
+from edgecnn.runtime.board.errors import EdgeCNNError, UsageError
+
+
+class _Failure(click.ClickException):
+    pass
+
+
+class _WrongUsage(_Failure):
+    exit_code = 2
+
+
+def command(function: Callable[..., None]) -> click.Command:
+    """Like `click.command`. The function gets a Terminal ahead of its own parameters."""
+
+    @functools.wraps(function)
+    def callback(as_json: bool, verbose: bool, **parameters: Any) -> None:
+        try:
+            with take_terminal(as_json, verbose) as terminal:
+                function(terminal, **parameters)
+        except BrokenPipeError:
+            raise  # click ends quietly, as `| head` expects
+        except (EdgeCNNError, OSError, MemoryError) as error:
+            if verbose and error.__cause__:
+                click.echo(f"{type(error.__cause__).__name__}: {error.__cause__}", err=True)
+            kind = _WrongUsage if isinstance(error, UsageError) else _Failure
+            raise kind(_explain(error)) from error
+
+    result = click.command()(callback)
+    result.params += [
+        click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON document."),
+        click.Option(["--verbose"], is_flag=True, help="Show what the libraries print."),
+    ]
+    return result
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "Out of memory. Close other programs, or use a smaller model or input."
+    if isinstance(error, OSError):
+        where = f" '{error.filename}'" if error.filename else " a file"
+        return (
+            f"Cannot use{where}: {error.strerror or error}. "
+            "Check the path, its permissions and the free space, then try again."
+        )
+    return str(error)
+
+
+devices_option = click.option(
+    "--devices", metavar="FILE", help="Your own boards. [default: ./devices.yaml, if there is one]"
+)
+
+__all__ = ["Terminal", "command", "devices_option"]

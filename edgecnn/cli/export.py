@@ -1,0 +1,61 @@
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+import click
+
+from edgecnn.cli.command import Terminal, command, devices_option
+from edgecnn.cli.summary import document, next_step, summary
+from edgecnn.export import export_model
+from edgecnn.runtime.board.spec import INTERPOLATIONS, RESIZES
+
+
+def _parsed(parse: Callable[[str], object], example: str) -> Callable[..., object]:
+    def callback(context: click.Context, option: click.Option, text: str | None) -> object:
+        try:
+            return None if text is None else parse(text)
+        except (ValueError, ZeroDivisionError, OverflowError) as error:
+            raise click.BadParameter(f"expected something like {example}, not '{text}'.") from error
+
+    return callback
+
+
+def _number(text: str) -> float:
+    top, _, bottom = text.partition("/")
+    return float(Fraction(top.strip()) / Fraction(bottom.strip() or 1))
+
+
+def _items(text: str) -> list[str]:
+    return text.strip("[]() ").lower().replace("x", ",").replace(",", " ").split()
+
+
+_shape = _parsed(lambda text: tuple(map(int, _items(text))), "1,3,224,224")
+_numbers = _parsed(lambda text: tuple(map(_number, _items(text))), "0.485,0.456,0.406")
+
+
+@command
+@click.argument("model")
+@click.option("--target", required=True, metavar="T", help="jetson, intel, arm, onnx, or a board.")
+@click.option("-o", "--output", metavar="DIR", help="The bundle. [default: MODEL-TARGET]")
+@click.option("--weights", metavar="FILE|random", help="[default: the public ones]")
+@click.option("--precision", metavar="fp32|fp16|int8", help="[default: the target's]")
+@click.option("--calib", metavar="DATA", help="Images like the real ones, a hundred or more.")
+@devices_option
+@click.option("--input-shape", metavar="1,C,H,W", callback=_shape, help="The size to export at.")
+@click.option("--scale", metavar="S", callback=_parsed(_number, "1/255"), help="Multiplies pixels.")
+@click.option("--mean", metavar="R,G,B", callback=_numbers, help="Subtracted after --scale.")
+@click.option("--std", metavar="R,G,B", callback=_numbers, help="Divides after --mean.")
+@click.option("--bgr/--rgb", default=None, help="The model's channel order.")
+@click.option("--resize", metavar="|".join(RESIZES), help="How an image gets to the input size.")
+@click.option("--crop-fraction", type=float, metavar="F", help="The part that crop keeps.")
+@click.option("--interpolation", metavar="NAME", help=", ".join(INTERPOLATIONS) + ".")
+@click.option("--labels", metavar="FILE", help="Class names, one per line.")
+@click.option("--head", metavar="KIND", help="classifier, yolov1, yolov8 or raw.")
+def main(terminal: Terminal, **options: Any) -> None:
+    """Convert a model for a target, and verify the result.
+
+    MODEL is a name from `edgecnn models`, timm:NAME, torchvision:NAME, FILE.py:FACTORY or
+    FILE.onnx. The options from --input-shape on describe your own model.
+    """
+    bundle = export_model(**options)
+    terminal.result(document(bundle), summary(bundle), "", next_step(bundle))

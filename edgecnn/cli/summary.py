@@ -1,0 +1,91 @@
+"""A bundle as `export` and `inspect` show it."""
+
+import shlex
+from dataclasses import asdict
+from typing import Any
+
+from rich.filesize import decimal
+from rich.table import Table
+
+from edgecnn.cli.terminal import facts
+from edgecnn.runtime.board.bundle import Bundle
+from edgecnn.runtime.board.manifest import Calibration, Manifest, Tensor, Verification
+
+
+def document(bundle: Bundle) -> dict[str, Any]:
+    return {"bundle": str(bundle.path), "bytes": bundle.model_bytes, **asdict(bundle.manifest)}
+
+
+def summary(bundle: Bundle) -> Table:
+    manifest = bundle.manifest
+    target, weights = manifest.target, manifest.weights
+    runtime = f"{target.runtime} {target.version or ''}".strip()
+    head = manifest.head.kind + (
+        f", {manifest.head.classes} classes" if manifest.head.classes else ""
+    )
+    return facts(
+        [
+            ("bundle", f"{bundle.path} ({decimal(bundle.model_bytes)})"),
+            ("target", f"{target.name}: {runtime}, {manifest.precision}"),
+            ("weights", weights.source + ("" if weights.trained else ", good for timing only")),
+            ("input", _tensor(manifest.input)),
+            ("preprocessing", _preprocessing(manifest)),
+            ("assumed", _assumed(manifest)),
+            ("outputs", "\n".join(map(_tensor, manifest.outputs))),
+            ("head", head),
+            ("kept in fp32", ", ".join(manifest.fp32_layers) or None),
+            ("calibration", manifest.calibration and _calibration(manifest.calibration)),
+            *(_verification(manifest.verification) if manifest.verification else ()),
+        ]
+    )
+
+
+def next_step(bundle: Bundle) -> str:
+    manifest, path = bundle.manifest, shlex.quote(str(bundle.path))
+    built = manifest.verification and manifest.verification.runtime.startswith("tensorrt")
+    if manifest.trtexec is None or built:
+        return f"Next: edgecnn run {path} IMAGE"
+    start = "The TensorRT engine is built on the board. Copy the bundle there, and run"
+    if "--workspace" in manifest.trtexec:  # JetPack 4, whose Python is too old for edgecnn
+        return f"{start}:\n  cd {shlex.quote(bundle.path.name)} && {manifest.trtexec}"
+    return f"{start}:\n  edgecnn build {shlex.quote(bundle.path.name)}"
+
+
+def _tensor(tensor: Tensor) -> str:
+    layout = " (NHWC)" if tensor.channels_last else ""
+    return f"{tensor.name}: {tensor.dtype} {list(tensor.stored_shape)}{layout}"
+
+
+def _preprocessing(manifest: Manifest) -> str:
+    spec = manifest.preprocessing
+    crop = f" {spec.crop_fraction:g}" if spec.resize == "crop" else ""
+    order = "grey" if spec.channels == 1 else "BGR" if spec.bgr else "RGB"
+    mean, std = (",".join(f"{value:g}" for value in values) for values in (spec.mean, spec.std))
+    scale = "1" if spec.scale == 1 else f"1/{1 / spec.scale:g}"
+    return (
+        f"{spec.resize}{crop} to {spec.width}×{spec.height}, {spec.interpolation}, {order}\n"
+        f"scale {scale}, mean {mean}, std {std}"
+    )
+
+
+def _assumed(manifest: Manifest) -> str | None:
+    flags = ", ".join(f"--{name}" for name in manifest.assumed)
+    return f"{flags}: give any that the model was not trained with" if flags else None
+
+
+def _calibration(calibration: Calibration) -> str:
+    return f"{calibration.images} {'generated ' if calibration.generated else ''}images"
+
+
+def _verification(result: Verification) -> list[tuple[str, object]]:
+    kind = "generated" if result.generated else "held-out"
+    lines = [f"in {result.runtime}, on {result.images} {kind} images"]
+    lines += [f"{check.name}: {check.snr_db:.1f} dB signal to noise" for check in result.outputs]
+    if result.top1_agreement is not None:
+        lines.append(f"top-1 agrees with the source model on {result.top1_agreement:.0%}")
+    rows: list[tuple[str, object]] = [("verified", "\n".join(lines))]
+    if score := result.accuracy:
+        metric = "mAP" if score.metric == "map" else "top-1"
+        text = f"{score.exported:.2%}, and {score.source:.2%} in float, on {score.images} images"
+        rows.append((metric, text))
+    return rows

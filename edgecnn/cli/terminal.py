@@ -1,0 +1,119 @@
+"""Results on stdout, progress and warnings on stderr, and nothing from the libraries."""
+
+import json
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TextIO
+
+from rich import box
+from rich import progress as bars
+from rich.console import Console, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from edgecnn import progress
+
+
+class Terminal(logging.Handler):
+    """Text is never read as markup, so users' names can be passed as they are."""
+
+    def __init__(self, out: TextIO, err: TextIO, as_json: bool) -> None:
+        super().__init__()
+        self._out, self._err, self._as_json = _console(out), _console(err), as_json
+        self._bars = bars.Progress(
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(),
+            bars.TaskProgressColumn(),
+            bars.TimeElapsedColumn(),
+            console=self._err,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+            refresh_per_second=4,
+        )
+
+    def result(self, document: object, *shown: RenderableType) -> None:
+        """Call once: `document` is for --json, and `shown` is for people."""
+        self.stop_bars()
+        if self._as_json:
+            print(json.dumps(document, indent=1, allow_nan=False), file=self._out.file)
+            return
+        for item in shown:
+            self._out.print(item, soft_wrap=isinstance(item, str))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        start = Text("Warning: " if record.levelno >= logging.WARNING else "", "yellow")
+        self._err.print(Text.assemble(start, self.format(record)), soft_wrap=True)
+
+    @contextmanager
+    def bar(self, description: str, total: int | None) -> Iterator[Callable[[], None]]:
+        if self._err.is_terminal:
+            self._bars.start()
+        task = self._bars.add_task(description, total=total)
+        try:
+            yield lambda: self._bars.advance(task)
+        finally:
+            self._bars.remove_task(task)
+
+    def stop_bars(self) -> None:
+        self._bars.live.stop()
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[object]], right: int = 0) -> Table:
+    """The last `right` columns hold numbers."""
+    first = len(columns) - right
+    heads = (
+        Column(name, justify="left" if index < first else "right", overflow="fold")
+        for index, name in enumerate(columns)
+    )
+    result = Table(*heads, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for row in rows:
+        result.add_row(*map(str, row))
+    return result
+
+
+def facts(rows: Iterable[tuple[str, object]]) -> Table:
+    """Names beside their values. A value of None is left out."""
+    grid = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
+    for name, value in rows:
+        if value is not None:
+            grid.add_row(name, str(value))
+    return grid
+
+
+@contextmanager
+def take_terminal(as_json: bool, verbose: bool) -> Iterator[Terminal]:
+    """The runtimes print from C, so the descriptors themselves are pointed elsewhere."""
+    with ExitStack() as stack:
+        sys.stdout.flush()
+        out, err = (
+            stack.enter_context(os.fdopen(os.dup(n), "w", errors="backslashreplace"))
+            for n in (1, 2)
+        )
+        sink = err if verbose else stack.enter_context(Path(os.devnull).open("w"))
+        for number, original in ((1, out), (2, err)):
+            os.dup2(sink.fileno(), number)
+            stack.callback(os.dup2, original.fileno(), number)
+        # Loggers made meanwhile keep the stream that they find, so it must stay open afterwards.
+        stack.callback(sys.stderr.flush)
+        stack.enter_context(redirect_stdout(sys.stderr))
+
+        terminal, logger = Terminal(out, err, as_json), logging.getLogger("edgecnn")
+        stack.callback(terminal.stop_bars)
+        stack.callback(progress.display.reset, progress.display.set(terminal.bar))
+        stack.callback(logger.setLevel, logger.level)
+        stack.callback(logger.removeHandler, terminal)
+        logger.setLevel(logging.DEBUG if verbose else logging.INFO)
+        logger.addHandler(terminal)
+        stack.callback(setattr, logger, "propagate", logger.propagate)
+        logger.propagate = False
+        yield terminal
+
+
+def _console(file: TextIO) -> Console:
+    width = None if file.isatty() else 10_000  # a pipe has no edge to wrap at
+    return Console(file=file, markup=False, emoji=False, highlight=False, width=width)
