@@ -1,0 +1,73 @@
+"""Other Pythons, which stand in for boards. `.ci/boards` sets them up.
+
+Each function gives a command that takes Python's own arguments. They prove results, never speed.
+"""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import needs
+import numpy as np
+
+import edgecnn.runtime.board
+from edgecnn.runtime.board.bundle import open_bundle
+
+TOOLS = Path(__file__).parents[1] / ".tools"
+ARM_RUNTIMES = ("ai-edge-litert", "tflite-runtime")
+
+_RUN_REFERENCES = """
+import json, sys
+from board.bundle import open_bundle
+from board.engines import open_engine
+results = []
+for path in sys.argv[1:]:
+    engine = open_engine(open_bundle(path), 1, stand_in=True)
+    outputs = engine.run(engine.bundle.reference()[0])
+    results.append([engine.info.runtime, [output.tolist() for output in outputs]])
+print(json.dumps(results))
+"""
+
+
+def _folder(name):
+    if not (TOOLS / name / "ready").exists():
+        needs.unavailable(f"run .ci/boards to set up {name}")
+    return TOOLS / name
+
+
+def old_python(runtimes="tflite"):
+    """Python 3.8 with numpy and either `tflite` (2.14) or `intel` (OpenVINO, ONNX Runtime)."""
+    return [str(_folder(f"python3.8-{runtimes}") / "bin" / "python")]
+
+
+def emulated_arm(runtime="tflite-runtime"):
+    """Python on aarch64 under qemu, with one of ARM_RUNTIMES."""
+    root = _folder("aarch64")
+    return [
+        *("env", "-u", "OPENBLAS_CORETYPE", "-u", "OPENBLAS_L2_SIZE", "-u", "LD_PRELOAD"),
+        f"PYTHONPATH={root / runtime}",
+        *(needs.program("qemu-aarch64-static"), "-cpu", "cortex-a72", "-L", str(root)),
+        str(root / "usr" / "bin" / "python3.11"),
+    ]
+
+
+def run_references(python, bundles, folder):
+    """Run each bundle's reference input there, with a copy of the board-side code alone.
+
+    Yields the runtime's name, and the float outputs there and at export.
+    """
+    code = Path(edgecnn.runtime.board.__file__).parent
+    shutil.copytree(code, folder / "board", dirs_exist_ok=True)
+    paths = [str(Path(bundle).resolve()) for bundle in bundles]
+    done = subprocess.run(
+        [*python, "-c", _RUN_REFERENCES, *paths], cwd=folder, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    for path, (runtime, outputs) in zip(paths, json.loads(done.stdout), strict=True):
+        bundle = open_bundle(path)
+        there, here = (
+            [t.decode(np.array(x)) for t, x in zip(bundle.manifest.outputs, side, strict=True)]
+            for side in (outputs, bundle.reference()[1])
+        )
+        yield runtime, there, here

@@ -1,0 +1,13 @@
+import os
+
+import pytest
+
+if os.environ.get("PYTEST_XDIST_WORKER"):  # the workers already fill the cores
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(autouse=True)
+def _own_engine_cache(monkeypatch, tmp_path_factory):
+    """Built engines stay out of the user's cache. Downloaded weights are shared with it."""
+    cache = tmp_path_factory.mktemp("engines")
+    monkeypatch.setattr("edgecnn.runtime.board.engines.tensorrt_build.cache_folder", lambda: cache)

@@ -1,0 +1,207 @@
+"""A stand-in for a GPU: the `tensorrt` module and the CUDA driver, computing in ONNX Runtime.
+
+It checks that the engine class makes the right calls in the right order, and proves nothing about
+TensorRT's results or speed. test_tensorrt_engine.py holds it to the real module's signatures.
+"""
+
+import ctypes
+import enum
+import sys
+import types
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from edgecnn.runtime.board.engines import cuda
+
+
+class Driver:
+    """Copies wait in the stream until it is synchronised, as asynchronous ones may."""
+
+    def __init__(self, name):
+        self.name, self.memory, self.queue, self.current = name, {}, [], False
+
+    def cuInit(self, flags):
+        return 0
+
+    def cuDeviceGet(self, device, ordinal):
+        return 0
+
+    def cuDevicePrimaryCtxRetain(self, context, device):
+        context._obj.value = 1
+        return 0
+
+    def cuCtxSetCurrent(self, context):
+        self.current = context.value == 1
+        return 0
+
+    def cuStreamCreate(self, stream, flags):
+        stream._obj.value = 7
+        return 0
+
+    def cuDeviceGetName(self, name, length, device):
+        name.value = self.name.encode()
+        return 0
+
+    def cuDeviceGetAttribute(self, value, attribute, device):
+        value._obj.value = {75: 8, 76: 7}[attribute]
+        return 0
+
+    def cuMemAlloc_v2(self, address, size):
+        assert self.current
+        address._obj.value = (len(self.memory) + 1) << 40  # does not fit a C int
+        self.memory[address._obj.value] = ctypes.create_string_buffer(size.value)
+        return 0
+
+    def cuMemcpyHtoDAsync_v2(self, device, host, size, stream):
+        assert size.value == len(self.memory[device.value])
+        self.queue.append(lambda: ctypes.memmove(self.memory[device.value], host, size.value))
+        return 0
+
+    def cuMemcpyDtoHAsync_v2(self, host, device, size, stream):
+        assert size.value == len(self.memory[device.value])
+        self.queue.append(lambda: ctypes.memmove(host, self.memory[device.value], size.value))
+        return 0
+
+    def cuStreamSynchronize(self, stream):
+        while self.queue:
+            self.queue.pop(0)()
+        return 0
+
+    def cuMemFree_v2(self, address):
+        del self.memory[address.value]
+        return 0
+
+    def cuStreamDestroy_v2(self, stream):
+        return 0
+
+
+class Logger:
+    WARNING = 2
+
+    def __init__(self, min_severity):
+        pass
+
+
+class ILayer:
+    def __init__(self, name):
+        self.name, self.precision, self.output_type = name, None, None
+
+    def set_output_type(self, index, dtype):
+        self.output_type = dtype
+
+
+class INetworkDefinition:
+    def __init__(self):
+        self.flags, self.layers, self.model = 0, [], b""
+
+    @property
+    def num_layers(self):
+        return len(self.layers)
+
+    def get_layer(self, index):
+        return self.layers[index]
+
+
+class OnnxParser:
+    num_errors = 0
+
+    def __init__(self, network, logger):
+        self.network = network
+
+    def parse_from_file(self, model):
+        self.network.model = Path(model).read_bytes()
+        self.network.layers = [ILayer(node.name) for node in onnx.load(model).graph.node]
+        return True
+
+
+class IBuilderConfig:
+    def __init__(self):
+        self.flags = {"TF32"}
+
+    def set_memory_pool_limit(self, pool, pool_size):
+        pass
+
+    def set_flag(self, flag):
+        self.flags.add(flag.name)
+
+    def clear_flag(self, flag):
+        self.flags.discard(flag.name)
+
+
+class Builder:
+    def __init__(self, logger):
+        self.module = sys.modules["tensorrt"]
+
+    def create_network(self, flags):
+        network = INetworkDefinition()
+        network.flags = flags
+        return network
+
+    def create_builder_config(self):
+        return IBuilderConfig()
+
+    def build_serialized_network(self, network, config):
+        self.module.builds.append((network, config))
+        return self.module.signature + network.model
+
+
+class Runtime:
+    def __init__(self, logger):
+        self.module = sys.modules["tensorrt"]
+
+    def deserialize_cuda_engine(self, serialized_engine):
+        head, found, model = serialized_engine.partition(self.module.signature)
+        return ICudaEngine(model, self.module.driver) if found and not head else None
+
+
+class ICudaEngine:
+    def __init__(self, model, driver):
+        self.session, self.driver = onnxruntime.InferenceSession(model), driver
+
+    def create_execution_context(self):
+        return IExecutionContext(self.session, self.driver)
+
+
+class IExecutionContext:
+    def __init__(self, session, driver):
+        self.session, self.driver, self.buffers = session, driver, {}
+
+    def set_tensor_address(self, name, memory):
+        self.buffers[name] = np.frombuffer(self.driver.memory[memory], np.float32)
+        return True
+
+    def execute_async_v3(self, stream_handle):
+        assert stream_handle == 7
+        self.driver.queue.append(self._compute)
+        return True
+
+    def _compute(self):
+        feeds = {x.name: self.buffers[x.name].reshape(x.shape) for x in self.session.get_inputs()}
+        for output in self.session.get_outputs():
+            self.buffers[output.name][:] = self.session.run([output.name], feeds)[0].ravel()
+
+
+def install(monkeypatch, version="10.3.0", gpu="Orin"):
+    """Returns the module. Its `builds` lists the network and the config of each build."""
+    major = int(version.partition(".")[0])
+    module = types.ModuleType("tensorrt")
+    creation = {"EXPLICIT_BATCH": 0} if major < 11 else {}
+    creation |= {"STRONGLY_TYPED": int(major < 11)} if major >= 10 else {}
+    weak = ["FP16", "INT8", "OBEY_PRECISION_CONSTRAINTS"] if major < 11 else []
+    vars(module).update(
+        {kind.__name__: kind for kind in (Logger, Builder, OnnxParser, Runtime)},
+        __version__=version,
+        NetworkDefinitionCreationFlag=enum.IntEnum("NetworkDefinitionCreationFlag", creation),
+        BuilderFlag=enum.Enum("BuilderFlag", ["TF32", *weak]),
+        MemoryPoolType=enum.Enum("MemoryPoolType", ["WORKSPACE"]),
+        float32="float32",
+        builds=[],
+        driver=Driver(gpu),
+        signature=f"{version} {gpu}\n".encode(),
+    )
+    monkeypatch.setitem(sys.modules, "tensorrt", module)
+    monkeypatch.setattr(cuda, "load_driver", lambda: module.driver)
+    return module
