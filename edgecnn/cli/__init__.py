@@ -14,7 +14,9 @@ _COMMANDS = (
     "build",
     "run",
     "eval",
+    "bench",
     "inspect",
+    "models",
     "devices",
 )
 

@@ -4,10 +4,13 @@ from pathlib import Path
 
 from edgecnn.models.base import Choice, LoadedModel, Shape
 from edgecnn.models.builtin import load_builtin
+from edgecnn.models.factory import load_factory
+from edgecnn.models.libraries import load_timm, load_torchvision
 from edgecnn.models.registry import registry
 from edgecnn.runtime.board.errors import UsageError, nearest, unknown
 from edgecnn.runtime.board.files import existing
 
+_LIBRARIES = {"timm": load_timm, "torchvision": load_torchvision}
 _OWN_MODELS = "Your own model is timm:NAME, torchvision:NAME, FILE.py:FACTORY or FILE.onnx."
 
 
@@ -17,6 +20,20 @@ def load_model(
     """`weights` is a path, "random" or None for the default. `input_shape` is (1, C, H, W)."""
     if name in registry():
         return load_builtin(registry()[name], _choice(weights), input_shape)
+    prefix, _, rest = name.rpartition(":")
+    if prefix in _LIBRARIES:
+        return _LIBRARIES[prefix](rest, _choice(weights), input_shape)
+    if prefix.endswith(".py"):
+        return load_factory(existing(prefix, "model file"), rest, _choice(weights), input_shape)
+    if name.endswith(".py"):
+        raise UsageError(f"Add the function or class that makes the model, as in {name}:build.")
+    if name.endswith((".pt", ".pth", ".safetensors", ".ckpt", ".weights")):
+        raise UsageError(
+            f"'{name}' holds weights. Name its architecture, and add --weights {name}. "
+            + _OWN_MODELS
+        )
+    if prefix and (library := nearest(prefix, _LIBRARIES)):
+        raise UsageError(f"Unknown library '{prefix}'. Did you mean '{library}:{rest}'?")
     raise UsageError(f"{unknown('model', name, registry())} {_OWN_MODELS}")
 
 

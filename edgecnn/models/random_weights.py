@@ -47,10 +47,10 @@ def timing_only(source: str = "random", advice: str = "--weights FILE") -> Weigh
 
 
 @contextmanager
-def seeded() -> Iterator[None]:
+def seeded(seed: int = 0) -> Iterator[None]:
     """The same random numbers every time, with the caller's generator left as it was."""
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
+        torch.default_generator.manual_seed(seed)
         yield
 
 

@@ -37,11 +37,10 @@ def fit(
 
     Building the model with one more class shows which dimension counts them, and in what steps.
     """
-    with torch.device("meta"):
-        usual = build(classes).state_dict()
-        state = unwrapped(state, usual, adapt)
-        differing = [key for key in usual if key in state and state[key].shape != usual[key].shape]
-        larger = build(classes + 1).state_dict() if differing else {}
+    usual = build(classes).state_dict()
+    state = unwrapped(state, usual, adapt)
+    differing = [key for key in usual if key in state and state[key].shape != usual[key].shape]
+    larger = build(classes + 1).state_dict() if differing else {}
     for key in differing:
         sizes = zip(state[key].shape, usual[key].shape, larger[key].shape, strict=False)
         for found, size, next_size in sizes:

@@ -22,7 +22,7 @@ def unit(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Module:
 
 
 class Inception(nn.Module):
-    """`widths` is a row of the paper's table 1: 1×1, reduce, 3×3, reduce, "5×5", pool projection."""
+    """`widths` is a row of the paper's table 1: 1×1, reduce, 3×3, reduce, "5×5", pool."""
 
     def __init__(self, inputs: int, *widths: int) -> None:
         super().__init__()

@@ -1,0 +1,43 @@
+"""What `edgecnn train` stores beside the weights, as JSON in the safetensors metadata."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from edgecnn.models.checkpoint import file_format
+from edgecnn.runtime.board.errors import EdgeCNNError, require
+from edgecnn.runtime.board.records import from_json
+from edgecnn.runtime.board.spec import Preprocessing
+
+_KEY = "edgecnn"
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Card:
+    model: str
+    labels: tuple[str, ...]
+    preprocessing: Preprocessing
+
+    def metadata(self) -> dict[str, str]:
+        return {_KEY: json.dumps({"format": _FORMAT} | asdict(self))}
+
+
+def read_card(path: Path) -> Card | None:
+    """None for a checkpoint from anywhere else."""
+    if file_format(path) != "safetensors":
+        return None
+    safetensors = require("safetensors", "export")
+    try:
+        with safetensors.safe_open(path, "np") as file:
+            text = (file.metadata() or {}).get(_KEY)
+        if text is None:
+            return None
+        document = json.loads(text)
+        if document["format"] > _FORMAT:
+            raise EdgeCNNError(f"'{path}' was written by a newer edgecnn. Upgrade this one.")
+        return from_json(Card, document)
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+        raise EdgeCNNError(
+            f"The checkpoint '{path}' is cut off or damaged. Copy or download it again."
+        ) from error

@@ -1,0 +1,96 @@
+"""`FILE.py:FACTORY`: a function or class in the user's own code that makes the model."""
+
+import importlib.util
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from edgecnn.models.base import Choice, LoadedModel, Shape
+from edgecnn.models.checkpoint import read_state
+from edgecnn.models.random_weights import randomise, seeded, timing_only
+from edgecnn.models.shapes import running
+from edgecnn.models.state import load_strictly, unwrapped
+from edgecnn.runtime.board.errors import EdgeCNNError, UsageError, unknown
+from edgecnn.runtime.board.files import sha256
+from edgecnn.runtime.board.spec import Preprocessing, Weights
+
+
+def load_factory(file: Path, name: str, weights: Choice, shape: Shape | None) -> LoadedModel:
+    with _users_code(file):
+        factory = _find(file, name)
+        module = _call(factory, file, name, seed=0)
+        # A factory may load weights itself. If it does, the seed makes no difference to them.
+        untrained = weights is None and _differ(module, _call(factory, file, name, seed=1))
+
+    if isinstance(weights, Path):
+        state = unwrapped(read_state(weights), module.state_dict(), dict)
+        load_strictly(module, state, weights, f"{file.name}:{name}")
+        origin = Weights(weights.name, sha256(weights))
+    elif weights == "random":
+        _, channels, height, width = shape or (1, 3, 224, 224)
+        images = Preprocessing(height, width, channels)
+        with running(f"{file.name}:{name}", images.shape):
+            randomise(module, images)
+        origin = timing_only()
+    elif untrained:
+        origin = timing_only(f"random as {name}() leaves them")
+    else:
+        origin = Weights(f"{file.name}:{name}")
+    return LoadedModel(module, file.stem, None, None, None, origin)
+
+
+@contextmanager
+def _users_code(file: Path) -> Iterator[None]:
+    """Lets the file import its neighbours, as a script can, and says where it failed."""
+    folder = str(file.resolve().parent)
+    sys.path.insert(0, folder)
+    try:
+        yield
+    except EdgeCNNError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f", line {f.lineno}" for f in frames if Path(f.filename) == file.resolve()]
+        raise EdgeCNNError(
+            f"'{file}'{''.join(lines[-1:])}: {type(error).__name__}: {error}\nThe file must import "
+            "without arguments, and its factory must take none."
+        ) from error
+    finally:
+        sys.path.remove(folder)
+
+
+def _find(file: Path, name: str) -> Callable[[], object]:
+    # A name of its own keeps a file called, say, timm.py from replacing that library.
+    spec = importlib.util.spec_from_file_location(f"_edgecnn_{file.stem}", file.resolve())
+    assert spec is not None and spec.loader is not None
+    code = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(code)
+    factory: Callable[[], object] | None = getattr(code, name, None)
+    if isinstance(factory, nn.Module):
+        raise UsageError(
+            f"'{name}' in '{file}' is a model already. Name a function or class that makes it."
+        )
+    if not callable(factory):
+        own = [k for k, v in vars(code).items() if getattr(v, "__module__", None) == spec.name]
+        raise unknown(f"factory in '{file}':", name, own or ["(it defines none)"])
+    return factory
+
+
+def _call(factory: Callable[[], object], file: Path, name: str, seed: int) -> nn.Module:
+    with seeded(seed):
+        module = factory()
+    if not isinstance(module, nn.Module):
+        raise EdgeCNNError(
+            f"{name}() in '{file}' returned {type(module).__name__}. Make it return an nn.Module."
+        )
+    return module.cpu().float().eval()
+
+
+def _differ(first: nn.Module, second: nn.Module) -> bool:
+    pairs = zip(first.parameters(), second.parameters(), strict=True)
+    return any(nn.parameter.is_lazy(a) or not torch.equal(a, b) for a, b in pairs)

@@ -1,0 +1,149 @@
+"""`timm:NAME` and `torchvision:NAME`. Each library is imported only when it is named."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from edgecnn.models import imagenet
+from edgecnn.models.architectures.googlenet import without_auxiliary_heads
+from edgecnn.models.base import Choice, LoadedModel, Shape, State
+from edgecnn.models.checkpoint import read_state
+from edgecnn.models.random_weights import randomise, seeded, timing_only
+from edgecnn.models.shapes import resized, running
+from edgecnn.models.state import fit, load_strictly
+from edgecnn.models.weights import HubWeights, PublicWeights, UrlWeights, torchvision_weights
+from edgecnn.runtime.board.errors import UsageError, require, unknown
+from edgecnn.runtime.board.files import sha256
+from edgecnn.runtime.board.spec import Head, Preprocessing, Weights
+
+
+@dataclass(frozen=True)
+class _Classifier:
+    """`build` takes the number of classes. `pretrained` takes the file that `public` fetched."""
+
+    name: str
+    build: Callable[[int], nn.Module]
+    classes: int
+    preprocessing: Preprocessing
+    public: PublicWeights | None
+    pretrained: Callable[[Path], nn.Module]
+    adapt: Callable[[State], State] = dict
+
+
+def load_timm(name: str, weights: Choice, shape: Shape | None) -> LoadedModel:
+    timm = require("timm", "export")
+    if not timm.is_model(name):
+        raise unknown("timm model", name, timm.list_models())
+    try:
+        config = timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
+    except RuntimeError as error:
+        tagged = timm.list_models(name.partition(".")[0] + ".*", include_tags=True)
+        raise unknown("timm model", name, tagged) from error
+    channels, height, width = config.input_size
+    interpolation = "bicubic" if config.interpolation == "bicubic" else "bilinear"
+    usual = Preprocessing(
+        height,
+        width,
+        channels,
+        resize="stretch" if config.crop_mode == "squash" else "crop",
+        crop_fraction=1.0 if config.crop_mode == "squash" else min(config.crop_pct, 1.0),
+        interpolation=interpolation,
+        mean=tuple(map(float, config.mean)),
+        std=tuple(map(float, config.std)),
+    )
+    if shape and shape[1] == 1 and channels == 3:  # timm sums the first layer's colours.
+        usual = replace(usual, channels=1, mean=(sum(usual.mean) / 3,), std=(sum(usual.std) / 3,))
+
+    public: PublicWeights | None = None
+    overlay: dict[str, Any] = {}
+    if config.hf_hub_id:
+        public = HubWeights(config.hf_hub_id, config.hf_hub_filename or "model.safetensors")
+        overlay = {"custom_load": config.custom_load == "hf"}
+    elif config.url:
+        public = UrlWeights("timm", config.url)
+
+    def create(**options: Any) -> nn.Module:
+        module: nn.Module = timm.create_model(name, in_chans=usual.channels, **options)
+        return module
+
+    model = _Classifier(
+        name,
+        lambda classes: create(num_classes=classes),
+        config.num_classes,
+        usual,
+        public,
+        lambda path: create(pretrained=True, pretrained_cfg_overlay=overlay | {"file": str(path)}),
+    )
+    return _load(model, weights, shape)
+
+
+def load_torchvision(name: str, weights: Choice, shape: Shape | None) -> LoadedModel:
+    models = require("torchvision.models", "export")
+    if name not in models.list_models(models):
+        if name in models.list_models():
+            raise UsageError(
+                f"torchvision:{name} is not an image classifier. Build it in a function of your "
+                "own, and name that as FILE.py:FACTORY."
+            )
+        raise unknown("torchvision model", name, models.list_models(models))
+    default = models.get_model_weights(name).DEFAULT
+    transform = default.transforms()
+    size = transform.crop_size[0]
+    usual = imagenet.centre_crop(
+        size / transform.resize_size[0],
+        transform.interpolation.value,
+        size,
+        tuple(transform.mean),
+        tuple(transform.std),
+    )
+    options, adapt = {}, _Classifier.adapt
+    if name in ("googlenet", "inception_v3"):
+        # Their `transform_input` only undoes ImageNet's mean and std, in favour of 0.5.
+        usual = replace(usual, mean=imagenet.HALF, std=imagenet.HALF)
+        options, adapt = {"aux_logits": False, "init_weights": False}, without_auxiliary_heads
+
+    def pretrained(path: Path) -> nn.Module:  # torchvision finds the file in its own cache.
+        untransformed = {"transform_input": False} if options else {}
+        module: nn.Module = models.get_model(name, weights=default, **untransformed)
+        return module
+
+    model = _Classifier(
+        name,
+        lambda classes: models.get_model(name, num_classes=classes, **options),
+        imagenet.CLASSES,
+        usual,
+        torchvision_weights(default.url.rpartition("/")[2]),
+        pretrained,
+        adapt,
+    )
+    return _load(model, weights, shape)
+
+
+def _load(model: _Classifier, weights: Choice, shape: Shape | None) -> LoadedModel:
+    preprocessing = resized(model.preprocessing, shape, model.name, any_size=True)
+    classes = model.classes
+    with seeded():
+        if isinstance(weights, Path):
+            state, classes = fit(model.build, classes, read_state(weights), model.adapt)
+            module = model.build(classes)
+            load_strictly(module, state, weights, model.name)
+            origin = Weights(weights.name, sha256(weights))
+        elif weights is None and model.public:
+            path = model.public.fetch()
+            module, origin = model.pretrained(path), Weights(model.public.source, sha256(path))
+        else:
+            module, origin = model.build(classes), timing_only()
+            with running(model.name, preprocessing.shape):
+                randomise(module, preprocessing)
+    return LoadedModel(
+        module.eval(),
+        model.name,
+        preprocessing,
+        Head("classifier", classes, softmax=True) if classes else Head("raw"),
+        imagenet.labels(classes) if origin.trained else None,
+        origin,
+        assumed=isinstance(weights, Path),
+    )
