@@ -24,6 +24,16 @@ class EngineInfo:
     stand_in: bool = False
 
 
+@dataclass(frozen=True)
+class Step:
+    """One entry of a runtime's profile. `sources` are the file's operators that it stands for."""
+
+    name: str
+    kind: str
+    ms: float
+    sources: tuple[str, ...]
+
+
 class Engine(ABC):
     """Runs one bundle's model file, on tensors in the file's own type and layout."""
 
@@ -46,6 +56,14 @@ class Engine(ABC):
             )
         with self._lock:
             return self._run(stored)
+
+    def observed(self) -> EngineInfo:
+        """`info`, with the precision of the kernels that the runtime chose, where it tells."""
+        return self.info
+
+    def profile(self, stored: Array, calls: int) -> list[Step] | None:
+        """Median times from the runtime's own profiler, in running order. None if it has none."""
+        return None
 
     @abstractmethod
     def _run(self, stored: Array) -> list[Array]: ...

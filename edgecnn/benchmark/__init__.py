@@ -1,0 +1,1 @@
+"""Private: timing bundles here or over SSH, the depthwise study, and reports."""

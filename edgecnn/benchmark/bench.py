@@ -1,0 +1,154 @@
+"""`edgecnn bench`: each bundle on each machine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from edgecnn.benchmark import cautions, statistics
+from edgecnn.benchmark.boards import Board, Host, connect
+from edgecnn.benchmark.choose import NoRuntime, Timers
+from edgecnn.benchmark.layers import with_macs
+from edgecnn.benchmark.link import LinkLost
+from edgecnn.benchmark.results import Bench, Comparison, Conditions, Failure, Machine, Timing
+from edgecnn.benchmark.timers import Series, Start, Subject, Timer
+from edgecnn.runtime.board.bundle import Bundle
+from edgecnn.runtime.board.errors import EdgeCNNError
+
+
+@dataclass(frozen=True)
+class Options:
+    """Each bundle is timed at each of `threads`, for `seconds`. None is the bundle's default."""
+
+    threads: Sequence[int | None] = (None,)
+    seconds: float = 3.0
+    layers: bool = False
+
+
+def run_bench(bundles: Sequence[Bundle], hosts: Sequence[Host], options: Options) -> Bench:
+    """What fails on one machine, or for one bundle, is in `failures`. The rest is still timed."""
+    with connect(hosts) as fleet:
+        visits = fleet.each(lambda board: _Visit(board, options).run(bundles))
+    results = [timing for visit in visits for timing in visit.results]
+    timed, failures = {timing.bundle for timing in results}, list(fleet.failures)
+    for visit in visits:
+        # Given a Pi, a Jetson and a bundle for each, nobody means both bundles to run on both.
+        unmet = [f for f in visit.no_runtime if not visit.results or f.subject not in timed]
+        failures += visit.failures + unmet
+    return Bench(failures=tuple(failures), results=tuple(results))
+
+
+class _Visit:
+    """The work on one machine."""
+
+    def __init__(self, board: Board, options: Options) -> None:
+        self._board, self._options = board, options
+        self.results: list[Timing] = []
+        self.failures: list[Failure] = []
+        self.no_runtime: list[Failure] = []
+
+    def run(self, bundles: Sequence[Bundle]) -> "_Visit":
+        board, timers = self._board, Timers(self._board)
+        groups: dict[Timer, list[tuple[Subject, Start]]] = {}
+        with board.turn():
+            for bundle in bundles:
+                try:
+                    timer = timers.choose(bundle.manifest.target)
+                    started = [(s, timer.start(s)) for s in self._subjects(bundle)]
+                    groups.setdefault(timer, []).extend(started)
+                except LinkLost:
+                    raise
+                except EdgeCNNError as error:
+                    kind = self.no_runtime if isinstance(error, NoRuntime) else self.failures
+                    kind.append(Failure(board.host.name, str(bundle.path), str(error)))
+            for timer, started in groups.items():
+                self._time(timer, started)
+        return self
+
+    def _subjects(self, bundle: Bundle) -> list[Subject]:
+        target = bundle.manifest.target
+        on_cpu = target.runtime != "tensorrt" and target.device in (None, "CPU")
+        return [Subject(bundle, n) for n in (self._options.threads if on_cpu else [None])]
+
+    def _time(self, timer: Timer, started: Sequence[tuple[Subject, Start]]) -> None:
+        subjects = [subject for subject, _ in started]
+        series, conditions = timer.time(subjects, self._options.seconds)
+        for index, (subject, start) in enumerate(started):
+            timing = summarise(
+                subject, self._board.machine, timer, start, series[index], conditions
+            )
+            if index:
+                # Against the first bundle at the same threads; that one, against its first count.
+                other = next(i for i, s in enumerate(subjects) if s.threads == subject.threads)
+                other = 0 if other == index else other
+                ratio, verdict = statistics.compare(series[index].rounds, series[other].rounds)
+                name = str(subjects[other].bundle.path)
+                if subjects[other].threads not in (None, subject.threads):
+                    name += f" --threads {subjects[other].threads}"
+                comparison = Comparison(name, ratio.value, ratio.interval, verdict)
+                timing = replace(timing, comparison=comparison)
+            self.results.append(self._profiled(timing, timer, subject))
+
+    def _profiled(self, timing: Timing, timer: Timer, subject: Subject) -> Timing:
+        if not self._options.layers:
+            return timing
+        try:
+            steps = timer.profile(subject)
+        except EdgeCNNError as error:  # the timing still stands
+            self.failures.append(Failure(timing.machine.host, timing.bundle, str(error)))
+            return timing
+        if steps is None:
+            warning = (
+                f"{timing.runtime.name} offers Python no profiler, so there are no times per "
+                "layer. `edgecnn depthwise` times single layers on any runtime."
+            )
+            return replace(timing, warnings=(*timing.warnings, warning))
+        return replace(timing, layers=with_macs(steps, subject.bundle.manifest.layers))
+
+
+def summarise(
+    subject: Subject,
+    machine: Machine,
+    timer: Timer,
+    start: Start,
+    series: Series,
+    conditions: Conditions,
+) -> Timing:
+    manifest, runtime = subject.bundle.manifest, series.runtime
+    rounds = [np.round(block, 6) for block in series.rounds]  # to the clock's nanosecond
+    p50, p90, p99 = (statistics.percentile(rounds, percent) for percent in (50, 90, 99))
+    warnings = [
+        *timer.warnings,
+        *cautions.about_machine(machine, manifest.target),
+        *cautions.about_conditions(conditions, runtime.device == "CPU"),
+        *cautions.about_series(series, conditions),
+    ]
+    if (subject.threads or 0) > machine.cores:
+        warnings.append(f"--threads {subject.threads} is more than its {machine.cores} cores.")
+    return Timing(
+        bundle=str(subject.bundle.path),
+        model=manifest.model,
+        target=manifest.target.name,
+        sha256=manifest.files[subject.bundle.model_files[-1].name],
+        machine=machine,
+        runtime=runtime,
+        p50_ms=p50.value,
+        p50_interval=p50.interval,
+        p90_ms=p90.value,
+        p90_interval=p90.interval,
+        p99_ms=p99.value,
+        p99_interval=p99.interval,
+        load_ms=start.load_ms,
+        first_ms=start.first_ms,
+        warm_up_calls=series.warm_up_calls,
+        peak_memory_bytes=start.peak_memory_bytes,
+        reference_snr_db=start.reference_snr_db,
+        includes=timer.includes,
+        accuracy=manifest.verification.accuracy if manifest.verification else None,
+        comparison=None,
+        layers=None,
+        warnings=tuple(warnings),
+        conditions=conditions,
+        rounds=tuple(map(len, rounds)),
+        samples_ms=tuple(np.concatenate(rounds).tolist()),
+    )

@@ -1,0 +1,35 @@
+"""A rough latency in this process, for summaries. `edgecnn bench` is the careful measurement."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from edgecnn.runtime.board.bundle import open_bundle
+from edgecnn.runtime.board.engines import open_engine
+from edgecnn.runtime.board.engines.tensorrt_build import TensorRtMissing
+from edgecnn.runtime.board.timing import Call, interleave, warm_up
+
+
+def quick_p50(
+    bundles: Sequence[str | os.PathLike[str]], threads: int | None = None, seconds: float = 1.0
+) -> list[float | None]:
+    """Each bundle's median in milliseconds, from about `seconds` each in interleaved rounds.
+
+    None stands for a bundle whose runtime or device this machine lacks: a stand-in is never timed.
+    """
+    calls: dict[int, Call] = {}
+    for index, path in enumerate(bundles):
+        bundle = open_bundle(Path(path))
+        try:
+            engine = open_engine(bundle, threads)
+        except TensorRtMissing:
+            continue
+        if not engine.info.stand_in:
+            calls[index] = partial(engine.run, bundle.reference()[0])
+    warm_ups = [warm_up(call, most_s=seconds / 2) for call in calls.values()]
+    times = interleave(list(calls.values()), warm_ups, seconds) if calls else []
+    medians = (float(np.median(np.concatenate(rounds))) * 1e3 for rounds in times)
+    return list(map(dict(zip(calls, medians, strict=True)).get, range(len(bundles))))
