@@ -1,0 +1,102 @@
+"""Builds native/ the ways that users do, and runs its own tests, which are in native/tests."""
+
+import os
+import re
+from pathlib import Path
+
+import needs
+import pytest
+
+from edgecnn.runtime import structs
+
+NATIVE = Path(__file__).parents[2] / "native"
+CASES = 3000
+SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -O1"
+TESTS, PORTABLE = "EDGECNN_TESTS=ON", "EDGECNN_PORTABLE=ON"
+OWN_FLAGS = "CMAKE_BUILD_TYPE=None"
+
+
+def digest(run, folder, starter):
+    run(*starter, folder / "tests/contract")
+    return run(*starter, folder / "tests/seeded", CASES)
+
+
+@pytest.fixture(scope="module")
+def portable_digest(run, build):
+    return digest(run, *build("native", "host", SANITIZERS, TESTS, OWN_FLAGS, PORTABLE))
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        ("host", SANITIZERS, TESTS, OWN_FLAGS),
+        ("host", "-march=native", TESTS),  # which offers the compiler fused multiply-adds
+        ("aarch64", "", TESTS),
+        ("armv7", "", TESTS),
+    ],
+    ids=["sanitized", "native", "aarch64", "armv7"],
+)
+def test_every_build_passes_and_gives_the_bits_of_portable_c(run, build, portable_digest, variant):
+    folder, starter = build("native", *variant)
+    assert digest(run, folder, starter) == portable_digest
+    if starter:
+        assert b"edgecnn_neon_kernels" in (folder / "tests/seeded").read_bytes()
+
+
+def test_cortex_m4_needs_no_heap_no_libm_and_no_static_memory(run, tmp_path):
+    flags = "-mcpu=cortex-m4 -mthumb -mfpu=fpv4-sp-d16 -mfloat-abi=hard -Os -std=c99 -pedantic"
+    sources, merged = sorted(NATIVE.glob("src/*.c")), tmp_path / "edgecnn.o"
+    compiler = needs.program("arm-none-eabi-gcc")
+    options = [*flags.split(), "-Wall", "-Werror", "-r", "-nostdlib"]
+    run(compiler, *options, "-I", NATIVE / "include", *sources, "-o", merged)
+    symbols = [line.split()[-2:] for line in run("arm-none-eabi-nm", merged).splitlines()]
+    assert ["T", "edgecnn_nms"] in symbols
+    outside = {name for kind, name in symbols if kind == "U" and not name.startswith("__aeabi_")}
+    assert outside <= {"memcpy", "memset"}
+    assert not [name for kind, name in symbols if kind in "bBdDC"]
+
+
+def test_fast_math_is_refused(run):
+    with pytest.raises(AssertionError, match="-fno-fast-math"):
+        flags = ["-ffast-math", "-fsyntax-only", "-I", NATIVE / "include"]
+        run(needs.program("cc"), *flags, NATIVE / "src/nms.c")
+
+
+@pytest.mark.parametrize("shared", ["OFF", "ON"])
+def test_installs_for_pkg_config_and_cmake_and_links_from_cxx(run, build, tmp_path, shared):
+    folder, _ = build("native", "host", "", OWN_FLAGS, f"BUILD_SHARED_LIBS={shared}")
+    prefix = tmp_path / "prefix"
+    run("cmake", "--install", folder, "--prefix", prefix)
+    (tmp_path / "main.cpp").write_text(
+        "#include <edgecnn.h>\n"
+        "int main() { return edgecnn_iou({0, 0, 2, 1}, {0, 0, 1, 1}) != 0.5f; }\n"
+    )
+    (description,) = prefix.rglob("edgecnn.pc")
+    paths = {"PKG_CONFIG_PATH": description.parent, "LD_LIBRARY_PATH": description.parents[1]}
+    environment = os.environ | paths
+    flags = run(needs.program("pkg-config"), "--cflags", "--libs", "edgecnn", env=environment)
+    run(needs.program("c++"), "-pedantic", "-Werror", "main.cpp", *flags.split(), cwd=tmp_path)
+    run(tmp_path / "a.out", env=environment)
+
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.13)\nproject(user CXX)\n"
+        "find_package(edgecnn 1 REQUIRED)\nadd_executable(user main.cpp)\n"
+        "target_link_libraries(user edgecnn::edgecnn)\n"
+    )
+    run("cmake", "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", tmp_path / "build")
+    run(tmp_path / "build/user")
+
+    if shared == "ON":
+        exported = run("nm", "-D", "--defined-only", description.parents[1] / "libedgecnn.so")
+        declared = re.findall(r"(edgecnn_\w+)\(", (NATIVE / "include/edgecnn.h").read_text())
+        assert set(re.findall(r"edgecnn_\w+", exported)) == set(declared)
+
+
+def test_python_has_the_headers_constants():
+    header = (NATIVE / "include/edgecnn.h").read_text()
+    in_c = {name: int(value) for name, value in re.findall(r"EDGECNN_(\w+) = (\d+)", header)}
+    kinds = "Format", "Resize", "Interpolation", "Layout", "Type", "HeadKind"
+    in_python = {each.name: each.value for kind in kinds for each in getattr(structs, kind)}
+    assert in_c.keys() - in_python.keys() == {"OK", "BAD_ARGUMENT", "SMALL_SCRATCH", "WRONG_SIZE"}
+    assert in_python.items() <= in_c.items()
