@@ -1,11 +1,140 @@
-"""The C header that goes with each bundle."""
+"""The C header that goes with each bundle. docs/c-library.md lists its names.
 
-from edgecnn.runtime.board.manifest import Manifest
+It is both C99 and C++, so it has no designated initialisers. Users' text appears only in string
+literals, never in a name or a comment.
+"""
+
+import hashlib
+import math
+from collections.abc import Iterable, Mapping
+from enum import Enum
+
+import numpy as np
+
+from edgecnn.runtime.board.manifest import MODEL_FILES, Manifest
+from edgecnn.runtime.board.spec import Tensor
+from edgecnn.runtime.decode import DEFAULT_IOU, DEFAULT_SCORE
+from edgecnn.runtime.structs import Type, field_scales, input_struct, output_struct
 
 HEADER = "model.h"
+_DOUBLES = ("crop_fraction", "iou_threshold")
 
 
 def render_header(manifest: Manifest) -> str:
-    _, channels, height, width = manifest.input.shape
-    sizes = {"CHANNELS": channels, "HEIGHT": height, "WIDTH": width}
-    return "#pragma once\n" + "".join(f"#define MODEL_INPUT_{k} {v}\n" for k, v in sizes.items())
+    sections = [_model(manifest), _input(manifest), *_outputs(manifest), *_head(manifest)]
+    body = "\n".join(sections)
+    # With one guard for all, a file that included two models' headers would silently get the first.
+    guard = f"EDGECNN_MODEL_{hashlib.sha256(body.encode()).hexdigest()[:12].upper()}_H"
+    return (
+        "/* Written by `edgecnn export`, from the same values as manifest.json. Do not edit. */\n"
+        f"#ifndef {guard}\n#define {guard}\n\n#include <edgecnn.h>\n\n{body}\n#endif\n"
+    )
+
+
+def _model(manifest: Manifest) -> str:
+    target = manifest.target
+    return _defines(
+        "MODEL",
+        NAME=manifest.model,
+        RUNTIME=target.runtime,
+        DEVICE=target.device or ("GPU" if target.runtime == "tensorrt" else "CPU"),
+        PRECISION=manifest.precision,
+        FILE=MODEL_FILES[target.runtime][0],
+        OUTPUTS=len(manifest.outputs),
+    )
+
+
+def _input(manifest: Manifest) -> str:
+    spec, tensor = manifest.preprocessing, manifest.input
+    return (
+        "/* Shapes and axes are as the model file holds them. */\n"
+        + _defines("MODEL_INPUT", WIDTH=spec.width, HEIGHT=spec.height, CHANNELS=spec.channels)
+        + _tensor("MODEL_INPUT", tensor)
+        + _struct("edgecnn_input model_input", input_struct(spec, tensor)._asdict())
+    )
+
+
+def _outputs(manifest: Manifest) -> Iterable[str]:
+    for index, tensor in enumerate(manifest.outputs):
+        prefix = f"MODEL_OUTPUT_{index}"
+        axis = (0, 3, 1, 2)[tensor.field_axis] if tensor.channels_last else tensor.field_axis
+        spans = [(field.start, field.stop) for field in tensor.fields]
+        if not tensor.fields:
+            axis, spans = 0, [(0, tensor.shape[0] if tensor.shape else 1)]
+        fields = tuple((*span, s) for span, s in zip(spans, field_scales(tensor), strict=True))
+        yield (
+            _tensor(prefix, tensor)
+            + "/* {start, stop, scale} along the axis: real = (stored - ZERO_POINT) * scale. */\n"
+            + _defines(prefix, FIELD_AXIS=axis, FIELD_COUNT=len(fields), FIELDS=fields)
+        )
+
+
+def _head(manifest: Manifest) -> Iterable[str]:
+    head, tensor = manifest.head, manifest.outputs[0]
+    # The decoders read values in the source model's order.
+    turned = tensor.channels_last and tensor.shape[1] > 1 and math.prod(tensor.shape[2:]) > 1
+    decoded = head.kind != "raw" and not turned
+    detector = decoded and head.kind != "classifier"
+    yield _defines("MODEL", IS_CLASSIFIER=int(decoded and not detector), IS_DETECTOR=int(detector))
+    if decoded:
+        yield _struct("edgecnn_output model_output", output_struct(head, tensor)._asdict())
+    if detector:
+        yield _struct(
+            "edgecnn_detect_options model_detect_options",
+            {"iou_threshold": DEFAULT_IOU, "score_threshold": DEFAULT_SCORE, "class_agnostic": 0},
+        )
+    if labels := manifest.labels or tuple(map(str, range(head.classes))):
+        yield (
+            _defines("MODEL", CLASSES=len(labels))
+            + "static const char *const model_labels[MODEL_CLASSES] = {\n"
+            + "".join(f"    {_literal(label)},\n" for label in labels)
+            + "};\n"
+        )
+
+
+def _tensor(prefix: str, tensor: Tensor) -> str:
+    count = math.prod(tensor.shape)
+    element = "int8_t" if tensor.dtype == "int8" else "float"
+    return f"typedef {element} {prefix.lower()}_value;\n" + _defines(
+        prefix,
+        NAME=tensor.name,
+        RANK=len(tensor.shape),
+        SHAPE=tensor.stored_shape or (1,),
+        TYPE=Type[tensor.dtype.upper()],
+        COUNT=count,
+        BYTES=count * np.dtype(tensor.dtype).itemsize,
+        ZERO_POINT=tensor.zero_point,
+    )
+
+
+def _defines(prefix: str, **values: object) -> str:
+    lines = []
+    for name, value in values.items():
+        text = _literal(value)
+        lines.append(f"#define {prefix}_{name} {f'({text})' if text[0] == '-' else text}\n")
+    return "".join(lines)
+
+
+def _struct(declaration: str, members: Mapping[str, object]) -> str:
+    lines = (
+        f"    {repr(value) if name in _DOUBLES else _literal(value)}, /* {name} */\n"
+        for name, value in members.items()
+    )
+    return f"static const {declaration} = {{\n{''.join(lines)}}};\n"
+
+
+def _literal(value: object) -> str:
+    if isinstance(value, Enum):
+        return f"EDGECNN_{value.name}"
+    if isinstance(value, str):
+        return '"' + "".join(map(_character, value.encode(errors="backslashreplace"))) + '"'
+    if isinstance(value, tuple):
+        return f"{{{', '.join(map(_literal, value))}}}"
+    return f"{np.float32(value)!s}f" if isinstance(value, float) else str(value)
+
+
+def _character(byte: int) -> str:
+    """Octal escapes end after three digits, where hex ones run on. `??` starts a trigraph."""
+    if chr(byte) in '"\\?':
+        return f"\\{chr(byte)}"
+    return chr(byte) if 32 <= byte < 127 else f"\\{byte:03o}"

@@ -1,0 +1,34 @@
+# cmake -S examples -B build/examples -DBUNDLE=resnet18-intel
+cmake_minimum_required(VERSION 3.13...3.31)
+project(edgecnn_examples LANGUAGES C)
+
+set(BUNDLE "" CACHE PATH "A folder that `edgecnn export` wrote")
+if(NOT EXISTS "${BUNDLE}/model.h")
+  message(FATAL_ERROR "Set BUNDLE to a folder that `edgecnn export` wrote, with -DBUNDLE=FOLDER.")
+endif()
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 99)
+
+# An installed library if there is one, or else the one in this checkout.
+find_package(edgecnn 1 QUIET)
+if(NOT edgecnn_FOUND)
+  add_subdirectory(../native edgecnn)
+endif()
+
+add_library(pipeline STATIC pipeline.c)
+target_include_directories(pipeline PUBLIC "${BUNDLE}")
+target_link_libraries(pipeline PUBLIC edgecnn::edgecnn)
+
+add_executable(any_runtime any_runtime.c)
+target_link_libraries(any_runtime pipeline)
+
+if(EXISTS "${BUNDLE}/model.xml")
+  enable_language(CXX) # OpenVINO's package asks for it
+  find_package(OpenVINO COMPONENTS Runtime)
+endif()
+if(OpenVINO_FOUND)
+  add_executable(with_openvino with_openvino.c)
+  target_link_libraries(with_openvino pipeline openvino::runtime::c)
+endif()

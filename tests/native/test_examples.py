@@ -1,0 +1,61 @@
+"""The programs in examples/ give the tensor and the answers that Python gives."""
+
+from pathlib import Path
+
+import numpy as np
+import openvino
+import pytest
+from PIL import Image
+
+from edgecnn.runtime import load
+from edgecnn.runtime.board.engines import open_engine
+from edgecnn.runtime.images import read_image
+from edgecnn.runtime.preprocess import preprocess
+
+QUICK = "CMAKE_BUILD_TYPE=Debug"
+
+
+def lines(answers):
+    assert len(answers) == 2
+    return [
+        " ".join([f"{a.score:.4f}", *(f"{v:.1f}" for v in getattr(a, "box", ())), a.label])
+        for a in answers
+    ]
+
+
+@pytest.mark.parametrize("head", ["classifier", "yolov8"])
+def test_with_openvino(run, build, bundle, workspace, tmp_path, head):
+    exported, scene = bundle(head, "intel"), workspace / "scene.ppm"
+    package = f"OpenVINO_DIR={Path(openvino.__file__).parent / 'cmake'}"
+    folder, _ = build("examples", "host", "", QUICK, f"BUNDLE={exported.path}", package)
+    printed = run(folder / "with_openvino", exported.path / "model.xml", scene, scene)
+    assert printed.splitlines() == [str(scene), *lines(load(exported).predict(scene))] * 2
+
+    with pytest.raises(AssertionError, match="OpenVINO: "):
+        run(folder / "with_openvino", tmp_path / "missing.xml", scene)
+
+
+@pytest.mark.parametrize(
+    ("toolchain", "head"), [("aarch64", "yolov8"), ("armv7", "yolov8"), ("host", "classifier")]
+)
+def test_any_runtime(run, build, bundle, workspace, tmp_path, toolchain, head):
+    exported, scene = bundle(head, "arm"), workspace / "scene.ppm"
+    folder, starter = build("examples", toolchain, "", QUICK, f"BUNDLE={exported.path}")
+    program, manifest = [*starter, folder / "any_runtime"], exported.manifest
+    Image.open(scene).convert("L").save(tmp_path / "grey.pgm")
+
+    for image in (tmp_path / "grey.pgm", scene):
+        run(*program, image, tmp_path / "input.bin")
+        stored = np.fromfile(tmp_path / "input.bin", np.int8).reshape(manifest.input.stored_shape)
+        real = preprocess(read_image(image), manifest.preprocessing)
+        assert np.array_equal(stored, manifest.input.encode(real))
+
+    open_engine(exported, 1).run(stored)[0].tofile(tmp_path / "output.bin")
+    printed = run(*program, scene, tmp_path / "input.bin", tmp_path / "output.bin")
+    assert printed.splitlines() == lines(load(exported).predict(scene))
+
+    (tmp_path / "cut.ppm").write_bytes(b"P6\n# a comment\n4 4\n255\n123")
+    with pytest.raises(AssertionError, match="cut off"):
+        run(*program, tmp_path / "cut.ppm", tmp_path / "input.bin")
+    with pytest.raises(AssertionError, match="Its size is not"):
+        run(*program, scene, tmp_path / "input.bin", scene)

@@ -1,0 +1,68 @@
+"""A bundle's model.h, read back by a C and a C++ compiler."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import needs
+import numpy as np
+import pytest
+
+from edgecnn.export.header import render_header
+from edgecnn.runtime.board.spec import Field, Head, Tensor
+
+INCLUDE = Path(__file__).parents[2] / "native/include"
+STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror", "-I", INCLUDE]
+
+
+@pytest.fixture
+def output_of(run, tmp_path):
+    def output_of(header, body, language=("cc", "-std=c99")):
+        (tmp_path / "model.h").write_text(header, "ascii")
+        includes = '#include <stdio.h>\n#include "model.h"\n#include "model.h"\n'
+        (tmp_path / "main.c").write_text(f"{includes}int main(void) {{ {body} return 0; }}\n")
+        run(needs.program(language[0]), language[1], *STRICT, "main.c", cwd=tmp_path)
+        return run(tmp_path / "a.out", encoding="utf-8")
+
+    return output_of
+
+
+@pytest.mark.parametrize("language", [("cc", "-std=c99"), ("c++", "-std=c++11")])
+def test_text_stays_text(bundle, output_of, language):
+    labels = ('say "hi"\\', "*/ #error /*", "what??/", "two\nlines", "é1 猫 🐈", "%s\t\x017", "")
+    manifest = bundle("yolov8", "arm").manifest
+    manifest = replace(manifest, model='*/ "\n#error', labels=labels, head=Head("yolov8", 7))
+    body = (
+        'for (int i = 0; i < MODEL_CLASSES; i++) printf("%s|", model_labels[i]);'
+        'printf("%s", MODEL_NAME);'
+    )
+    printed = output_of(render_header(manifest), body, language)
+    assert printed.split("|") == [*labels, manifest.model]
+
+
+def test_classes_without_names_get_their_numbers(bundle, output_of):
+    header = render_header(replace(bundle("classifier", "arm").manifest, labels=None))
+    assert output_of(header, "puts(model_labels[1]);") == "1\n"
+
+
+def test_a_raw_output_can_be_dequantised_from_its_fields(bundle, output_of):
+    fields = (Field(0, 2, 447.3), Field(2, 3, 1), Field(3, 5, 9.1))
+    maps = Tensor("maps", (1, 5, 2, 3), "int8", True, 0.0039, -128, 1, fields)
+    manifest = replace(bundle("raw", "arm").manifest, outputs=(Tensor("plain", (1, 2)), maps))
+    body = """
+        const int shape[MODEL_OUTPUT_1_RANK] = MODEL_OUTPUT_1_SHAPE;
+        const struct { int start, stop; float scale; } fields[] = MODEL_OUTPUT_1_FIELDS;
+        printf("%d %d %d %d ", MODEL_OUTPUTS, MODEL_IS_DETECTOR, MODEL_OUTPUT_0_BYTES,
+               shape[MODEL_OUTPUT_1_FIELD_AXIS]);
+        for (int f = 0; f < MODEL_OUTPUT_1_FIELD_COUNT; f++)
+            for (int i = fields[f].start; i < fields[f].stop; i++)
+                printf("%.9g ", (float)(77-MODEL_OUTPUT_1_ZERO_POINT) * fields[f].scale);
+    """
+    printed = np.array(output_of(render_header(manifest), body).split(), np.float32)
+    real = maps.decode(np.full(maps.stored_shape, 77, np.int8))
+    assert printed.tolist() == [2, 0, 8, 5, *real[0, :, 0, 0]]
+
+
+def test_two_models_in_one_file_do_not_pass_for_one(bundle, output_of):
+    both = "".join((bundle(head, "arm").path / "model.h").read_text() for head in ("raw", "yolov8"))
+    with pytest.raises(AssertionError, match="redefin"):
+        output_of(both, "")
