@@ -1,98 +1,148 @@
-"""Folders of images, with the labels that their layout gives."""
+"""Recognising a data set from its folder, and choosing a split of it."""
 
-import os
-from collections.abc import Callable
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from edgecnn.runtime.board.errors import EdgeCNNError, UsageError
+from edgecnn.evaluation.layouts import idx, listing, voc, yolo
+from edgecnn.evaluation.samples import (
+    HELD_OUT_NAMES,
+    SUFFIXES,
+    TRAINING_NAMES,
+    Sample,
+    Splits,
+    check_folder,
+    entries,
+    file_sample,
+    image_files,
+    is_split_name,
+)
+from edgecnn.runtime.board.errors import EdgeCNNError, UsageError, unknown
 from edgecnn.runtime.board.files import existing
-from edgecnn.runtime.board.spec import Array
-from edgecnn.runtime.images import read_image
-from edgecnn.text import read_text
 
-_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".ppm", ".pgm")
+__all__ = [
+    "DataSet",
+    "Sample",
+    "open_data",
+    "read_calibration",
+    "read_images",
+    "read_labelled",
+]
+
+log = logging.getLogger(__name__)
+
+_MOST_FOR_CALIBRATION = 500
 
 
 @dataclass(frozen=True)
-class Sample:
-    """`label` is a class's name or index, as the data set spells it."""
+class DataSet:
+    root: Path
+    splits: Splits
 
-    name: str
-    pixels: Callable[[], Array]
-    label: str | None = None
+    def choose(self, split: str | None, usual: Sequence[str]) -> str:
+        """`split`, or else the first of `usual` that there is, or else the only one."""
+        if split is None:
+            if (name := self.first_of(usual)) is not None:
+                return name
+            if len(self.splits) == 1:
+                return next(iter(self.splits))
+            raise UsageError(
+                f"'{self.root}' has the splits {', '.join(self.splits)}. Pick one with --split."
+            )
+        if "" in self.splits:
+            raise UsageError(f"'{self.root}' has no split '{split}', or any other. Drop --split.")
+        wanted = {"t10k": "test"}.get(split, split).removesuffix(".txt")
+        for name in (split, *self.splits):
+            if name in self.splits and (name == split or name.lower() == wanted.lower()):
+                return name
+        raise unknown("split", split, self.splits)
+
+    def first_of(self, usual: Sequence[str]) -> str | None:
+        by_kind = {name.lower().rstrip("0123456789"): name for name in self.splits}
+        return next((by_kind[kind] for kind in usual if kind in by_kind), None)
+
+    def labelled(self, split: str) -> list[Sample]:
+        samples = self.splits[split]()
+        if not samples:
+            raise EdgeCNNError(f"The split '{split}' of '{self.root}' is empty. Pick another.")
+        for sample in samples:
+            if sample.label is None and sample.objects is None:
+                raise EdgeCNNError(
+                    f"'{sample.name}' has no label. Put the images in one sub-folder per class, "
+                    "list them in labels.txt as lines of `file label`, or add their boxes as "
+                    "PASCAL VOC or YOLO files."
+                )
+        return samples
+
+
+def open_data(folder: str | Path, split: str | None = None) -> DataSet:
+    """`split` may name a list or a sub-folder that would not be taken for a split by itself."""
+    root = existing(folder, "data folder")
+    check_folder(root)
+    splits = _splits(root)
+    if split and split not in splits:
+        named = {entry.name: entry for entry in entries(root)}
+        if (file := named.get(f"{split}.txt")) and not _annotated(root):
+            splits = {split: partial(listing.read_list, file)}
+        elif split in named and named[split].is_dir():
+            splits = {split: partial(_whole, named[split])}
+    return DataSet(root, splits)
 
 
 def read_images(folder: str | Path) -> list[Sample]:
-    """Every image in `folder` and below, in a fixed order, without labels."""
-    return [_sample(file) for file in _image_files(existing(folder, "image folder"))]
+    """Every image file in `folder` and below, in a fixed order, without labels."""
+    return [file_sample(file) for file in image_files(existing(folder, "image folder"))]
 
 
-def read_labelled(folder: str | Path) -> list[Sample]:
-    """The images that labels.txt lists, or else those in one sub-folder per class."""
-    root = existing(folder, "data folder")
-    files = _image_files(root)
-    for entry in root.iterdir():
-        if entry.name.lower() == "labels.txt":
-            return _listed(entry)
-    for file in files:
-        if file.parent == root:
-            raise EdgeCNNError(
-                f"'{file}' has no label. Put the images in one sub-folder per class, or list them "
-                f"in '{root / 'labels.txt'}' as lines of `file label`."
-            )
-    return [_sample(file, file.relative_to(root).parts[0]) for file in files]
+def read_labelled(folder: str | Path, split: str | None = None) -> list[Sample]:
+    """The samples to score a model on: by default the test split, or else the validation one."""
+    data = open_data(folder, split)
+    return data.labelled(data.choose(split, HELD_OUT_NAMES))
 
 
-def _sample(file: Path, label: str | None = None) -> Sample:
-    return Sample(str(file), partial(read_image, file), label)
+def read_calibration(folder: str | Path, split: str | None = None) -> list[Sample]:
+    """All of a plain folder. Of a data set with splits, an even spread of its training images."""
+    data = open_data(existing(folder, "image folder"), split)
+    if split is None and "" in data.splits:
+        return read_images(folder)
+    name = data.choose(split, ("calibration", *TRAINING_NAMES))
+    samples = data.splits[name]()
+    count = min(len(samples), _MOST_FOR_CALIBRATION)
+    if not count:
+        raise EdgeCNNError(f"The split '{name}' of '{folder}' is empty. Pick another.")
+    log.info("Calibrating with %d of the %d images of the split '%s'.", count, len(samples), name)
+    return [samples[index * len(samples) // count] for index in range(count)]
 
 
-def _image_files(root: Path) -> list[Path]:
-    if not root.is_dir():
-        raise UsageError(f"'{root}' is a file. Give the folder that holds the images.")
-    files, seen = [], set()
-    for parent, folders, names in os.walk(root, followlinks=True):
-        seen.add(Path(parent).resolve())
-        folders[:] = [
-            name
-            for name in sorted(folders)
-            if _visible(name) and Path(parent, name).resolve() not in seen
-        ]
-        images = (n for n in sorted(names) if _visible(n) and n.lower().endswith(_SUFFIXES))
-        files += [Path(parent, name) for name in images]
-    if not files:
-        raise EdgeCNNError(f"There are no images in '{root}'. Give a folder of JPEG or PNG files.")
-    return files
+def _splits(root: Path) -> Splits:
+    if splits := _annotated(root) or listing.find(root):
+        return splits
+    folders = [entry for entry in entries(root) if entry.is_dir()]
+    usual = [folder for folder in folders if is_split_name(folder.name)]
+    # One such name among others is a class: trains are things to photograph too.
+    if len(usual) > 1 or (usual and usual == folders and not _holds_images(root)):
+        return {folder.name: partial(_whole, folder) for folder in folders}
+    if len(folders) == 1 and not _holds_images(root) and (splits := _annotated(folders[0])):
+        return splits  # as in VOCdevkit/VOC2007 and MNIST/raw
+    return {"": partial(_class_folders, root)}
 
 
-def _visible(name: str) -> bool:
-    return not name.startswith(".") and name != "__MACOSX"
+def _annotated(root: Path) -> Splits | None:
+    return idx.find(root) or voc.find(root) or yolo.find(root)
 
 
-def _listed(listing: Path) -> list[Sample]:
-    samples = []
-    for number, line in enumerate(read_text(listing, "label list").splitlines(), 1):
-        if not line.strip() or line.lstrip().startswith("#"):
-            continue
-        name, label = _split(line.strip())
-        where = f"'{listing}', line {number}"
-        if not label:
-            raise EdgeCNNError(f"{where}: expected `file label`, not '{line.strip()}'.")
-        try:
-            file = existing(listing.parent / name.replace("\\", "/"), "image")
-        except UsageError as error:
-            raise EdgeCNNError(f"{where}: {error}") from error
-        samples.append(_sample(file, label))
-    if not samples:
-        raise EdgeCNNError(f"'{listing}' is empty. Add a line of `file label` for each image.")
-    return samples
+def _whole(root: Path) -> list[Sample]:
+    return [sample for read in _splits(root).values() for sample in read()]
 
 
-def _split(line: str) -> tuple[str, str]:
-    """Both the file's name and the label may hold spaces, so the suffix ends the name."""
-    for end, character in enumerate(line):
-        if character in " \t,;" and line[:end].lower().endswith(_SUFFIXES):
-            return line[:end], line[end:].strip(" \t,;")
-    return line, ""
+def _holds_images(folder: Path) -> bool:
+    return any(entry.suffix.lower() in SUFFIXES for entry in entries(folder))
+
+
+def _class_folders(root: Path) -> list[Sample]:
+    return [
+        file_sample(file, None if file.parent == root else file.relative_to(root).parts[0])
+        for file in image_files(root)
+    ]

@@ -41,7 +41,7 @@ class Routing(nn.Module):
         nn.init.normal_(self.weight, std=1.7 / len(self.weight) ** 0.5)
 
     def forward(self, capsules: Tensor) -> Tensor:
-        votes = per_position(capsules, self.weight).unflatten(2, (-1, CLASS_VALUES))
+        votes = torch.unflatten(per_position(capsules, self.weight), 2, (-1, CLASS_VALUES))
         votes = votes.transpose(1, 2).contiguous()  # [B, outputs, inputs, 16]
         s = votes.sum(2, keepdim=True) / votes.shape[1]  # The first round's couplings are equal.
         outputs = None

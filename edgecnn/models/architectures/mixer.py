@@ -39,8 +39,8 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = x + self.mlp_tokens(self.norm1(x).transpose(1, 2)).transpose(1, 2)
-        mixed: Tensor = self.mlp_channels(self.norm2(x))
-        return x + mixed
+        y: Tensor = x + self.mlp_channels(self.norm2(x))
+        return y
 
 
 class Mixer(Network):

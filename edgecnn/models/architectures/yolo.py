@@ -83,8 +83,7 @@ class YOLOv1(Network):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        cells: Tensor = self.head(self.features(x))
-        return cells.unflatten(1, (7, 7, -1))
+        return torch.unflatten(self.head(self.features(x)), 1, (7, 7, -1))
 
     def describe(self, preprocessing: Preprocessing) -> Head:
         return Head("yolov1", self.classes, grid=(7, 7), boxes=2)
@@ -111,7 +110,7 @@ class LocallyConnected(nn.Module):
         side, padded = x.shape[-1], F.pad(x, (1, 1, 1, 1))
         shifts = [padded[..., i : i + side, j : j + side] for i in range(3) for j in range(3)]
         patches = torch.cat(shifts, 1).permute(0, 2, 3, 1).flatten(1, 2)
-        y = per_position(patches, self.weight).unflatten(1, (side, side))
+        y = torch.unflatten(per_position(patches, self.weight), 1, (side, side))
         return y.permute(0, 3, 1, 2) + self.bias
 
 

@@ -1,0 +1,184 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import needs
+import numpy as np
+import pytest
+from data_sets import save_image, save_text, save_voc, voc_object
+
+from edgecnn.evaluation.datasets import read_labelled
+from edgecnn.evaluation.detection import Truth, agreement, average_precisions, output_agreement
+from edgecnn.evaluation.layouts.voc import from_inclusive
+from edgecnn.evaluation.scoring import prepare_evaluation
+from edgecnn.runtime.board.errors import EdgeCNNError
+from edgecnn.runtime.board.spec import Head, Preprocessing
+from edgecnn.runtime.decode import Detection
+
+A, B, C, ELSEWHERE = ((x, 0, x + 10, 10) for x in (0, 20, 40, 100))
+SPEC = Preprocessing(8, 8)
+DETECTOR = Head("yolov1", 2, grid=(1, 2), boxes=1)
+
+
+def found(box, score, index=0):
+    return Detection(box, index, "", score)
+
+
+def rows(file):
+    return [line.split() for line in file.read_text().splitlines()] if file.exists() else []
+
+
+def check_against(expected, names, images):
+    classes = average_precisions(images)
+    text = expected.read_text()
+    published = {name: float(ap) for ap, name in re.findall(r"([\d.]+)% = (\w+) AP", text)}
+    assert {names[c.index]: 100 * c.ap for c in classes} == pytest.approx(published, abs=0.0051)
+    return round(100 * np.mean([c.ap for c in classes]), 2)
+
+
+@pytest.mark.parametrize(
+    ("iou", "all_point", "eleven"),
+    [(0.3, 0.2456866804, 0.2683982683), (0.5, 0.0222222222, 0.0303030303)],
+)
+def test_padillas_worked_example(iou, all_point, eleven):
+    def box(fields):
+        x, y, width, height = map(float, fields)
+        return from_inclusive(x, y, x + width, y + height)
+
+    folder = needs.data("map-reference/padilla-7")
+    images = [
+        (
+            [found(box(r[2:]), float(r[1])) for r in rows(folder / "detections" / file.name)],
+            [Truth(box(r[1:]), 0) for r in rows(file)],
+        )
+        for file in sorted((folder / "groundtruths").iterdir())
+    ]
+    (result,) = average_precisions(images, iou)
+    assert (result.ap, result.ap_11_point) == pytest.approx((all_point, eleven), abs=1e-9)
+
+
+def test_cartuchos_example():
+    folder = needs.data("map-reference/cartucho-85")
+    names = sorted({row[0] for file in folder.glob("*/*.txt") for row in rows(file)})
+    images = [
+        (
+            [
+                found(from_inclusive(*map(float, r[2:])), float(r[1]), names.index(r[0]))
+                for r in rows(folder / "detection-results" / file.name)
+            ],
+            [Truth(from_inclusive(*map(float, r[1:])), names.index(r[0])) for r in rows(file)],
+        )
+        for file in sorted((folder / "ground-truth").iterdir())
+    ]
+    assert check_against(folder / "expected.txt", names, images) == 31.05
+
+
+def test_real_voc_files_with_difficult_objects():
+    folder = needs.data("map-reference/voc-100-detections")
+    names = (folder / "voc.names").read_text().split()
+    images = [
+        (
+            [
+                found(from_inclusive(*map(float, r[2:])), float(r[1]), int(r[0]))
+                for r in rows(folder / "detections" / f"{Path(sample.name).stem}.txt")
+            ],
+            [Truth(o.box, names.index(o.label), o.difficult) for o in sample.objects],
+        )
+        for sample in read_labelled(needs.data("voc2012-100"))
+    ]
+    assert check_against(folder / "expected.txt", names, images) == 61.39
+
+
+def test_average_precision_by_hand():
+    truths = [Truth(A, 0), Truth(B, 0), Truth(C, 0, difficult=True), Truth(ELSEWHERE, 1)]
+    detections = [
+        found(C, 0.95),  # difficult: neither a hit nor a miss
+        found(A, 0.9),  # precision 1 at recall 1/2
+        found(A, 0.8),  # a second claim
+        found(ELSEWHERE, 0.7),  # the wrong class
+        found((20, 0, 30, 5), 0.6),  # an IoU of exactly 0.5: precision 2/4 at recall 1
+        found(A, 0.9, index=2),  # a class with nothing to find has no AP
+    ]
+    first, second = average_precisions([(detections, truths), ([], [])])
+    assert (first.objects, first.ap, first.ap_11_point) == (2, 0.75, pytest.approx(8.5 / 11))
+    assert (second.index, second.ap, second.ap_11_point) == (1, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("others", "share"),
+    [
+        ([found(A, 0.85), found((21, 0, 31, 10), 0.2), found(C, 0.15)], 1),
+        ([found(A, 0.9)], 2 / 3),
+        ([found(A, 0.9), found(A, 0.8), found(B, 0.3)], 4 / 5),
+        ([found(A, 0.9, index=1), found(B, 0.3)], 1 / 2),
+        ([found(A, 0.5), found(B, 0.3)], 1 / 2),
+        ([], 0),
+    ],
+)
+def test_agreement(others, share):
+    assert agreement([[found(A, 0.9), found(B, 0.3)], []], [others, []]) == pytest.approx(share)
+
+
+def left_half(scores=(0, 1), confidence=0.9):
+    """An output with one box, which covers the image's left half."""
+    cells = np.zeros((1, 1, 2, 7), np.float32)
+    cells[0, 0, 0] = [0.5, 0.5, 0.5**0.5, 1, confidence, *scores]
+    return cells
+
+
+def test_agreement_of_outputs():
+    same, other, faint = left_half(confidence=0.8), left_half((1, 0)), left_half(confidence=0.1)
+    assert output_agreement([left_half()] * 2, [same, other], DETECTOR, SPEC) == 0.5
+    assert output_agreement([faint], [faint], DETECTOR, SPEC) is None
+
+
+def test_a_detector_scores_the_same_on_voc_and_yolo_labels(tmp_path):
+    save_image(tmp_path / "voc/a.jpg")
+    save_voc(
+        tmp_path / "voc/a.xml",
+        voc_object("dog", (1, 1, 20, 20)),
+        voc_object("cat", (21, 1, 40, 20)),
+    )
+    save_image(tmp_path / "yolo/a.jpg")
+    save_text(tmp_path / "yolo/a.txt", "0 0.25 0.5 0.5 1\n1 0.75 0.5 0.5 1")
+    save_text(tmp_path / "yolo/classes.txt", "dog\ncat")  # not in the model's order
+    for layout in ("voc", "yolo"):
+        evaluation = prepare_evaluation(tmp_path / layout, DETECTOR, ["cat", "dog"], SPEC)
+        score = evaluation.score(lambda image: [left_half()])
+        assert (score.metric, score.value, score.images) == ("map", 0.5, 1)
+        assert [entry.ap for entry in score.classes] == [0, 1]
+
+
+def test_top_1_and_top_5_with_ties_going_to_the_lower_index(tmp_path):
+    for label in ("1", "2", "4", "6"):
+        save_image(tmp_path / label / "a.jpg")
+    evaluation = prepare_evaluation(tmp_path, Head("classifier", 7), None, SPEC)
+    score = evaluation.score(lambda image: [np.array([[1, 3, 3, 1, 1, 1, 1]], np.float32)])
+    assert (score.metric, score.value, score.top5, score.images) == ("top1", 0.25, 0.75, 4)
+
+
+@pytest.mark.parametrize(
+    ("folder", "head", "message"),
+    [
+        ("boxes", Head("classifier", 2), "has boxes, but the model is a classifier"),
+        ("classes", DETECTOR, "the model is a detector"),
+        ("boxes", DETECTOR, "labelled 'yak'"),
+        ("empty", DETECTOR, "no objects to find"),
+        ("classes", Head("raw"), "--head"),
+    ],
+)
+def test_data_that_does_not_suit_the_model_fails_before_any_image_is_read(
+    folder, head, message, tmp_path
+):
+    for image in ("boxes/a.jpg", "empty/a.jpg", "classes/cat/a.jpg"):
+        save_text(tmp_path / image, "never read")
+    save_voc(tmp_path / "boxes/a.xml", voc_object("yak", (1, 1, 2, 2)))
+    save_voc(tmp_path / "empty/a.xml")
+    with pytest.raises(EdgeCNNError, match=message):
+        prepare_evaluation(tmp_path / folder, head, ["cat", "dog"], SPEC)
+
+
+def test_scoring_imports_no_framework():
+    code = "import sys, edgecnn.evaluation.scoring; print({'torch', 'onnx'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
