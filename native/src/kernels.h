@@ -26,16 +26,18 @@
 #endif
 
 typedef struct {
+    int32_t lanes;
     void (*nms)(nms_job *job);
 
+    void (*to_grey)(const uint8_t *pixels, int32_t format, int32_t count, uint8_t *grey);
     /* Resizes one row of interleaved pixels into planes. */
     void (*resize_across)(const column_taps *taps, const uint8_t *pixels, int32_t *planes);
     /* Blends `count` such rows, of `length` values each. */
     void (*resize_down)(arithmetic kind, const int32_t *const *rows, const int32_t *weights,
                         int32_t count, int32_t length, int32_t *result);
-    /* From the bits of float levels to the bits of real values, or to int8 values. */
-    void (*normalise)(const edgecnn_input *input, int32_t channel, const int32_t *levels,
-                      int32_t length, int32_t *values);
+    /* From such a result to the bits of real values, or to int8 values. */
+    void (*normalise)(const edgecnn_input *input, int32_t channel, arithmetic kind,
+                      const int32_t *levels, int32_t length, int32_t *values);
 
     /* Raises each of best[0..columns) to the largest value in its column. Ignores NaNs. */
     void (*column_max_float)(const float *matrix, size_t rows, size_t columns, float *best);

@@ -23,6 +23,7 @@ static inline void f_store(float *to, vf v) { _mm256_storeu_ps(to, v); }
 static inline vf f_add(vf a, vf b) { return _mm256_add_ps(a, b); }
 static inline vf f_sub(vf a, vf b) { return _mm256_sub_ps(a, b); }
 static inline vf f_mul(vf a, vf b) { return _mm256_mul_ps(a, b); }
+static inline vf f_mul_sub(vf a, vf b, vf c) { return f_sub(f_mul(a, b), c); }
 static inline vf f_div(vf a, vf b) { return _mm256_div_ps(a, b); }
 static inline vf f_min(vf a, vf b) { return _mm256_min_ps(a, b); }
 static inline vf f_max(vf a, vf b) { return _mm256_max_ps(a, b); }

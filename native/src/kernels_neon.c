@@ -98,6 +98,7 @@ static inline void load_boxes(const edgecnn_box *boxes, const int32_t *indices, 
 
 #ifdef __aarch64__
 
+static inline vf f_mul_sub(vf a, vf b, vf c) { return f_sub(f_mul(a, b), c); }
 static inline vf f_div(vf a, vf b) { return vdivq_f32(a, b); }
 static inline vf box_areas(const vf v[4]) { return f_mul(f_sub(v[2], v[0]), f_sub(v[3], v[1])); }
 
@@ -110,6 +111,10 @@ static inline vi iou_above(const vf a[5], const vf b[5], vf threshold) {
 }
 
 #else
+
+static inline vf f_mul_sub(vf a, vf b, vf c) {
+    return (vf){a[0] * b[0] - c[0], a[1] * b[1] - c[1], a[2] * b[2] - c[2], a[3] * b[3] - c[3]};
+}
 
 static inline vf f_div(vf a, vf b) {
     return (vf){a[0] / b[0], a[1] / b[1], a[2] / b[2], a[3] / b[3]};

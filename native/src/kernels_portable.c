@@ -15,6 +15,7 @@ static inline void f_store(float *to, vf v) { *to = v; }
 static inline vf f_add(vf a, vf b) { return a + b; }
 static inline vf f_sub(vf a, vf b) { return a - b; }
 static inline vf f_mul(vf a, vf b) { return a * b; }
+static inline vf f_mul_sub(vf a, vf b, vf c) { return a * b - c; } /* rounded twice */
 static inline vf f_div(vf a, vf b) { return a / b; }
 static inline vf f_min(vf a, vf b) { return MIN(a, b); } /* never given a NaN */
 static inline vf f_max(vf a, vf b) { return MAX(a, b); } /* b, if a is NaN */

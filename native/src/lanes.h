@@ -3,5 +3,5 @@
 #include "lanes_resize.h"
 #include "lanes_scores.h"
 
-const kernels KERNELS = {nms,       resize_across,    resize_down,
-                         normalise, column_max_float, column_max_int8};
+const kernels KERNELS = {LANES,       nms,       to_grey,          resize_across,
+                         resize_down, normalise, column_max_float, column_max_int8};

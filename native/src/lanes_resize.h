@@ -1,5 +1,14 @@
 /* The two passes of a resize, each lane one output pixel. Rows are padded to whole vectors. */
 
+/* Pillow's weights. Compilers vectorise this loop well by themselves. */
+static void to_grey(const uint8_t *restrict pixels, int32_t format, int32_t count,
+                    uint8_t *restrict grey) {
+    const int32_t first = format == EDGECNN_BGR ? 7471 : 19595, last = 7471 + 19595 - first;
+    for (int32_t x = 0; x < count; x++, pixels += 3)
+        grey[x] =
+            (uint8_t)((first * pixels[0] + 38470 * pixels[1] + last * pixels[2] + 0x8000) >> 16);
+}
+
 static inline vi round_pillow(vi sum) {
     const vi level = i_shift(i_add(sum, i_all(1 << (PILLOW_BITS - 1))), PILLOW_BITS);
     return i_min(i_max(level, i_all(0)), i_all(255));
@@ -91,8 +100,8 @@ static void resize_down(arithmetic kind, const int32_t *const *rows, const int32
         }
 }
 
-static void normalise(const edgecnn_input *input, int32_t channel, const int32_t *levels,
-                      int32_t length, int32_t *values) {
+static void normalise(const edgecnn_input *input, int32_t channel, arithmetic kind,
+                      const int32_t *levels, int32_t length, int32_t *values) {
     const vf gain = f_all(input->pixel_scale), scale = f_all(input->scale);
     const vf mean = f_all(input->mean[channel]), std = f_all(input->std[channel]);
     const bool quantised = input->type == EDGECNN_INT8;
@@ -100,7 +109,9 @@ static void normalise(const edgecnn_input *input, int32_t channel, const int32_t
     /* Floats of this size have no fraction, so adding it rounds half to even. */
     const vf rounder = f_all(0x1.8p23f);
     for (int32_t x = 0; x < length; x += LANES) {
-        const vf real = f_div(f_sub(f_mul(f_from_bits(i_load(levels + x)), gain), mean), std);
+        const vi bits = i_load(levels + x);
+        const vf level = kind == FLOATING ? f_from_bits(bits) : i_to_float(bits);
+        const vf real = f_div(f_mul_sub(level, gain, mean), std);
         vi value = f_bits(real);
         if (quantised) {
             const vf steps = f_min(f_max(f_div(real, scale), f_all(-256)), f_all(256));

@@ -20,6 +20,7 @@ typedef struct {
     int32_t *row_weights, *result, *values;
 
     int32_t (*stored)[LEVELS]; /* per channel and level: a float's bits, or an int8 value */
+    bool tabulated;            /* whether looking a level up beats computing its value */
 } pipeline;
 
 static bool is_format(int32_t format) { return format >= EDGECNN_RGB && format <= EDGECNN_GREY; }
@@ -55,6 +56,8 @@ static size_t plan(pipeline *p, const edgecnn_input *input, int32_t width, int32
     taps->kind = edgecnn_arithmetic(p->interpolation);
     taps->count = edgecnn_max_taps(p->interpolation, p->at.x);
     taps->pitch = (p->at.x.shown + 2 * MAX_LANES - 1) / (2 * MAX_LANES) * (2 * MAX_LANES);
+    p->tabulated =
+        taps->kind != FLOATING && !(p->kernels->lanes >= 8 && input->type == EDGECNN_FLOAT32);
 
     arena a = arena_in(scratch);
     const uint64_t pitch = (uint64_t)taps->pitch, channels = (uint64_t)p->channels;
@@ -91,25 +94,18 @@ static void tabulate_columns(pipeline *p, int32_t channels) {
 static void tabulate_levels(const pipeline *p) {
     for (int32_t c = 0; c < p->channels; c++) {
         for (int32_t level = 0; level < LEVELS; level++)
-            p->stored[c][level] = float_key((float)level);
-        p->kernels->normalise(p->input, c, p->stored[c], LEVELS, p->stored[c]);
+            p->stored[c][level] = level;
+        p->kernels->normalise(p->input, c, PILLOW, p->stored[c], LEVELS, p->stored[c]);
     }
 }
 
 static void read_line(const pipeline *p, const edgecnn_frame *frame, int32_t y) {
     const int32_t channels = channels_of(frame->format), width = p->right - p->left;
     const uint8_t *from = frame->pixels + (size_t)y * frame->stride + p->left * channels;
-    uint8_t *line = p->line;
-    if (channels == p->columns.channels) {
-        memcpy(line, from, (size_t)(width * channels));
-        return;
-    }
-    const uint8_t *red = from + (frame->format == EDGECNN_BGR ? 2 : 0);
-    const uint8_t *blue = from + (frame->format == EDGECNN_BGR ? 0 : 2);
-    for (int32_t x = 0; x < width; x++) {
-        const int32_t luma = 19595 * red[3 * x] + 38470 * from[3 * x + 1] + 7471 * blue[3 * x];
-        line[x] = (uint8_t)((luma + 0x8000) >> 16);
-    }
+    if (channels == p->columns.channels)
+        memcpy(p->line, from, (size_t)(width * channels));
+    else
+        p->kernels->to_grey(from, frame->format, width, p->line);
 }
 
 /* Where one channel's values go: the element at (x, y) is `first + (y * width + x) * step`. */
@@ -141,7 +137,9 @@ SPECIALISED void put_as(uint8_t *to, size_t step, size_t size, const int32_t *va
 /* Stores `values`, or with a table its entries for them. */
 SPECIALISED void put(plane to, size_t pixel, const int32_t *values, const int32_t *table,
                      int32_t count) {
-    if (to.size == 1)
+    if (!table && to.size == sizeof(float) && to.step == to.size)
+        memcpy(to.first + pixel * to.step, values, (size_t)count * sizeof(float));
+    else if (to.size == 1)
         put_as(to.first + pixel * to.step, to.step, 1, values, table, count);
     else
         put_as(to.first + pixel * to.step, to.step, sizeof(float), values, table, count);
@@ -170,11 +168,11 @@ static void put_row(const pipeline *p, int32_t frame_format, void *tensor, size_
                                : frame_format == p->input->format ? c
                                                                   : 2 - c;
         const int32_t *levels = p->result + source * pitch;
-        if (p->columns.kind != FLOATING) {
+        if (p->tabulated) {
             put(plane_of(p, tensor, c), pixel, levels, p->stored[c], shown);
             continue;
         }
-        p->kernels->normalise(p->input, c, levels, pitch, p->values);
+        p->kernels->normalise(p->input, c, p->columns.kind, levels, pitch, p->values);
         put(plane_of(p, tensor, c), pixel, p->values, NULL, shown);
     }
 }

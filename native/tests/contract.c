@@ -109,6 +109,22 @@ static void preprocessing(void) {
     CHECK(edgecnn_preprocess_scratch(&letterbox, 65536, 2) == 0);
 }
 
+/* ARMv7's NEON would take these for zero. */
+static void subnormal_values(void) {
+    edgecnn_input input = letterbox;
+    input.width = input.height = 1;
+    input.format = EDGECNN_GREY;
+    input.type = EDGECNN_FLOAT32;
+    input.pixel_scale = 0x1p-140f;
+    input.mean[0] = 0x1p-140f;
+    input.std[0] = 0x1p-140f;
+    const uint8_t pixel = 3;
+    const edgecnn_frame frame = {&pixel, 1, 1, 1, EDGECNN_GREY};
+    float value;
+    CHECK(edgecnn_preprocess(&input, &frame, &value, 4, scratch, sizeof scratch) == EDGECNN_OK);
+    CHECK(value == 2);
+}
+
 static void classifying(void) {
     edgecnn_output output = {EDGECNN_LOGITS, 4, 0, 0, 0, EDGECNN_FLOAT32, 0, 0, 0};
     const float logits[] = {1000, NAN, 1000 + logf(2), 1000};
@@ -154,6 +170,7 @@ int main(void) {
     nms_on_odd_numbers();
     nms_errors();
     preprocessing();
+    subnormal_values();
     classifying();
     detecting();
     status_texts();
