@@ -15,9 +15,13 @@ _COMMANDS = (
     "run",
     "eval",
     "bench",
+    "depthwise",
+    "train",
+    "report",
     "inspect",
     "models",
     "devices",
+    "doctor",
 )
 
 

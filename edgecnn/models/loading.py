@@ -19,12 +19,12 @@ def load_model(
 ) -> LoadedModel:
     """`weights` is a path, "random" or None for the default. `input_shape` is (1, C, H, W)."""
     if name in registry():
-        return load_builtin(registry()[name], _choice(weights), input_shape)
+        return load_builtin(registry()[name], weights_choice(weights), input_shape)
     prefix, _, rest = name.rpartition(":")
     if prefix in _LIBRARIES:
-        return _LIBRARIES[prefix](rest, _choice(weights), input_shape)
+        return _LIBRARIES[prefix](rest, weights_choice(weights), input_shape)
     if prefix.endswith(".py"):
-        return load_factory(existing(prefix, "model file"), rest, _choice(weights), input_shape)
+        return load_factory(existing(prefix, "model file"), rest, weights_choice(weights), input_shape)
     if name.endswith(".py"):
         raise UsageError(f"Add the function or class that makes the model, as in {name}:build.")
     if name.endswith((".pt", ".pth", ".safetensors", ".ckpt", ".weights")):
@@ -37,7 +37,7 @@ def load_model(
     raise UsageError(f"{unknown('model', name, registry())} {_OWN_MODELS}")
 
 
-def _choice(weights: str | Path | None) -> Choice:
+def weights_choice(weights: str | Path | None) -> Choice:
     if weights is None:
         return None
     if weights == "random":

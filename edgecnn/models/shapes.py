@@ -13,7 +13,8 @@ def resized(usual: Preprocessing, shape: Shape | None, name: str, any_size: bool
     """`usual` at the size of `shape`."""
     if shape is None:
         return usual
-    if shape[1] != usual.channels or not (any_size or tuple(shape) == usual.shape):
+    image = len(shape) == 4 and tuple(shape[:2]) == usual.shape[:2] and min(shape) > 0
+    if not image or not (any_size or tuple(shape) == usual.shape):
         takes = f"1,{usual.channels},H,W" if any_size else _text(usual.shape)
         raise UsageError(
             f"{name} takes an input of {takes}, not {_text(shape)}. Change or leave out "

@@ -1,0 +1,1 @@
+"""Private: training the built-in models on a labelled folder."""

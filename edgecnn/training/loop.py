@@ -1,0 +1,87 @@
+"""The one training loop."""
+
+import math
+from collections.abc import Iterator
+
+import torch
+
+from edgecnn.evaluation.scoring import Answer
+from edgecnn.progress import track
+from edgecnn.runtime.board.errors import EdgeCNNError, UsageError
+from edgecnn.training.augment import augment
+from edgecnn.training.data import Cache
+from edgecnn.training.losses import Objective
+from edgecnn.training.recipes import Recipe, rate_factor
+from edgecnn.training.state import Settings
+
+
+def choose_device(name: str | None) -> torch.device:
+    if name is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.ones(1, device=name).cpu().to(name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).strip().partition("\n")[0].partition(". ")[0]
+        raise UsageError(f"torch cannot use '{name}' ({reason}). Try --device cpu.") from error
+
+
+def batches_per_epoch(images: int, batch_size: int) -> int:
+    """The images are shared out evenly, since batch norm cannot learn from a last batch of one."""
+    return min(math.ceil(images / batch_size), images // 2)
+
+
+class Trainer:
+    def __init__(
+        self, objective: Objective, recipe: Recipe, settings: Settings, device: torch.device
+    ) -> None:
+        objective.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.objective, self._recipe, self._settings = objective, recipe, settings
+        self._device, self._bf16 = device, recipe.bf16 and _has_bf16(device)
+        decayed = {p for p in objective.parameters() if p.squeeze().ndim > 1}  # not gains or biases
+        groups = [
+            {"params": [p for p in objective.parameters() if (p in decayed) == decays]}
+            | {"weight_decay": recipe.weight_decay * decays}
+            for decays in (True, False)
+        ]
+        self.optimiser = torch.optim.AdamW(groups, settings.learning_rate, fused=True)
+
+    def epoch(self, number: int, data: Cache) -> float:
+        """The mean loss. Seeding each epoch makes a resumed run equal an unbroken one."""
+        settings, total = self._settings, 0.0
+        torch.manual_seed(settings.seed * 1_000_003 + number)
+        count = batches_per_epoch(len(data), settings.batch_size)
+        batches = enumerate(torch.randperm(len(data)).tensor_split(count), (number - 1) * count)
+        self.objective.train()
+        for step, chosen in track(batches, f"Epoch {number} of {settings.epochs}", count):
+            for group in self.optimiser.param_groups:
+                group["lr"] = settings.learning_rate * rate_factor(step, settings.epochs * count)
+            images, targets = data.batch(chosen.tolist(), self._device)
+            images, targets = augment(images, targets, self._recipe.augmentation, settings.flip)
+            with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bf16):
+                loss = self.objective(images.contiguous(memory_format=torch.channels_last), targets)
+            self.optimiser.zero_grad()
+            loss.backward()
+            self.optimiser.step()
+            total += loss.item()
+            if not math.isfinite(total):
+                raise EdgeCNNError(
+                    f"Training diverged in epoch {number}: the loss is {total}. Start again with "
+                    f"a --learning-rate below {settings.learning_rate:g}."
+                )
+        return total / count
+
+    def answers(self, data: Cache) -> Iterator[Answer]:
+        """In float32, as the model will be exported."""
+        model, size = self.objective.model.eval(), self._settings.batch_size
+        for start in range(0, len(data), size):
+            chosen = range(start, min(start + size, len(data)))
+            with torch.no_grad():
+                outputs = model(data.batch(chosen, self._device)[0]).cpu().numpy()
+            yield from ((y, *data.sizes[i]) for i, y in zip(chosen, outputs, strict=True))
+
+
+def _has_bf16(device: torch.device) -> bool:
+    """In hardware. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()

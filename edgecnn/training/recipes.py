@@ -1,0 +1,85 @@
+"""Each model's defaults. All use AdamW, with a warm-up and then a cosine decay to zero."""
+
+import math
+from dataclasses import dataclass, replace
+
+_MOST_EPOCHS = 100
+_WARM_UP = 0.1
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """The largest changes: `zoom` and `shift` as fractions of the image, `turn` in degrees.
+
+    `light` changes contrast and brightness.
+    """
+
+    zoom: float = 0.2
+    shift: float = 0.1
+    turn: float = 0.0
+    light: float = 0.2
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A small data set gets more than `epochs`, so that it comes to about `steps`.
+
+    `bf16` is for models that are large enough to gain from it. `standardise` starts from
+    `randomise`, for deep models without normalisation, where torch's own start fades to nothing.
+    `frozen` names layers that keep their weights, unless those are random.
+    """
+
+    epochs: int = 10
+    steps: int = 300
+    batch_size: int = 32
+    learning_rate: float = 5e-4
+    weight_decay: float = 0.05
+    flip: str = "horizontal"
+    augmentation: Augmentation = Augmentation()
+    bf16: bool = True
+    standardise: bool = False
+    frozen: tuple[str, ...] = ()
+
+    def epochs_for(self, batches: int) -> int:
+        return min(max(self.epochs, math.ceil(self.steps / batches)), _MOST_EPOCHS)
+
+
+_CHARACTERS = Recipe(
+    batch_size=128,
+    steps=3000,
+    flip="none",
+    augmentation=Augmentation(zoom=0.1, shift=0.06, turn=10, light=0),
+    bf16=False,
+)
+_CAPSULES = replace(
+    _CHARACTERS, epochs=1, steps=800, batch_size=64, learning_rate=1e-3, weight_decay=0, bf16=True
+)
+_PLAIN = Recipe(learning_rate=1e-4, standardise=True)
+_DETECTOR = Recipe(epochs=20, steps=600, batch_size=8, learning_rate=1e-3)
+
+_RECIPES = {
+    "lenet5": replace(_CHARACTERS, epochs=15, learning_rate=3e-3, weight_decay=0.02),
+    "mixer-tiny": replace(_CHARACTERS, epochs=6, steps=2500, learning_rate=4e-3),
+    "capsnet": _CAPSULES,
+    "capsnet-56": _CAPSULES,
+    "alexnet": _PLAIN,
+    "vgg16": _PLAIN,
+    "vgg19": _PLAIN,
+    "yolov1": replace(_DETECTOR, learning_rate=3e-5, standardise=True),
+    "yolov1-darknet": replace(_DETECTOR, learning_rate=5e-5),
+    "yolov1-tiny": replace(_DETECTOR, learning_rate=1e-4),
+    "yolov1-resnet18": replace(
+        _DETECTOR, frozen=("backbone.conv1", "backbone.bn1", "backbone.layer1")
+    ),
+}
+
+
+def recipe_for(model: str) -> Recipe:
+    return _RECIPES.get(model, Recipe())
+
+
+def rate_factor(step: int, steps: int) -> float:
+    done = (step + 0.5) / steps
+    if done < _WARM_UP:
+        return done / _WARM_UP
+    return (1 + math.cos(math.pi * (done - _WARM_UP) / (1 - _WARM_UP))) / 2

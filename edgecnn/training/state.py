@@ -1,0 +1,83 @@
+"""What a run leaves on disk after each epoch: its weights, and all that it needs to go on."""
+
+import io
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import nn
+
+from edgecnn.models.card import Card
+from edgecnn.runtime.board.errors import EdgeCNNError
+from edgecnn.runtime.board.files import write_atomically
+from edgecnn.runtime.board.records import from_json
+
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """`loss` is the mean over the epoch, and `validation` the top-1 or mAP after it."""
+
+    epoch: int
+    loss: float
+    validation: float
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Settings:
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    flip: str
+    seed: int
+
+
+@dataclass(frozen=True)
+class Run:
+    """`data` is a hash of the training labels, by which a resumed run knows its data again."""
+
+    card: Card
+    settings: Settings
+    data: str
+    frozen: tuple[str, ...]
+    history: tuple[Epoch, ...] = ()
+
+
+def state_path(output: Path) -> Path:
+    return output.with_name(f"{output.name}.resume")
+
+
+def save_weights(output: Path, model: nn.Module, card: Card) -> None:
+    tensors = {key: value.cpu().contiguous() for key, value in model.state_dict().items()}
+    write_atomically(output, safetensors.torch.save(tensors, card.metadata()))
+
+
+def save_state(output: Path, run: Run, tensors: dict[str, Any]) -> None:
+    content = io.BytesIO()
+    torch.save({"format": _FORMAT, "run": json.dumps(asdict(run))} | tensors, content)
+    write_atomically(state_path(output), content.getbuffer())
+
+
+def load_state(output: Path) -> tuple[Run, dict[str, Any]]:
+    path = state_path(output)
+    if not path.exists():
+        further = f" To train a finished model further, use --weights {output}."
+        raise EdgeCNNError(
+            f"There is no stopped run to resume: '{path}' does not exist. Check -o, or leave out "
+            f"--resume.{further if output.exists() else ''}"
+        )
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+        if content["format"] != _FORMAT:
+            raise ValueError(f"format {content['format']}")
+        return from_json(Run, json.loads(content["run"])), content
+    except Exception as error:  # A damaged file can fail anywhere in torch's parser.
+        raise EdgeCNNError(
+            f"'{path}' is damaged, or from another release of edgecnn. Delete it, and go on from "
+            f"the last epoch's weights with --weights {output}."
+        ) from error

@@ -1,0 +1,174 @@
+"""From a labelled folder to a weights file that `export` needs no other option for."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from edgecnn.evaluation.labels import class_names, match_labels
+from edgecnn.evaluation.samples import Sample
+from edgecnn.evaluation.scoring import Evaluation
+from edgecnn.models.base import Architecture, Network, Shape
+from edgecnn.models.builtin import input_for, skeleton
+from edgecnn.models.loading import weights_choice
+from edgecnn.models.registry import registry
+from edgecnn.runtime.board.errors import EdgeCNNError, UsageError, unknown
+from edgecnn.training.data import Cache, divide
+from edgecnn.training.loop import Trainer, batches_per_epoch, choose_device
+from edgecnn.training.losses import objective
+from edgecnn.training.recipes import recipe_for
+from edgecnn.training.start import starting_model
+from edgecnn.training.state import (
+    Epoch,
+    Run,
+    Settings,
+    load_state,
+    save_state,
+    save_weights,
+    state_path,
+)
+
+log = logging.getLogger(__name__)
+
+METRICS = {"top1": "top-1", "map": "mAP"}
+
+
+@dataclass(frozen=True)
+class Options:
+    """None is left to the model's recipe, or to the run that is resumed."""
+
+    split: str | None = None
+    weights: str | Path | None = None
+    input_shape: Shape | None = None
+    epochs: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    flip: str | None = None
+    seed: int | None = None
+    device: str | None = None
+    resume: bool = False
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        given = asdict(self).items()
+        return {k: v for k, v in given if k in Settings.__annotations__ and v is not None}
+
+
+@dataclass(frozen=True)
+class Trained:
+    run: Run
+    metric: str
+    training_images: int
+    validation_images: int
+
+
+def train(name: str, data: Path, output: Path, options: Options) -> Trained:
+    if name not in registry():
+        raise UsageError(f"{unknown('model', name, registry())} Only these can be trained here.")
+    model, device = registry()[name], choose_device(options.device)
+    _check_output(output, options.resume)
+    usual = input_for(model, model.preprocessing, options.input_shape)
+    training, validation, origin = divide(data, options.split, skeleton(model).describe(usual))
+    if options.resume:
+        run, tensors = load_state(output)
+        _check_same(run, name, training, options)
+        module = model.build(len(run.card.labels))
+    else:
+        run, module = _begin(model, training, options)
+
+    for layer in run.frozen:
+        module.get_submodule(layer).requires_grad_(False)
+    labels, spec = run.card.labels, run.card.preprocessing
+    indices = match_labels([*training, *validation], len(labels), labels)
+    evaluation = Evaluation(validation, indices, module.describe(spec), spec)
+    trainer = Trainer(objective(module, spec), recipe_for(name), run.settings, device)
+    if options.resume:
+        trainer.objective.load_state_dict(tensors.pop("objective"))
+        trainer.optimiser.load_state_dict(tensors.pop("optimiser"))
+    output.parent.mkdir(parents=True, exist_ok=True)
+    caches = [Cache(samples, indices, spec, output.parent) for samples in (training, validation)]
+    log.info(
+        "Training %s on %s: %d classes, %d images, and %d to validate on (%s).",
+        *(name, device, len(labels), len(training), len(validation), origin),
+    )
+    run = _epochs(run, trainer, caches, evaluation, output)
+    return Trained(run, evaluation.metric, len(training), len(validation))
+
+
+def _epochs(
+    run: Run, trainer: Trainer, caches: Sequence[Cache], evaluation: Evaluation, output: Path
+) -> Run:
+    for number in range(len(run.history) + 1, run.settings.epochs + 1):
+        start = time.monotonic()
+        loss = trainer.epoch(number, caches[0])
+        score = evaluation.measure(trainer.answers(caches[1]))
+        epoch = Epoch(number, loss, score.value, time.monotonic() - start)
+        run = replace(run, history=(*run.history, epoch))
+        save_weights(output, trainer.objective.model, run.card)
+        if number < run.settings.epochs:
+            objective, optimiser = trainer.objective.state_dict(), trainer.optimiser.state_dict()
+            save_state(output, run, {"objective": objective, "optimiser": optimiser})
+        log.info(
+            "Epoch %d of %d: loss %.4f, validation %s %.2f%%, %.0f s",
+            *(number, run.settings.epochs, loss, METRICS[score.metric], 100 * score.value),
+            epoch.seconds,
+        )
+    state_path(output).unlink(missing_ok=True)
+    return run
+
+
+def _begin(
+    model: Architecture, training: Sequence[Sample], options: Options
+) -> tuple[Run, Network]:
+    labels, recipe = class_names(training), recipe_for(model.name)
+    if training[0].label is not None and len(labels) < 2:
+        raise EdgeCNNError(
+            f"Every image is labelled '{labels[0]}', and a classifier needs two classes. Give the "
+            "folder that holds one sub-folder per class."
+        )
+    batches = batches_per_epoch(len(training), options.batch_size or recipe.batch_size)
+    usual = Settings(
+        recipe.epochs_for(batches), recipe.batch_size, recipe.learning_rate, recipe.flip, seed=0
+    )
+    settings = replace(usual, **options.settings)
+    torch.manual_seed(settings.seed)
+    weights = weights_choice(options.weights)
+    module, card = starting_model(model, weights, options.input_shape, labels, recipe)
+    frozen = () if weights == "random" else recipe.frozen
+    return Run(card, settings, _fingerprint(training), frozen), module
+
+
+def _fingerprint(samples: Sequence[Sample]) -> str:
+    """It leaves out the folder, so that the data may move."""
+    described = [(Path(sample.name).name, sample.label, sample.objects) for sample in samples]
+    return hashlib.sha256(repr(described).encode()).hexdigest()
+
+
+def _check_output(output: Path, resume: bool) -> None:
+    if output.suffix != ".safetensors" or output.is_dir():
+        raise UsageError(f"-o must name a file that ends in .safetensors, not '{output}'.")
+    if state_path(output).exists() and not resume:
+        raise EdgeCNNError(
+            f"A run that writes '{output}' was stopped part-way. Add --resume to go on with it, or "
+            f"delete '{state_path(output)}' to start again."
+        )
+
+
+def _check_same(run: Run, name: str, training: Sequence[Sample], options: Options) -> None:
+    before = asdict(run.settings) | {"input_shape": run.card.preprocessing.shape}
+    now = options.settings | {"input_shape": options.input_shape or before["input_shape"]}
+    changed = [f"--{k.replace('_', '-')} {before[k]}" for k in now if now[k] != before[k]]
+    if name != run.card.model:
+        changed.append(f"the model {run.card.model}")
+    if _fingerprint(training) != run.data:
+        changed.append("other images or labels")
+    if changed:
+        raise EdgeCNNError(
+            f"The stopped run had {' and '.join(changed)}. Repeat its command with --resume, or "
+            "start a new run from its weights with --weights and another -o."
+        )
