@@ -98,7 +98,7 @@ typedef struct {
     int32_t pad_value; /* 0 to 255 */
     float pixel_scale, mean[3], std[3];
     int32_t layout, type;
-    float scale;        /* above 0; this and zero_point are read for EDGECNN_INT8 only */
+    float scale;        /* above 0, up to 2^32; this and zero_point are for EDGECNN_INT8 only */
     int32_t zero_point; /* -128 to 127 */
 } edgecnn_input;
 
@@ -133,7 +133,7 @@ typedef struct {
     int32_t head;
     int32_t classes, boxes, rows, columns;
     int32_t type;
-    float scale, box_scale; /* above 0 */
+    float scale, box_scale; /* above 0, up to 2^32 */
     int32_t zero_point;     /* -128 to 127 */
 } edgecnn_output;
 

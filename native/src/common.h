@@ -42,8 +42,10 @@ static inline float clamp(float value, float low, float high) {
 
 static inline bool is_side(int32_t pixels) { return pixels >= 1 && pixels <= MAX_SIDE; }
 
+/* Under this limit no value overflows, nor a product of two, so integers rank as their floats do.
+ */
 static inline bool is_quantisation(float scale, int32_t zero_point) {
-    return scale > 0 && scale <= FLT_MAX && zero_point >= -128 && zero_point <= 127;
+    return scale > 0 && scale <= 0x1p32f && zero_point >= -128 && zero_point <= 127;
 }
 
 static inline size_t element_size(int32_t type) { return type == EDGECNN_INT8 ? 1 : sizeof(float); }

@@ -138,9 +138,7 @@ void detect_case(void) {
     fill(pair, output, (size_t)count, v8 ? 4 * (size_t)boxes : 0);
     edgecnn_detection *a = memory(r.capacity * sizeof *a), *b = memory(r.capacity * sizeof *b);
     const size_t found = detect(&r, &pair[0], a);
-    CHECK(detect(&r, &pair[1], b) == found);
-    /* Past this scale, different integers stand for the same infinity. */
-    CHECK(output.scale > 1e36f || memcmp(a, b, found * sizeof *a) == 0);
+    CHECK(detect(&r, &pair[1], b) == found && memcmp(a, b, found * sizeof *a) == 0);
     add_odd_values(&pair[1]);
     detect(&r, &pair[1], b);
 }

@@ -156,6 +156,9 @@ static void detecting(void) {
     CHECK(DETECT(18, size) == EDGECNN_OK && found == 1);
     CHECK(DETECT(18, size - 1) == EDGECNN_SMALL_SCRATCH && found == 0);
     CHECK(DETECT(72, size) == EDGECNN_WRONG_SIZE);
+    output.scale = 2e38f; /* at which 2 and 7 would be the same infinity */
+    CHECK(DETECT(18, size) == EDGECNN_BAD_ARGUMENT);
+    output.scale = 1;
     output.head = EDGECNN_SCORES;
     CHECK(DETECT(18, size) == EDGECNN_BAD_ARGUMENT && edgecnn_detect_scratch(&output) == 0);
 }
