@@ -94,16 +94,17 @@ class _Visit:
             return timing
         try:
             steps = timer.profile(subject)
+            layers = None if steps is None else with_macs(steps, subject.bundle)
         except EdgeCNNError as error:  # the timing still stands
             self.failures.append(Failure(timing.machine.host, timing.bundle, str(error)))
             return timing
-        if steps is None:
+        if layers is None:
             warning = (
                 f"{timing.runtime.name} offers Python no profiler, so there are no times per "
                 "layer. `edgecnn depthwise` times single layers on any runtime."
             )
             return replace(timing, warnings=(*timing.warnings, warning))
-        return replace(timing, layers=with_macs(steps, subject.bundle.manifest.layers))
+        return replace(timing, layers=layers)
 
 
 def summarise(

@@ -3,6 +3,7 @@
 from edgecnn.benchmark.boards import Board
 from edgecnn.benchmark.install import lack
 from edgecnn.benchmark.timers import EngineTimer, Timer
+from edgecnn.benchmark.trtexec import TrtexecTimer, needs_trtexec
 from edgecnn.runtime.board.errors import EdgeCNNError
 from edgecnn.runtime.board.manifest import Target
 
@@ -15,8 +16,11 @@ class Timers:
     def __init__(self, board: Board) -> None:
         self._board = board
         self._engines = EngineTimer(board)
+        self._trtexec = TrtexecTimer(board)
 
     def choose(self, target: Target) -> Timer:
+        if target.runtime == "tensorrt" and needs_trtexec(self._board):
+            return self._trtexec
         missing = lack(self._board, target.runtime)
         if missing is None:
             return self._engines

@@ -2,7 +2,6 @@
 
 # ruff: noqa: UP045 (`from_json` reads Optional)
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from importlib import metadata
@@ -131,10 +130,6 @@ class Failure:
         return ": ".join(filter(None, (self.host, self.subject, self.error)))
 
 
-def describe(failures: Sequence[Failure]) -> str:
-    return "\n".join(map(str, failures))
-
-
 def _now() -> str:
     return datetime.now(timezone.utc).isoformat(timespec="seconds")
 
@@ -152,3 +147,65 @@ class _Document:
 class Bench(_Document):
     kind: str = "bench"
     results: tuple[Timing, ...] = ()
+
+
+@dataclass(frozen=True)
+class Row:
+    """A separable block against the dense convolution of its shape. Speed-ups are dense time over
+    separable time. `height` and `width` are the input's, and the model has `count` such blocks."""
+
+    host: Optional[str]
+    target: str
+    layer: str
+    count: int
+    channels_in: int
+    channels_out: int
+    height: int
+    width: int
+    kernel: tuple[int, ...]
+    stride: tuple[int, ...]
+    predicted: float
+    measured: Optional[float]
+    interval: Interval
+    verdict: str
+    dense_ms: float
+    separable_ms: float
+    depthwise_time_share: Optional[float]
+    depthwise_mac_share: float
+
+
+@dataclass(frozen=True)
+class Whole:
+    """A model against its dense twin. `predicted` is the ratio of their multiplications."""
+
+    model: str
+    predicted: float
+    measured: Optional[float]
+    interval: Interval
+    verdict: str
+    dense_ms: float
+    separable_ms: float
+
+
+@dataclass(frozen=True)
+class Study:
+    """One target on one machine. Its rows are those with its `target` and its machine's `host`."""
+
+    target: str
+    machine: Machine
+    runtime: Runtime
+    whole: Optional[Whole]
+    advice: str
+    warnings: tuple[str, ...]
+    conditions: Conditions
+
+
+@dataclass(frozen=True)
+class Depthwise(_Document):
+    kind: str = "depthwise"
+    rows: tuple[Row, ...] = ()
+    studies: tuple[Study, ...] = ()
+
+    def rows_of(self, study: Study) -> list[Row]:
+        key = (study.machine.host, study.target)
+        return [row for row in self.rows if (row.host, row.target) == key]

@@ -18,7 +18,7 @@ from edgecnn.runtime.board.errors import EdgeCNNError
 from edgecnn.runtime.board.records import from_json
 from edgecnn.runtime.board.spec import Array
 
-_PROFILED_CALLS = 30
+_PROFILED_CALLS = 100
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class EngineTimer:
 
     def time(self, subjects: Sequence[Subject], seconds: float) -> tuple[list[Series], Conditions]:
         board = self._board
-        with self.loaded(subjects) as starts, _percent(board.label("Timing")) as done:
+        with self.loaded(subjects) as starts, percent_bar(board.label("Timing")) as done:
             # However slow a model is, it is called some twenty times.
             slow_s = sum(start.first_ms or 0 for start in starts) / 1e3 * 40
             limit_s = boards.LONG_S + 3 * seconds * len(subjects) + slow_s
@@ -101,8 +101,8 @@ class EngineTimer:
     def profile(self, subject: Subject) -> list[Step] | None:
         board = self._board
         with self.loaded([subject]), progress.stage(board.label("Profiling")):
-            request = {"op": "profile", "engine": 0, "calls": _PROFILED_CALLS}
-            steps = board.work("profiling", boards.BUILD_S, **request)[0]["steps"]  # type: ignore[arg-type]
+            reply, _ = board.work("profiling", boards.LONG_S, op="profile", calls=_PROFILED_CALLS)
+        steps = reply["steps"]
         return None if steps is None else [Step(**step) for step in steps]
 
     @contextmanager
@@ -140,7 +140,7 @@ class EngineTimer:
 
 
 @contextmanager
-def _percent(description: str) -> Iterator[Callable[[float], None]]:
+def percent_bar(description: str) -> Iterator[Callable[[float], None]]:
     """A progress bar that is told the share that is done."""
     shown = 0
     with progress.display.get()(description, 100) as advance:

@@ -3,11 +3,23 @@
 from rich.filesize import decimal
 
 from edgecnn.benchmark.cautions import sensed
-from edgecnn.benchmark.results import Conditions, Interval, LayerTime, Machine, Runtime, Timing
+from edgecnn.benchmark.results import (
+    Conditions,
+    Interval,
+    LayerTime,
+    Machine,
+    Row,
+    Runtime,
+    Timing,
+    Whole,
+)
 
-TIMING_COLUMNS = (
-    *("bundle", "runtime", "threads", "p50 ms", "p90 ms", "p99 ms"),
-    *("calls", "load ms", "first ms", "memory"),
+LATENCY_COLUMNS = ("bundle", "p50 ms", "p90 ms", "p99 ms")
+START_COLUMNS = ("bundle", "runtime", "calls", "load ms", "first ms", "memory")
+DEPTHWISE_COLUMNS = ("block", "verdict", "predicted", "measured", "ms", "dw time", "dw MACs")
+DEPTHWISE_KEY = (
+    "Speed-ups are over a dense convolution, with 95% intervals. ms is the separable block's "
+    "cost; dw time and dw MACs are the depthwise step's shares of the block."
 )
 LAYER_COLUMNS = ("layer", "kind", "ms", "of time", "MMACs", "of MACs", "GMAC/s")
 
@@ -38,15 +50,20 @@ def machine_facts(machine: Machine, conditions: Conditions | None = None) -> dic
     }
 
 
-def timing_row(timing: Timing) -> tuple[str, ...]:
-    memory = timing.peak_memory_bytes
+def latency_row(timing: Timing) -> tuple[str, ...]:
     return (
-        timing.bundle,
-        runtime_name(timing.runtime),
-        str(timing.runtime.threads or "-"),
+        subject_name(timing),
         estimate(timing.p50_ms, timing.p50_interval),
         estimate(timing.p90_ms, timing.p90_interval),
         estimate(timing.p99_ms, timing.p99_interval),
+    )
+
+
+def start_row(timing: Timing) -> tuple[str, ...]:
+    memory = timing.peak_memory_bytes
+    return (
+        subject_name(timing),
+        runtime_name(timing.runtime),
         str(len(timing.samples_ms)),
         number(timing.load_ms),
         number(timing.first_ms),
@@ -55,8 +72,15 @@ def timing_row(timing: Timing) -> tuple[str, ...]:
 
 
 def subject_name(timing: Timing) -> str:
-    threads = timing.runtime.threads
-    return timing.bundle + (f", {threads} thread{'s' * (threads > 1)}" if threads else "")
+    return timing.bundle + _threads(timing.runtime)
+
+
+def runtime_and_threads(runtime: Runtime) -> str:
+    return runtime_name(runtime) + _threads(runtime)
+
+
+def _threads(runtime: Runtime) -> str:
+    return f", {runtime.threads} thread{'s' * (runtime.threads > 1)}" if runtime.threads else ""
 
 
 def comparison(timing: Timing) -> str | None:
@@ -80,3 +104,35 @@ def layer_rows(layers: tuple[LayerTime, ...]) -> list[tuple[str, ...]]:
         )
         for layer in layers
     ]
+
+
+def block_name(row: Row) -> str:
+    """Such as `96→24 at 112×112, stride 2`. A 3×3 kernel and a stride of 1 go without saying."""
+    parts = [f"{row.channels_in}→{row.channels_out} at {row.height}×{row.width}"]
+    if row.kernel != (3, 3):
+        parts.append(f"kernel {'×'.join(map(str, row.kernel))}")
+    if set(row.stride) != {1}:
+        parts.append(f"stride {'×'.join(map(str, dict.fromkeys(row.stride)))}")
+    return ", ".join(parts)
+
+
+def depthwise_row(row: Row) -> tuple[str, ...]:
+    more = f" and {row.count - 1} more" if row.count > 1 else ""
+    return (
+        f"{block_name(row)} ({row.layer}{more})",
+        row.verdict,
+        f"{number(row.predicted)}×",
+        estimate(row.measured, row.interval, "×"),
+        number(row.separable_ms),
+        "?" if row.depthwise_time_share is None else f"{row.depthwise_time_share:.0%}",
+        f"{row.depthwise_mac_share:.1%}",
+    )
+
+
+def whole_model(whole: Whole) -> str:
+    measured = estimate(whole.measured, whole.interval, "×")
+    return (
+        f"All of {whole.model} takes {number(whole.separable_ms)} ms, and its dense twin "
+        f"{number(whole.dense_ms)} ms: a speed-up of {measured} "
+        f"where the MACs predict {number(whole.predicted)}× ({whole.verdict})."
+    )

@@ -1,6 +1,4 @@
-import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from itertools import groupby
 
 import click
@@ -9,51 +7,83 @@ from rich.console import RenderableType
 from edgecnn.benchmark import wording
 from edgecnn.benchmark.bench import Options, run_bench
 from edgecnn.benchmark.boards import find_hosts
-from edgecnn.benchmark.results import Timing, describe
-from edgecnn.cli.command import Terminal, command, devices_option
-from edgecnn.cli.terminal import facts, table
+from edgecnn.benchmark.results import Timing
+from edgecnn.cli.command import Terminal, command
+from edgecnn.cli.hosts import hosts_options
+from edgecnn.cli.measuring import Positive, check_outputs, hand_over, machine_lines, output_option
+from edgecnn.cli.terminal import table
 from edgecnn.runtime.board.bundle import open_bundle
 from edgecnn.runtime.board.errors import EdgeCNNError
-
-log = logging.getLogger(__name__)
 
 
 def _counts(context: click.Context, option: click.Option, text: str | None) -> list[int | None]:
     if text is None:
         return [None]
-    count = click.IntRange(1, 1024)
-    return list(dict.fromkeys(count(word.strip(), option, context) for word in text.split(",")))
+    words = text.replace(",", " ").split() or [text]
+    return list(dict.fromkeys(click.IntRange(1, 1024)(word, option, context) for word in words))
 
 
 @command
 @click.argument("bundles", metavar="BUNDLE...", nargs=-1, required=True)
-@click.option("--host", "hosts", multiple=True, metavar="H", help="Time on this board, over SSH.")
-@click.option("--threads", metavar="N[,N...]", callback=_counts, help="[default: the target's]")
-@click.option("--duration", type=float, default=3, metavar="S", help="Seconds each. [default: 3]")
-@devices_option
+@hosts_options
+@click.option(
+    "--threads",
+    metavar="N[,N...]",
+    callback=_counts,
+    help="Several counts make a sweep. [default: the target's, or every core]",
+)
+@click.option(
+    "--duration",
+    type=Positive(),
+    default=Options.seconds,
+    metavar="S",
+    help=f"Seconds of timing for each. [default: {Options.seconds:g}]",
+)
+@click.option("--budget", type=Positive(), metavar="MS", help="Exit with 1 if a p90 is above it.")
+@click.option("--layers", is_flag=True, help="Also time each layer, with the runtime's profiler.")
+@output_option
 def main(
     terminal: Terminal,
     bundles: tuple[str, ...],
     hosts: tuple[str, ...],
+    devices: str | None,
     threads: list[int | None],
     duration: float,
-    devices: str | None,
+    budget: float | None,
+    layers: bool,
+    outputs: tuple[str, ...],
 ) -> None:
-    """Measure latency, here or on boards. Several bundles are compared in interleaved rounds."""
-    opened = list(map(open_bundle, bundles))
-    result = run_bench(opened, find_hosts(hosts, devices), Options(threads, duration))
-    if result.results:
-        for timing in result.results:
-            for warning in timing.warnings:
-                log.warning("%s: %s", timing.bundle, warning)
-        terminal.result(asdict(result), *_shown(result.results))
-    if result.failures:
-        raise EdgeCNNError(describe(result.failures))
+    """Measure latency, here or on boards.
+
+    Several bundles are timed in interleaved rounds, and compared with the first.
+    """
+    files, machines = check_outputs(outputs), find_hosts(hosts, devices)
+    options = Options(threads, duration, layers)
+    result = run_bench(list(map(open_bundle, bundles)), machines, options)
+    hand_over(terminal, result, result.results, files, _shown(result.results))
+    problems = list(map(str, result.failures))
+    problems += [
+        f"{wording.subject_name(timing)} on {timing.machine.label} is over the budget of "
+        f"{budget:g} ms: its p90 is {wording.number(timing.p90_ms)} ms."
+        for timing in result.results
+        if budget is not None and timing.p90_ms > budget
+    ]
+    if problems:
+        raise EdgeCNNError("\n".join(problems))
 
 
 def _shown(results: Sequence[Timing]) -> Iterator[RenderableType]:
-    for machine, group in groupby(results, lambda timing: timing.machine):
+    for (machine, includes), group in groupby(results, lambda x: (x.machine, x.includes)):
         timings = list(group)
-        yield facts(wording.machine_facts(machine, timings[0].conditions).items())
-        yield table(wording.TIMING_COLUMNS, map(wording.timing_row, timings), right=8)
+        yield from (machine_lines(machine, timings[0].conditions), "")
+        yield table(wording.LATENCY_COLUMNS, map(wording.latency_row, timings), right=3)
+        yield ""
+        yield table(wording.START_COLUMNS, map(wording.start_row, timings), right=4)
+        yield f"\nIn brackets are 95% intervals. The times include {includes}."
         yield from filter(None, map(wording.comparison, timings))
+        for timing in timings:
+            if timing.layers:
+                yield f"\n{wording.subject_name(timing)}, by the runtime's profiler:"
+                yield table(wording.LAYER_COLUMNS, wording.layer_rows(timing.layers), right=5)
+        if timings[-1] is not results[-1]:
+            yield ""

@@ -24,7 +24,7 @@ _SENSE_EVERY_S = 0.5
 
 
 class Worker:
-    """Each request names one of the `do_` methods. Engines are numbered as they are opened."""
+    """Each request names one of the `do_` methods."""
 
     def __init__(self, replies: IO[bytes]) -> None:
         self._replies = replies
@@ -48,10 +48,11 @@ class Worker:
         }
         return reply, [output.tobytes() for output in outputs]
 
-    def do_run(self, content: bytes, engine: int) -> Message:
-        tensor = self._engines[engine].bundle.manifest.input
+    def do_run(self, content: bytes) -> Message:
+        (engine,) = self._engines
+        tensor = engine.bundle.manifest.input
         stored = np.frombuffer(content, tensor.dtype).reshape(tensor.stored_shape)
-        return {}, [output.tobytes() for output in self._engines[engine].run(stored)]
+        return {}, [output.tobytes() for output in engine.run(stored)]
 
     def do_time(self, seconds: float) -> Message:
         """Time all open engines. Each block of bytes holds one engine's times, in seconds."""
@@ -76,9 +77,9 @@ class Worker:
         }
         return reply, [b"".join(block.tobytes() for block in rounds) for rounds in times]
 
-    def do_profile(self, engine: int, calls: int) -> Message:
-        chosen = self._engines[engine]
-        steps = chosen.profile(chosen.bundle.reference()[0], calls)
+    def do_profile(self, calls: int) -> Message:
+        (engine,) = self._engines
+        steps = engine.profile(engine.bundle.reference()[0], calls)
         return {"steps": None if steps is None else [asdict(step) for step in steps]}, []
 
 

@@ -122,9 +122,6 @@ class Agent:
         file.unlink()  # so that it cannot pass for the output of a later command
         return {"text": text}
 
-    def do_exists(self, path: str) -> Header:
-        return {"exists": Path(path).exists()}
-
     def do_move(self, source: str, target: str) -> None:
         Path(target).parent.mkdir(parents=True, exist_ok=True)
         Path(source).replace(target)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import statistics
 import threading
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Iterable
 
 from ..bundle import Bundle
 from ..errors import EdgeCNNError, UsageError
@@ -26,12 +28,23 @@ class EngineInfo:
 
 @dataclass(frozen=True)
 class Step:
-    """One entry of a runtime's profile. `sources` are the file's operators that it stands for."""
+    """One entry of a runtime's profile. `sources` are the runtime's names for what is in it."""
 
     name: str
     kind: str
     ms: float
     sources: tuple[str, ...]
+
+
+def median_steps(steps: Iterable[Step]) -> list[Step]:
+    """From the steps of many calls, each step once."""
+    by_name: dict[str, list[Step]] = {}
+    for step in steps:
+        by_name.setdefault(step.name, []).append(step)
+    return [
+        replace(same[0], ms=statistics.median(step.ms for step in same))
+        for same in by_name.values()
+    ]
 
 
 class Engine(ABC):
@@ -62,7 +75,7 @@ class Engine(ABC):
         return self.info
 
     def profile(self, stored: Array, calls: int) -> list[Step] | None:
-        """Median times from the runtime's own profiler, in running order. None if it has none."""
+        """Times per call from the runtime's own profiler, in running order. None if it has none."""
         return None
 
     @abstractmethod

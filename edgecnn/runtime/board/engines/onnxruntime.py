@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import json
+import tempfile
+from pathlib import Path
+
 from ..bundle import Bundle
 from ..errors import require
 from ..spec import Array
-from .base import Engine, EngineInfo
+from .base import Engine, EngineInfo, Step, median_steps
+
+_KERNEL = "_kernel_time"
 
 
 class OnnxRuntimeEngine(Engine):
@@ -31,3 +37,22 @@ class OnnxRuntimeEngine(Engine):
 
     def _run(self, stored: Array) -> list[Array]:
         return list(self._session.run(self._outputs, {self.bundle.manifest.input.name: stored}))
+
+    def profile(self, stored: Array, calls: int) -> list[Step]:
+        ort = require("onnxruntime", "onnx")
+        options = ort.SessionOptions()
+        options.intra_op_num_threads, options.enable_profiling = self.threads, True
+        with tempfile.TemporaryDirectory() as folder:
+            options.profile_file_prefix = str(Path(folder) / "profile")
+            session = ort.InferenceSession(
+                str(self.bundle.model_files[0]), options, providers=["CPUExecutionProvider"]
+            )
+            for _ in range(calls):
+                session.run(None, {self.bundle.manifest.input.name: stored})
+            events = json.loads(Path(session.end_profiling()).read_bytes())
+        return median_steps(
+            Step(name, event["args"]["op_name"], event["dur"] / 1e3, (name,))
+            for event in events
+            if event["name"].endswith(_KERNEL)
+            for name in [event["name"][: -len(_KERNEL)]]
+        )

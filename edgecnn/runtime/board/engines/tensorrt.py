@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 
 from ..bundle import Bundle
 from ..errors import EdgeCNNError
 from ..spec import Array
-from .base import Engine, EngineInfo
+from .base import Engine, EngineInfo, Step, median_steps
 from .tensorrt_build import TensorRt
 
 
@@ -51,3 +53,25 @@ class TensorRtEngine(Engine):
             gpu.download(output, self._addresses[tensor.name])
         gpu.wait()
         return outputs
+
+    def profile(self, stored: Array, calls: int) -> list[Step]:
+        steps = []
+
+        class Profiler(self._tensorrt.module.IProfiler):  # type: ignore[misc,name-defined]
+            def report_layer_time(self, layer_name: str, ms: float) -> None:
+                steps.append(tensorrt_step(layer_name, ms))
+
+        # A context cannot be rid of its profiler, which makes every call wait for the GPU.
+        engine = TensorRtEngine(self.bundle, None)
+        engine._context.profiler = profiler = Profiler()
+        for _ in range(calls):
+            engine.run(stored)
+        del engine, profiler  # in this order, since the context points to the profiler
+        return median_steps(steps)
+
+
+def tensorrt_step(name: str, ms: float) -> Step:
+    """TensorRT names a fused layer by joining its parts' names, as in `a + PWN(b, c)`."""
+    if name.startswith("Reformatting"):
+        return Step(name, "Reformat", ms, ())
+    return Step(name, "", ms, tuple(re.findall(r"[\w./]+", name)))

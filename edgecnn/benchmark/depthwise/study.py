@@ -1,0 +1,224 @@
+"""`edgecnn depthwise`: export each block's stacks once, then time them on each machine."""
+
+import math
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from edgecnn import progress
+from edgecnn.benchmark import cautions
+from edgecnn.benchmark.boards import Board, Host, connect
+from edgecnn.benchmark.choose import NoRuntime, Timers
+from edgecnn.benchmark.depthwise import blocks, exports
+from edgecnn.benchmark.depthwise.blocks import EXTRA_BLOCKS, KINDS, Block, Stack, stacks
+from edgecnn.benchmark.depthwise.verdicts import advice, speed_up, verdict
+from edgecnn.benchmark.results import (
+    Conditions,
+    Depthwise,
+    Failure,
+    Reading,
+    Row,
+    Study,
+    Whole,
+)
+from edgecnn.benchmark.statistics import Rounds, medians
+from edgecnn.benchmark.timers import Series, Subject, Timer
+from edgecnn.benchmark.wording import runtime_name
+from edgecnn.devices import Device
+from edgecnn.runtime.board.bundle import Bundle
+from edgecnn.runtime.board.errors import EdgeCNNError
+
+
+@dataclass(frozen=True)
+class Options:
+    """`seconds` is for each stack. A whole model is timed for four times as long."""
+
+    model: str | None = None
+    input_shape: Sequence[int] | None = None
+    precision: str | None = None
+    threads: int | None = None
+    seconds: float = 0.5
+
+
+@dataclass
+class _Exported:
+    """All that is timed for one target. `pair` is the dense twin, then the model."""
+
+    device: Device
+    stacks: dict[Block, dict[Stack, Bundle]] = field(default_factory=dict)
+    pair: list[Bundle] = field(default_factory=list)
+
+
+def run_study(devices: Sequence[Device], hosts: Sequence[Host], options: Options) -> Depthwise:
+    precisions = {device: device.precision(options.precision) for device in devices}
+    with tempfile.TemporaryDirectory(prefix="edgecnn-") as folder, connect(hosts) as fleet:
+        # Exporting takes a minute, so first see which machine can time what.
+        timers, failures = _match(fleet.boards, devices)
+        if not timers:
+            return Depthwise(failures=(*fleet.failures, *failures))
+        pair = exports.read_pair(options.model, options.input_shape) if options.model else None
+        counts = pair.blocks if pair else Counter(blocks.TYPICAL)
+        targets = [
+            _export(device, precisions[device], counts, pair, Path(folder), failures)
+            for device in dict.fromkeys(device for _, device in timers)
+        ]
+        sittings = {
+            board: [
+                _Sitting(board, timers[board, target.device], target, options)
+                for target in targets
+                if (board, target.device) in timers
+            ]
+            for board in fleet.boards
+        }
+
+        def visit(board: Board) -> None:
+            with board.turn():
+                for sitting in sittings[board]:
+                    if not board.link.lost:
+                        sitting.run(counts, pair)
+
+        fleet.each(visit)
+    done = [sitting for own in sittings.values() for sitting in own]
+    return Depthwise(
+        failures=(*fleet.failures, *failures, *(s.failure for s in done if s.failure)),
+        rows=tuple(row for sitting in done for row in sitting.rows),
+        studies=tuple(sitting.study() for sitting in done if sitting.rows),
+    )
+
+
+def _match(
+    boards: Sequence[Board], devices: Sequence[Device]
+) -> tuple[dict[tuple[Board, Device], Timer], list[Failure]]:
+    """A missing runtime is a failure only if it leaves a target or a machine with nothing."""
+    timers, missing = {}, {}
+    for board in boards:
+        for device in devices:
+            try:
+                timers[board, device] = Timers(board).choose(device.target)
+            except NoRuntime as error:
+                missing[board, device] = Failure(board.host.name, device.name, str(error))
+    served = {part for key in timers for part in key}
+    return timers, [failure for key, failure in missing.items() if not served.issuperset(key)]
+
+
+def _export(
+    device: Device,
+    precision: str,
+    counts: Counter[Block],
+    pair: exports.Pair | None,
+    folder: Path,
+    failures: list[Failure],
+) -> _Exported:
+    exported = _Exported(device)
+    for block in progress.track(counts, f"Exporting blocks for {device.name}", len(counts)):
+        try:
+            exported.stacks[block] = {
+                stack: exports.export_stack(stack, device, precision, folder)
+                for stack in dict.fromkeys(stack for kind in KINDS for stack in stacks(block, kind))
+            }
+        except EdgeCNNError as error:
+            failures.append(Failure(None, f"{device.name}, {block.layer}", str(error)))
+    if pair:
+        try:
+            with progress.stage(f"Exporting the model and its twin for {device.name}"):
+                exported.pair = exports.export_pair(pair, device, precision, folder)
+        except EdgeCNNError as error:
+            failures.append(Failure(None, f"{device.name}, {pair.name}", str(error)))
+    return exported
+
+
+class _Sitting:
+    """One target on one machine. Rows that are done survive a failure."""
+
+    def __init__(self, board: Board, timer: Timer, exported: _Exported, options: Options) -> None:
+        self._board, self._timer, self._exported, self._options = board, timer, exported, options
+        self.rows: list[Row] = []
+        self.failure: Failure | None = None
+        self._whole: Whole | None = None
+        self._readings: list[Reading] = []
+
+    def run(self, counts: Counter[Block], pair: exports.Pair | None) -> None:
+        exported, seconds, self._start = self._exported, self._options.seconds, time.monotonic()
+        host, target = self._board.host.name, exported.device.name
+        label = self._board.label(f"Timing blocks for {target}")
+        try:
+            for block in progress.track(exported.stacks, label, len(exported.stacks)):
+                bundles = exported.stacks[block]
+                times = dict(zip(bundles, self._time(list(bundles.values()), seconds), strict=True))
+                self.rows.append(make_row(block, counts[block], times, host, target))
+            if pair and exported.pair:
+                self._whole = _make_whole(pair, *self._time(exported.pair, 4 * seconds))
+        except EdgeCNNError as error:
+            self.failure = Failure(host, target, str(error))
+
+    def study(self) -> Study:
+        machine, runtime, device = self._board.machine, self._last.runtime, self._exported.device
+        conditions = replace(self._conditions, readings=tuple(self._readings))
+        warnings = (
+            *self._timer.warnings,
+            *cautions.about_machine(machine, device.target),
+            *cautions.about_conditions(conditions, runtime.device == "CPU"),
+        )
+        words = advice(self.rows, f"{machine.hardware} with {runtime_name(runtime)}")
+        return Study(device.name, machine, runtime, self._whole, words, warnings, conditions)
+
+    def _time(self, bundles: Sequence[Bundle], seconds: float) -> list[Rounds]:
+        subjects = [Subject(bundle, self._options.threads, keep=False) for bundle in bundles]
+        began = time.monotonic() - self._start
+        series, conditions = self._timer.time(subjects, seconds)
+        self._last: Series = series[-1]
+        self._conditions: Conditions = conditions
+        self._readings += [
+            replace(r, seconds=round(began + r.seconds, 2)) for r in conditions.readings
+        ]
+        return [own.rounds for own in series]
+
+
+def make_row(
+    block: Block, count: int, times: Mapping[Stack, Rounds], host: str | None, target: str
+) -> Row:
+    dense, separable, depthwise = (
+        (medians(times[long]) - medians(times[short])) / EXTRA_BLOCKS
+        for short, long in (stacks(block, kind) for kind in KINDS)
+    )
+    measured, separable_ms = speed_up(dense, separable), float(np.median(separable))
+    share = float(np.median(depthwise)) / separable_ms if separable_ms > 0 else None
+    return Row(
+        host=host,
+        target=target,
+        layer=block.layer,
+        count=count,
+        channels_in=block.channels_in,
+        channels_out=block.channels_out,
+        height=block.height,
+        width=block.width,
+        kernel=block.kernel,
+        stride=block.strides,
+        predicted=block.predicted,
+        measured=measured.value if math.isfinite(measured.value) else None,
+        interval=measured.interval,
+        verdict=verdict(measured, block.predicted),
+        dense_ms=float(np.median(dense)),
+        separable_ms=separable_ms,
+        depthwise_time_share=None if share is None else min(max(share, 0.0), 1.0),
+        depthwise_mac_share=block.depthwise_mac_share,
+    )
+
+
+def _make_whole(pair: exports.Pair, dense: Rounds, separable: Rounds) -> Whole:
+    measured = speed_up(medians(dense), medians(separable))
+    dense_ms, separable_ms = (float(np.median(np.concatenate(x))) for x in (dense, separable))
+    return Whole(
+        pair.name,
+        pair.predicted,
+        measured.value,
+        measured.interval,
+        verdict(measured, pair.predicted),
+        dense_ms,
+        separable_ms,
+    )

@@ -1,0 +1,46 @@
+"""One self-contained HTML page from any number of results."""
+
+import base64
+from collections.abc import Sequence
+from importlib import metadata
+
+import jinja2
+from matplotlib.figure import Figure
+
+from edgecnn.benchmark import wording
+from edgecnn.benchmark.report import charts
+from edgecnn.benchmark.results import Bench, Depthwise
+from edgecnn.benchmark.storage import Result
+
+
+def render(results: Sequence[Result]) -> str:
+    """Charts are images, and all else is escaped, so no name can become markup."""
+    benches = [result for result in results if isinstance(result, Bench)]
+    timings = [timing for bench in benches for timing in bench.results]
+    studies = [
+        (study, result.rows_of(study))
+        for result in results
+        if isinstance(result, Depthwise)
+        for study in result.studies
+    ]
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["image"] = _image
+    with charts.style():
+        return environment.get_template("page.html").render(
+            results=results,
+            timings=timings,
+            studies=studies,
+            words=wording,
+            charts=charts,
+            version=metadata.version("edgecnn"),
+        )
+
+
+def _image(figure: Figure) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(charts.as_svg(figure)).decode()}"

@@ -1,0 +1,25 @@
+import click
+
+from edgecnn.benchmark import storage
+from edgecnn.cli.command import Terminal, command
+from edgecnn.progress import stage
+from edgecnn.runtime.board.errors import missing_extra
+from edgecnn.runtime.board.files import write_atomically
+
+
+@command
+@click.argument("results", metavar="RESULT.json...", nargs=-1, required=True)
+@click.option(
+    "-o", "--output", default="report.html", metavar="FILE", help="[default: report.html]"
+)
+def main(terminal: Terminal, results: tuple[str, ...], output: str) -> None:
+    """Make one self-contained HTML page from what `bench` and `depthwise` saved."""
+    file = storage.check_output(output, (".html", ".htm"))
+    loaded = list(map(storage.load, dict.fromkeys(results)))
+    try:
+        from edgecnn.benchmark.report import render
+    except ModuleNotFoundError as error:
+        raise missing_extra(str(error.name), "report") from error
+    with stage("Drawing the charts"):
+        write_atomically(file, render(loaded).encode(errors="replace"))
+    terminal.result({"report": str(file)}, f"The report is {file}")
