@@ -160,13 +160,23 @@ class Runtime:
 class ICudaEngine:
     def __init__(self, model, driver):
         self.session, self.driver = onnxruntime.InferenceSession(model), driver
+        nodes = onnx.load_from_string(model).graph.node
+        self.layers = [node.name for node in nodes if node.op_type in ("Conv", "Gemm")]
 
     def create_execution_context(self):
-        return IExecutionContext(self.session, self.driver)
+        return IExecutionContext(self.session, self.driver, self.layers)
+
+
+class IProfiler:
+    def report_layer_time(self, layer_name, ms):
+        raise NotImplementedError
 
 
 class IExecutionContext:
-    def __init__(self, session, driver):
+    profiler = None
+
+    def __init__(self, session, driver, layers):
+        self.layers = layers
         self.session, self.driver, self.buffers = session, driver, {}
 
     def set_tensor_address(self, name, memory):
@@ -176,6 +186,11 @@ class IExecutionContext:
     def execute_async_v3(self, stream_handle):
         assert stream_handle == 7
         self.driver.queue.append(self._compute)
+        for name in self.layers if self.profiler else ():
+            self.profiler.report_layer_time(
+                f"Reformatting CopyNode for Input Tensor 0 to {name}", 2
+            )
+            self.profiler.report_layer_time(f"{name} + PWN(activation)", 1)
         return True
 
     def _compute(self):
@@ -192,7 +207,7 @@ def install(monkeypatch, version="10.3.0", gpu="Orin"):
     creation |= {"STRONGLY_TYPED": int(major < 11)} if major >= 10 else {}
     weak = ["FP16", "INT8", "OBEY_PRECISION_CONSTRAINTS"] if major < 11 else []
     vars(module).update(
-        {kind.__name__: kind for kind in (Logger, Builder, OnnxParser, Runtime)},
+        {kind.__name__: kind for kind in (Logger, Builder, OnnxParser, Runtime, IProfiler)},
         __version__=version,
         NetworkDefinitionCreationFlag=enum.IntEnum("NetworkDefinitionCreationFlag", creation),
         BuilderFlag=enum.Enum("BuilderFlag", ["TF32", *weak]),

@@ -16,15 +16,16 @@ def generated_image(seed: int, height: int, width: int) -> Array:
     palette = _palette(rng)
     canvas = Image.new("RGB", (width, height), tuple(palette[0].astype(int)))
     draw, side = ImageDraw.Draw(canvas), max(height, width)
-    radii = (
-        side * rng.uniform(0.004, 0.04) / np.sqrt(rng.uniform(1e-4, 1, int(rng.uniform(50, 900))))
-    )
-    for radius in np.sort(radii.clip(max=side / 2))[::-1]:
-        centre = rng.uniform(0, 1, 2) * (width, height)
-        angles = np.sort(rng.uniform(0, 2 * np.pi, rng.choice([3, 4, 6, 24])))
-        outline = np.stack([np.cos(angles), np.sin(angles)], 1) * radius * rng.uniform(0.2, 1.6, 2)
-        colour = palette[rng.integers(len(palette))] * rng.uniform(0.6, 1.3) + rng.normal(0, 6, 3)
-        draw.polygon((centre + outline).ravel().tolist(), tuple(colour.clip(0, 255).astype(int)))
+    count = min(int(rng.uniform(50, 900)), height * width // 16 + 1)
+    radii = np.sort(max(side * rng.uniform(0.004, 0.04), 1) / np.sqrt(rng.uniform(1e-4, 1, count)))
+    extents = radii[::-1, None, None].clip(max=side / 2) * rng.uniform(0.2, 1.6, (count, 1, 2))
+    angles = np.sort(rng.uniform(0, 2 * np.pi, (count, 24)))
+    centres = rng.uniform(0, 1, (count, 1, 2)) * (width, height)
+    outlines = centres + np.stack([np.cos(angles), np.sin(angles)], 2) * extents
+    colours = rng.choice(palette, count) * rng.uniform(0.6, 1.3, (count, 1))
+    colours = rng.normal(colours, 6).clip(0, 255).astype(int).tolist()
+    for outline, colour, step in zip(outlines, colours, rng.choice([8, 6, 4, 1], count), strict=True):
+        draw.polygon(outline[::step].ravel().tolist(), tuple(colour))
     pixels = np.asarray(canvas.filter(ImageFilter.GaussianBlur(rng.uniform(0.3, 1.2))), np.float32)
     pixels = pixels * (1 + _noise(rng, height, width, 2) * rng.uniform(0.05, 0.3))  # lighting
     pixels += _noise(rng, height, width, rng.uniform(0.4, 1.2)) * rng.uniform(2, 25)  # texture

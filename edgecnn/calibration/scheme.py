@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from torch import Tensor
 
+from edgecnn.graph.core import Graph
 from edgecnn.runtime.board.spec import Array
 
 # asymmetric: any zero point. symmetric: zero point 0. unsigned: as symmetric, except that a tensor
@@ -76,3 +77,12 @@ class Quantisation:
 
     tensors: dict[str, Affine]
     layers: dict[str, IntegerLayer]
+
+
+def rounded_tensors(graph: Graph, scheme: Scheme) -> list[tuple[str, ...]]:
+    """For each group, the tensors whose values are rounded. The others only copy those."""
+    producers = graph.producers()
+    return [
+        tuple(n for n in group if n not in producers or set(group).isdisjoint(producers[n].inputs))
+        for group in scheme.groups
+    ]

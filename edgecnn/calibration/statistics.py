@@ -1,42 +1,79 @@
 """What the float graph's tensors hold, gathered one image at a time."""
 
-import math
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from edgecnn.graph.core import Graph
+from edgecnn.calibration.gradients import reduce_to
+from edgecnn.graph.core import Graph, Shape
 from edgecnn.graph.execute import Executor
 from edgecnn.progress import track
 from edgecnn.runtime.board.errors import EdgeCNNError
 from edgecnn.runtime.board.spec import Array
 
-Range = tuple[float, float]
+
+@dataclass(frozen=True)
+class Extent:
+    """A tensor's least and greatest values, for each channel or for the whole.
+
+    `typical` is a mean of each image's largest magnitude, which new images repeat better than they
+    do the largest of all.
+    """
+
+    low: Tensor
+    high: Tensor
+    typical: Tensor
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return float(self.low.min()), float(self.high.max())
+
+    @property
+    def peak(self) -> Tensor:
+        return torch.maximum(-self.low, self.high)
+
+    def divided(self, factors: Tensor) -> "Extent":
+        return Extent(self.low / factors, self.high / factors, self.typical / factors)
 
 
-def observe_ranges(
-    graph: Graph, names: Collection[str], images: Sequence[Array], description: str = "Calibrating"
-) -> dict[str, Range]:
-    """The least and greatest value of each named tensor, whether activation or constant."""
-    ranges = dict.fromkeys(names, (math.inf, -math.inf))
+POWER = 4
 
-    def observe(name: str, value: Tensor) -> Tensor:
-        if name in ranges:
-            low, high = (float(bound) for bound in torch.aminmax(value))
-            if math.isnan(low) or math.isinf(high):
-                raise EdgeCNNError(
-                    f"The float model gives NaN or infinity at '{name}'. Check its weights, and "
-                    "that --scale, --mean and --std are those that it was trained with."
-                )
-            if math.isinf(low):  # padding for a max-pool, which any scale can hold
-                low = float(value.nan_to_num(neginf=high).min())
-            ranges[name] = (min(ranges[name][0], low), max(ranges[name][1], high))
+
+def observe(
+    graph: Graph, shapes: Mapping[str, Shape], images: Sequence[Array], description: str
+) -> dict[str, Extent]:
+    """The extent of each named activation or constant, reduced to the shape given for it."""
+    seen: dict[str, tuple[Tensor, Tensor, Tensor, int]] = {}
+
+    def note(name: str, value: Tensor) -> Tensor:
+        if name in shapes:
+            low, high = (reduce_to(value, shapes[name], f) for f in (torch.amin, torch.amax))
+            if not (high - low).isfinite().all():
+                low, high = _finite(name, value, shapes[name])
+            power = torch.maximum(-low, high).double() ** POWER
+            least, most, total, count = seen.get(name, (low, high, 0, 0))
+            seen[name] = (least.minimum(low), most.maximum(high), total + power, count + 1)
         return value
 
-    executor = Executor(graph, hook=observe)
+    executor = Executor(graph, hook=note)
     for name, constant in executor.constants.items():
-        observe(name, constant)
+        note(name, constant)
     for image in track(images, description, len(images)):
         executor(image)
-    return ranges
+    return {
+        name: Extent(low, high, ((total / count) ** (1 / POWER)).float())
+        for name, (low, high, total, count) in seen.items()
+    }
+
+
+def _finite(name: str, value: Tensor, shape: Shape) -> tuple[Tensor, Tensor]:
+    """Minus infinity is the padding for a max-pool, which any scale can hold."""
+    if value.isnan().any() or value.isposinf().any():
+        raise EdgeCNNError(
+            f"The float model gives NaN or infinity at '{name}'. Check its weights, and that "
+            "--scale, --mean and --std are those that it was trained with."
+        )
+    value = value.nan_to_num(neginf=0)
+    return reduce_to(value, shape, torch.amin), reduce_to(value, shape, torch.amax)

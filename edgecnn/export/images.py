@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import overload
 
 from edgecnn.calibration.generated import generated_image
@@ -72,7 +72,7 @@ def split_images(
 
 def _generated(seeds: range, spec: Preprocessing) -> list[Sample]:
     size = (round(spec.height / spec.crop_fraction), round(spec.width / spec.crop_fraction))
-    return [Sample(f"generated {seed}", partial(generated_image, seed, *size)) for seed in seeds]
+    return [Sample(f"generated {seed}", cache(partial(generated_image, seed, *size))) for seed in seeds]
 
 
 def _readable(samples: Sequence[Sample]) -> dict[bytes, Sample]:

@@ -102,8 +102,11 @@ def onnx_source(file: Path, shape: Shape | None) -> Source:
     channels_last = declared[3] in (1, 3) and declared[1] not in (1, 3)
     order = (0, 2, 3, 1) if channels_last else (0, 1, 2, 3)
     size = _input_shape(file, [declared[order.index(axis)] for axis in range(4)], shape)
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:
-        session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors share no base
         session = error
     name = str(image.name)

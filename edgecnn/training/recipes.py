@@ -58,8 +58,8 @@ _PLAIN = Recipe(learning_rate=1e-4, standardise=True)
 _DETECTOR = Recipe(epochs=20, steps=600, batch_size=8, learning_rate=1e-3)
 
 _RECIPES = {
-    "lenet5": replace(_CHARACTERS, epochs=15, learning_rate=3e-3, weight_decay=0.02),
-    "mixer-tiny": replace(_CHARACTERS, epochs=6, steps=2500, learning_rate=4e-3),
+    "lenet5": replace(_CHARACTERS, epochs=12, learning_rate=3e-3, weight_decay=0.02),
+    "mixer-tiny": replace(_CHARACTERS, epochs=3, steps=1300, learning_rate=4e-3),
     "capsnet": _CAPSULES,
     "capsnet-56": _CAPSULES,
     "alexnet": _PLAIN,

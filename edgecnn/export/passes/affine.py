@@ -6,6 +6,7 @@ import numpy as np
 
 from edgecnn.graph.build import Rewriter
 from edgecnn.graph.core import WEIGHT_AXIS, Node
+from edgecnn.graph.scaling import scale_inputs, scale_outputs
 from edgecnn.runtime.board.spec import Array
 
 
@@ -19,15 +20,6 @@ def per_channel(b: Rewriter, node: Node, axis: int) -> Array | None:
     if values.size == 1 or values.size == values.shape[axis]:
         return np.broadcast_to(values.ravel(), shape[axis])
     return None
-
-
-def scale_outputs(weight: Array, node: Node, gains: Array) -> Array:
-    """The layer's weight with each output channel multiplied by its gain."""
-    if node.op != "ConvTranspose":
-        return weight * gains.reshape(-1, *[1] * (weight.ndim - 1))
-    groups = node.attrs["group"]
-    grouped = weight.reshape(groups, -1, *weight.shape[1:])
-    return (grouped * gains.reshape(groups, 1, -1, 1, 1)).reshape(weight.shape)
 
 
 def fold_into_previous(b: Rewriter, node: Node) -> str | None:
@@ -52,13 +44,11 @@ def fold_into_next(b: Rewriter, node: Node) -> str | None:
         values = per_channel(b, before, b.graph.channel_axis(node))
         if values is None or (before.op == "Add" and any(node.attrs.get("pads", ()))):
             break
-        old, groups = constants[weight], node.attrs.get("group", 1)
-        grouped = old.reshape(groups, len(old) // groups, old.shape[1], -1)
-        product = (grouped * values.reshape(groups, 1, -1, 1)).reshape(old.shape)
+        product = scale_inputs(constants[weight], node, values)
         if before.op == "Mul":
             constants[weight] = product
         else:
-            constants[bias] = constants[bias] + product.reshape(len(old), -1).sum(1)
+            constants[bias] = constants[bias] + product.reshape(len(product), -1).sum(1)
         x = before.inputs[0]
     if x == node.inputs[0]:
         return None

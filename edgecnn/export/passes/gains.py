@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from edgecnn.export.passes.affine import scale_outputs
 from edgecnn.graph.build import Builder
 from edgecnn.graph.core import Graph, Node
+from edgecnn.graph.scaling import compact, scale_outputs
 from edgecnn.runtime.board.spec import Array
 
 
@@ -26,16 +26,16 @@ class _Scaler(Builder):
         if (factors == 1).all():
             return name
         if name in self.graph.constants:
-            return self.constant(self.graph.constants[name] * _compact(factors))
+            return self.constant(self.graph.constants[name] * compact(factors))
         node = self._producers.get(name)
         inputs = self._scaled_inputs(node, factors) if node and not node.foreign else None
         self.layer = node.layer if node else ""
         if node is None or inputs is None:
-            return self.add("Mul", name, _compact(factors))
+            return self.add("Mul", name, compact(factors))
         return self.add(node.op, *inputs, **node.attrs)
 
     def _scaled_inputs(self, node: Node, factors: Array) -> list[str] | None:
-        x, compact = node.inputs[0], _compact(factors)
+        x, few = node.inputs[0], compact(factors)
         if node.op == "Reshape":
             return [self.scale(x, factors.reshape(self.shape(x)))]
         if node.op == "Transpose":
@@ -47,8 +47,8 @@ class _Scaler(Builder):
         if node.op == "Mul" and node.inputs[1] in self.graph.constants:
             return [x, self.scale(node.inputs[1], factors)]
         axis = self.graph.channel_axis(node)
-        if node.weighted and (not compact.ndim or compact.size == compact.shape[axis]):
-            gains = np.broadcast_to(compact.ravel(), factors.shape[axis])
+        if node.weighted and (not few.ndim or few.size == few.shape[axis]):
+            gains = np.broadcast_to(few.ravel(), factors.shape[axis])
             weight, bias = (self.graph.constants[name] for name in node.inputs[1:])
             return [
                 x,
@@ -56,11 +56,3 @@ class _Scaler(Builder):
                 self.constant(bias * gains),
             ]
         return None
-
-
-def _compact(factors: Array) -> Array:
-    """The smallest array that broadcasts to `factors`."""
-    for axis in range(factors.ndim):
-        first = factors.take([0], axis)
-        factors = first if (factors == first).all() else factors
-    return factors.reshape(()) if factors.size == 1 else factors

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import onnx
 
-from edgecnn.calibration.statistics import observe_ranges
+from edgecnn.calibration.statistics import observe
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.serialize import OnnxWriter
 from edgecnn.runtime.board.spec import Array
@@ -18,8 +18,8 @@ def overflowing(graph: Graph, images: Sequence[Array]) -> list[Node]:
     """The nodes that touch a value near fp16's limit, or that an epsilon protects."""
     names = {graph.input, *graph.constants, *graph.producers()} - graph.non_float
     names -= {name for name, array in graph.constants.items() if array.dtype.kind != "f"}
-    ranges = observe_ranges(graph, names, images, "Checking for fp16 overflow")
-    risky = {name for name, (low, high) in ranges.items() if max(-low, high) > _LARGEST}
+    extents = observe(graph, dict.fromkeys(names, ()), images, "Checking for fp16 overflow")
+    risky = {name for name, extent in extents.items() if extent.peak > _LARGEST}
     for node in graph.nodes:
         scalars = [
             graph.constants[name]

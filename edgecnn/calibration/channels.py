@@ -1,0 +1,166 @@
+"""Which channels can be rescaled without changing what a graph computes.
+
+A layer can divide an output channel by any positive factor, provided that the factor passes
+unchanged through all that follows (ReLU, pools, residual sums, joins) and ends in layers that can
+multiply it back. Each such factor has an id, and each tensor an array of ids that broadcasts to it.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from edgecnn.graph.core import Graph, Node
+from edgecnn.graph.operators import OPERATORS
+from edgecnn.graph.scaling import compact, scale_inputs, scale_outputs
+from edgecnn.runtime.board.spec import Array
+
+FIXED = 0  # the id of values that must stay as they are
+
+_POINTWISE = ("Abs", "LeakyRelu", "Neg", "PRelu", "Quantize", "Relu")
+_WINDOWS = ("AveragePool", "MaxPool", "Resize")
+_REDUCTIONS = ("ReduceMax", "ReduceMean", "ReduceSum")
+_MOVES = ("Concat", "Gather", "Reshape", "Slice", "Transpose")
+_GATES = ("HardSigmoid", "Sigmoid", "Table")
+
+
+@dataclass(frozen=True)
+class Channels:
+    """`ceilings` holds the output of each ReLU6, which passes a factor only below its bound."""
+
+    ids: dict[str, Array]
+    count: int
+    ceilings: dict[str, float]
+
+
+def find_channels(graph: Graph) -> Channels:
+    return _Tracer(graph).run()
+
+
+def rescale(graph: Graph, channels: Channels, factors: Array) -> None:
+    """Divide every value by the factor of its id."""
+    constants, ids = graph.constants, channels.ids
+    for node in graph.nodes:
+        if node.foreign:
+            continue
+        before, after = factors[ids.get(node.inputs[0], FIXED)], factors[ids[node.output]]
+        if (before == 1).all() and (after == 1).all():
+            continue
+        if node.weighted:
+            _, weight, bias = node.inputs
+            inputs = graph.shapes[node.inputs[0]][graph.channel_axis(node)]
+            gains = 1 / np.broadcast_to(after.ravel(), graph.shapes[bias])
+            scaled = scale_inputs(constants[weight], node, np.broadcast_to(before.ravel(), inputs))
+            constants[weight] = scale_outputs(scaled, node, gains)
+            constants[bias] = constants[bias] * gains
+        elif node.op in ("Add", "Mul") and graph.shapes[node.inputs[1]] and node.inputs[1] in constants:
+            gains = before / after if node.op == "Mul" else 1 / after
+            constants[node.inputs[1]] = constants[node.inputs[1]] * gains
+
+
+class _Tracer:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.producers, self.readers = graph.producers(), graph.readers()
+        self.parents = [FIXED]
+        self.ids: dict[str, Array] = {}
+        self.ceilings: dict[str, float] = {}
+
+    def run(self) -> Channels:
+        for node in self.graph.nodes:
+            ids = None if node.foreign else self._through(node)
+            if ids is None:
+                for name in node.inputs:
+                    self._tie(self._of(name), np.array(FIXED))
+            self.ids |= dict.fromkeys(node.outputs, np.array(FIXED) if ids is None else ids)
+        for name in self.graph.outputs.values():
+            self._tie(self._of(name), np.array(FIXED))
+        roots = np.array([self._root(index) for index in range(len(self.parents))])
+        distinct, numbers = np.unique(roots, return_inverse=True)
+        names = (self.graph.input, *self.graph.constants, *self.ids)
+        ids = {name: compact(numbers[self._of(name)]) for name in names}
+        return Channels(ids, len(distinct), self.ceilings)
+
+    def _through(self, node: Node) -> Array | None:
+        """The ids of the node's output, or None if it lets no factor pass."""
+        x, op, attrs = self._of(node.inputs[0]), node.op, node.attrs
+        if node.weighted:
+            axis = self.graph.channel_axis(node)
+            self._confine(x, axis)
+            return self._fresh(node.output, axis)
+        if op in _MOVES:
+            full = [self._full(name) for name in node.inputs]
+            return compact(OPERATORS[op](attrs, *full).numpy())
+        if op in _POINTWISE and len(self.graph.activations(node)) == 1:
+            return None if node.inputs[0] in self.graph.constants else x
+        if op == "Clip" and attrs["min"] == 0 and attrs["max"] > 0:
+            self.ceilings[node.output] = attrs["max"]
+            return x
+        if op in _WINDOWS:
+            return x if self._uniform(x, (2, 3)) else None
+        if op in _REDUCTIONS:
+            return x if self._uniform(x, attrs["axes"]) else None
+        if op == "Pad" and attrs["value"] in (0, -math.inf):
+            padded = np.flatnonzero(np.reshape(attrs["pads"], (2, -1)).any(0))
+            return x if self._uniform(x, padded.tolist()) else None
+        return self._arithmetic(node) if op in ("Add", "Sub", "Max", "Min", "Mul") else None
+
+    def _arithmetic(self, node: Node) -> Array | None:
+        first, second = node.inputs
+        x, y, shape = self._of(first), self._of(second), self.graph.shapes[second]
+        if second in self.graph.constants and first not in self.graph.constants:
+            if node.op == "Mul" and not shape:
+                return x
+            own = len(self.readers[second]) == 1 and math.prod(shape) > 1
+            if own and node.op == "Mul" and math.prod(shape) == max(shape):
+                self._confine(x, shape.index(max(shape)))
+                return self._fresh(node.output, shape.index(max(shape)))
+            covers = own and np.broadcast_shapes(shape, x.shape) == shape
+            return x if covers and node.op == "Add" else None
+        if node.op != "Mul":
+            self._tie(x, y)
+            return x
+        # Only one side of a product can carry the factor: the one that is not a gate.
+        if self._is_gate(first):
+            x, y = y, x
+        self._tie(y, np.array(FIXED))
+        return x
+
+    def _is_gate(self, name: str) -> bool:
+        node = self.producers.get(name)
+        if node is not None and node.op in ("Reshape", "Quantize"):
+            return self._is_gate(node.inputs[0])
+        return node is not None and node.op in _GATES
+
+    def _of(self, name: str) -> Array:
+        return self.ids.get(name, np.array(FIXED))
+
+    def _full(self, name: str) -> torch.Tensor:
+        return torch.tensor(self._of(name)).expand(self.graph.shapes[name])
+
+    def _fresh(self, name: str, axis: int) -> Array:
+        shape, start = self.graph.shapes[name], len(self.parents)
+        self.parents += range(start, start + shape[axis])
+        ids = np.arange(start, start + shape[axis])
+        return ids.reshape([-1 if index == axis else 1 for index in range(len(shape))])
+
+    @staticmethod
+    def _uniform(ids: Array, axes: tuple[int, ...] | list[int]) -> bool:
+        return not ids.ndim or all(ids.shape[axis] == 1 for axis in axes)
+
+    def _confine(self, ids: Array, axis: int) -> None:
+        """A layer can take a factor back only along the axis that it mixes."""
+        if not self._uniform(ids, [other for other in range(ids.ndim) if other != axis]):
+            self._tie(ids, np.array(FIXED))
+
+    def _tie(self, first: Array, second: Array) -> None:
+        one, other = np.broadcast_arrays(first, second)
+        for pair in set(zip(one.ravel().tolist(), other.ravel().tolist(), strict=True)):
+            low, high = sorted(map(self._root, pair))
+            self.parents[high] = low
+
+    def _root(self, index: int) -> int:
+        while self.parents[index] != index:
+            index = self.parents[index]
+        return index

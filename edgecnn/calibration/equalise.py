@@ -1,0 +1,181 @@
+"""Choosing each channel's factor, so that all channels make good use of one int8 scale.
+
+Raising a channel gives it more of the activation's levels and its weights fewer of theirs. The
+noise that both roundings cause in the outputs is convex in the factors' logarithms, so its minimum
+does not depend on how the channels happened to be scaled in training.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from edgecnn.calibration.channels import FIXED, Channels
+from edgecnn.calibration.gradients import Measure, by_channel, reduce_to, trace
+from edgecnn.calibration.scheme import Scheme, rounded_tensors
+from edgecnn.calibration.statistics import Extent
+from edgecnn.graph.core import Graph, Node
+from edgecnn.graph.execute import as_tensor
+from edgecnn.runtime.board.spec import Array
+
+NORM = 6  # stands in for the maximum that sets a scale
+_ROUNDS = 24
+BETA = 1.0
+FLOOR = 0.1
+_HEADROOM = 1.25  # under a ReLU6's bound, for values that calibration did not see
+_LARGEST_FACTOR = 1e6
+
+
+@dataclass(frozen=True)
+class _Rounding:
+    """Rows that each have one scale, set by `sizes` [groups, rows, columns] times the columns'
+    factors to the power `sign`. A row's noise is its step squared, times its entry in `rows`, times
+    the sum of `columns`, which scale the other way. `sizes` is already raised to NORM."""
+
+    sizes: Tensor
+    size_ids: Tensor
+    rows: Tensor
+    columns: Tensor
+    column_ids: Tensor
+    sign: int
+
+
+def choose_factors(
+    graph: Graph,
+    scheme: Scheme,
+    channels: Channels,
+    extents: dict[str, Extent],
+    images: Sequence[Array],
+    measure: Measure,
+) -> Array:
+    """What to divide the values of each id by."""
+    ids = {name: torch.tensor(array) for name, array in channels.ids.items()}
+    groups = [
+        names for names in rounded_tensors(graph, scheme) if any(ids[n].any() for n in names)
+    ]
+    layers = [n for n in graph.nodes if n.output in scheme.layers and ids[n.inputs[0]].any()]
+    if not groups:
+        return np.ones(channels.count, np.float32)
+    moments = _Moments(graph, ids, [name for names in groups for name in names], layers)
+    for traced in trace(graph, moments.names, images, measure, "Equalising the channels"):
+        moments.add(traced)
+    roundings = [_activation(names, ids, extents, moments, scheme) for names in groups]
+    logs = _filling(roundings, channels.count)
+    roundings += [_weights(graph, node, ids, extents, moments, scheme) for node in layers]
+    least, most = _limits(channels, ids, extents)
+    logs = logs.clamp(least, most)
+    for _ in range(_ROUNDS):
+        logs = (logs + _step(roundings, logs)).clamp(least, most)
+    return logs.exp().float().numpy()
+
+
+class _Moments:
+    """Sums over the images, by channel."""
+
+    def __init__(
+        self, graph: Graph, ids: dict[str, Tensor], tensors: list[str], layers: list[Node]
+    ) -> None:
+        self._graph, self._ids, self._tensors, self._layers = graph, ids, tensors, layers
+        self.names = {*tensors, *(name for n in layers for name in (n.inputs[0], n.output))}
+        self.names -= graph.constants.keys()
+        self.influence: dict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
+        self.output_influence: dict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
+        self.power: dict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
+        self.images = 0
+
+    def add(self, traced: dict[str, tuple[Tensor, Tensor]]) -> None:
+        self.images += 1
+        for name in traced.keys() & self._tensors:
+            x, g = traced[name]
+            # An exact zero is not rounded, but the channel may fire on other images.
+            energy = g.square() * torch.where(x == 0, 0.02, 1.0)
+            self.influence[name] = self.influence[name] + reduce_to(energy, self._ids[name].shape, torch.sum)
+        for node in self._layers:
+            axis, x, g = self._graph.channel_axis(node), traced[node.inputs[0]][0], traced[node.output][1]
+            name = node.output
+            self.power[name] = self.power[name] + by_channel(x, axis).square().mean(1)
+            self.output_influence[name] = self.output_influence[name] + by_channel(g, axis).square().sum(1)
+
+
+def _activation(
+    names: Sequence[str],
+    ids: dict[str, Tensor],
+    extents: dict[str, Extent],
+    moments: _Moments,
+    scheme: Scheme,
+) -> _Rounding:
+    def joined(parts: list[Tensor]) -> Tensor:
+        return torch.cat([part.reshape(1, -1) for part in parts], 1)
+
+    sizes = joined([extents[name].typical for name in names]).double()
+    influence = joined([moments.influence[n].expand(ids[n].shape) for n in names]).double()
+    # A channel that stayed dark is given the size at which it would matter a little.
+    effects = sizes * influence.sqrt()
+    floor = FLOOR * effects.square().mean().sqrt() / influence.sqrt()
+    sizes = torch.where(influence > 0, sizes.maximum(floor), sizes)
+    signed = scheme.grid == "symmetric" or any(extents[name].bounds[0] < 0 for name in names)
+    rows = torch.tensor([[(127 if signed else 255) ** -2.0]], dtype=torch.float64) * 4
+    own = joined([ids[name] for name in names])
+    return _Rounding(sizes[:, None] ** NORM, own, rows, influence, own, -1)
+
+
+def _weights(
+    graph: Graph,
+    node: Node,
+    ids: dict[str, Tensor],
+    extents: dict[str, Extent],
+    moments: _Moments,
+    scheme: Scheme,
+) -> _Rounding:
+    weight, groups = as_tensor(graph.constants[node.inputs[1]]), node.attrs.get("group", 1)
+    taps = math.prod(weight.shape[2:])
+    weight = weight.reshape(groups, len(weight) // groups, weight.shape[1], taps)
+    weight = weight.transpose(1, 2) if node.op == "ConvTranspose" else weight
+    stride = max(1, weight.shape[1] // 256)  # some rows speak for all
+    sizes = weight[:, ::stride].abs().amax(3).double()
+    rows = moments.output_influence[node.output].reshape(groups, -1)[:, ::stride].double() * stride
+    power = moments.power[node.output].reshape(groups, -1).double() * taps / moments.images
+    own = ids[node.inputs[0]].ravel().expand(power.numel()).reshape(groups, -1)
+    return _Rounding(sizes**NORM, own, rows * BETA / scheme.layers[node.output] ** 2, power, own, 1)
+
+
+def _filling(activations: list[_Rounding], count: int) -> Tensor:
+    """The start: every channel as large as the largest of its tensor."""
+    logs = torch.zeros(count, dtype=torch.float64)
+    for r in activations:
+        relative = ((r.sizes / r.sizes.max()).log() / NORM).ravel().nan_to_num(0, 0, 0)
+        logs.scatter_reduce_(0, r.size_ids.ravel(), relative, "amax", include_self=False)
+    return logs
+
+
+def _step(roundings: list[_Rounding], logs: Tensor) -> Tensor:
+    """Towards where the noise that grows with each factor balances the noise that falls with it."""
+    slopes = {sign: torch.zeros_like(logs) for sign in (1, -1)}
+    for r in roundings:
+        stretch = (r.sign * NORM * logs[r.size_ids]).exp()
+        norms = (r.sizes @ stretch[..., None])[..., 0].clamp(min=1e-300)
+        columns = r.columns * (-2 * r.sign * logs[r.column_ids]).exp()
+        squares = r.rows * norms ** (2 / NORM)
+        shares = ((squares / norms)[:, None] @ r.sizes)[:, 0] * stretch
+        slopes[r.sign].index_add_(0, r.size_ids.ravel(), (shares * columns.sum(1, True)).ravel())
+        slopes[-r.sign].index_add_(0, r.column_ids.ravel(), (columns * squares.sum(1, True)).ravel())
+    step = (slopes[-1].log() - slopes[1].log()) / (NORM + 2)
+    return step.nan_to_num(0, 1, 0)
+
+
+def _limits(
+    channels: Channels, ids: dict[str, Tensor], extents: dict[str, Extent]
+) -> tuple[Tensor, Tensor]:
+    """The least and the greatest logarithm of each factor."""
+    most = torch.full((channels.count,), math.log(_LARGEST_FACTOR), dtype=torch.float64)
+    least, pinned = -most, [torch.tensor([FIXED])]
+    for name, ceiling in channels.ceilings.items():
+        fill = (extents[name].high * _HEADROOM / ceiling).double().ravel()
+        least = least.scatter_reduce(0, ids[name].ravel(), fill.log(), "amax")
+        pinned.append(ids[name].ravel()[fill > 1])
+    least[torch.cat(pinned)] = most[torch.cat(pinned)] = 0
+    return least, most

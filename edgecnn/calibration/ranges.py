@@ -1,0 +1,118 @@
+"""Choosing each scale by the error that it causes in the outputs.
+
+A narrower range rounds more finely and clips more. Rounding errors are independent, and add in
+power. Those of clipping share a sign, so within a channel they add in amplitude.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from edgecnn.calibration.gradients import Measure, by_channel, channel_axis, trace
+from edgecnn.calibration.scheme import Affine, Grid, Scheme, rounded_tensors
+from edgecnn.calibration.statistics import Extent
+from edgecnn.graph.core import Graph
+from edgecnn.runtime.board.spec import Array
+
+_BINS = 128
+CLIP = 1.0
+WIDEST = 2
+QUART = 0.75
+TAIL = 1.0
+_NARROWEST = 1 / 16  # past this, a gradient no longer tells what clipping does
+
+
+def covering_scales(scheme: Scheme, extents: dict[str, Extent]) -> dict[str, Affine]:
+    """The scales that clip nothing that was seen."""
+    scales: dict[str, Affine] = {}
+    for group in scheme.groups:
+        fixed = next((scheme.fixed[name] for name in group if name in scheme.fixed), None)
+        scales |= dict.fromkeys(group, fixed or Affine.covering(*_bounds(group, extents), scheme.grid))
+    return scales
+
+
+def best_scales(
+    graph: Graph, scheme: Scheme, extents: dict[str, Extent], images: Sequence[Array], measure: Measure
+) -> dict[str, Affine]:
+    """An output is never clipped, since its rare large values are the answers."""
+    whole = {*scheme.fixed, *graph.outputs.values(), *graph.constants}
+    errors = {
+        (group, names): _Errors(*_bounds(group, extents))
+        for group, names in zip(scheme.groups, rounded_tensors(graph, scheme), strict=True)
+        if whole.isdisjoint(group)
+    }
+    wanted = {name for _, names in errors for name in names}
+    for traced in trace(graph, wanted, images, measure, "Choosing the ranges"):
+        for (_, names), error in errors.items():
+            for name in names:
+                error.add(*traced[name], channel_axis(graph, name))
+    scales = covering_scales(scheme, extents)
+    for (group, _), error in errors.items():
+        if error.influence > 0:
+            scales |= dict.fromkeys(group, error.best(scheme.grid))
+    return scales
+
+
+def _bounds(group: Sequence[str], extents: dict[str, Extent]) -> tuple[float, float]:
+    lows, highs = zip(*(extents[name].bounds for name in group), strict=True)
+    return min(*lows, 0.0), max(*highs, 0.0)
+
+
+class _Errors:
+    """For one scale: the noise of rounding per squared step, and that of clipping at each edge."""
+
+    def __init__(self, low: float, high: float) -> None:
+        self.low, self.high, self.width = low, high, max(high - low, 1e-12) / _BINS
+        self.influence = 0.0
+        self.below, self.above = np.zeros((2, _BINS + 1))
+        self.lows: list[float] = []
+        self.highs: list[float] = []
+
+    def add(self, x: Tensor, gradient: Tensor, axis: int) -> None:
+        x, gradient = by_channel(x, axis), by_channel(gradient, axis)
+        self.influence += float((gradient * x.sign()).square_().sum())  # zero is exact
+        self.lows.append(max(float(x.min()), self.low))
+        self.highs.append(float(x.max()))
+        bins = x.sub(self.low).div_(self.width).clamp_(0, _BINS - 1).long()
+        sums = torch.zeros(len(x), _BINS).scatter_add_(1, bins, gradient)
+        self.below += self._clipped(sums)
+        self.above += self._clipped(sums.flip(1))
+
+    def _clipped(self, sums: Tensor) -> Array:
+        """The noise of moving all that lies before each edge to that edge."""
+        passed = sums.cumsum(1)
+        moved = (passed.cumsum(1) - passed / 2) * self.width
+        return np.concatenate([[0], moved.square().sum(0).numpy()])
+
+    def best(self, grid: Grid) -> Affine:
+        span = self.width * _BINS
+        steps = np.arange(_BINS * WIDEST + 1) * self.width
+        depths, heights = (steps[steps <= bound * WIDEST + 1e-12] for bound in (-self.low, self.high))
+        if grid == "symmetric" or (grid == "unsigned" and self.low < 0):
+            depths = heights = steps
+        else:
+            depths, heights = (side.ravel() for side in np.meshgrid(depths, heights))
+        noise = ((depths + heights) / 255) ** 2 / 12 * self.influence
+        noise += self._expected(self.below, -self.low, np.negative(self.lows), depths)
+        noise += self._expected(self.above, self.high, np.array(self.highs), heights)
+        index = np.argmin(np.where(depths + heights >= _NARROWEST * span, noise, np.inf))
+        return Affine.covering(-float(depths[index]), float(heights[index]), grid)
+
+    def _expected(self, seen: Array, bound: float, peaks: Array, limits: Array) -> Array:
+        """The noise of clipping one side at each of `limits`, on images yet to come.
+
+        Some of those will go further than any so far. Past its upper quartile, the images' peaks
+        are taken to thin out exponentially, and the noise falls no faster than they do.
+        """
+        edges = bound - self.width * np.arange(_BINS + 1)
+        seen = np.maximum.accumulate(seen) * CLIP  # errors may cancel, but clipping more is not safer
+        noise = np.interp(limits, edges[::-1], seen[::-1])
+        start = np.quantile(peaks, QUART)
+        decay = np.mean(peaks[peaks >= start] - start) * TAIL
+        if decay < self.width:
+            return np.asarray(noise)
+        first = np.interp(start, edges[::-1], seen[::-1])
+        tail = first * np.exp(np.minimum(start - limits, 0) / decay)
+        return np.asarray(np.maximum(noise, tail))

@@ -1,0 +1,68 @@
+"""Where the error of an int8 model arises: the noise that each rounding causes in the outputs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from edgecnn.calibration.gradients import Measure, by_channel, channel_axis, trace
+from edgecnn.calibration.scheme import Quantisation, Scheme, rounded_tensors
+from edgecnn.calibration.simulate import real_layer
+from edgecnn.graph.core import Graph, Node
+from edgecnn.graph.execute import as_tensor
+from edgecnn.graph.operators import OPERATORS
+from edgecnn.runtime.board.spec import Array
+
+
+@dataclass(frozen=True)
+class Site:
+    """One rounding: of the `weights` of the node whose output is `name`, or else of that tensor."""
+
+    name: str
+    weights: bool
+    noise: float
+
+
+def noise_sites(
+    graph: Graph,
+    scheme: Scheme,
+    quantisation: Quantisation,
+    images: Sequence[Array],
+    measure: Measure,
+    corrected: bool,
+) -> list[Site]:
+    """Worst first, to first order. With `corrected` biases, the weights' mean error is left out."""
+    tensors = {n for names in rounded_tensors(graph, scheme) for n in names} - graph.constants.keys()
+    layers = [n for n in graph.nodes if n.output in quantisation.layers and graph.activations(n)]
+    names = {*tensors, *(name for node in layers for name in (node.inputs[0], node.output))}
+    noise = dict.fromkeys(sorted(tensors), 0.0)
+    sums: defaultdict[str, list[Tensor]] = defaultdict(list)
+    for traced in trace(graph, names, images, measure, "Tracing the error"):
+        for name in tensors:
+            x, gradient = traced[name]
+            effect = gradient * (quantisation.tensors[name].round(x) - x).nan_to_num(0, 0, 0)
+            noise[name] += float(by_channel(effect, channel_axis(graph, name)).sum(1).square().sum())
+        for node in layers:
+            (x, _), (y, gradient) = traced[node.inputs[0]], traced[node.output]
+            error, gradient = (
+                by_channel(values, graph.channel_axis(node))
+                for values in (_rounded_output(graph, node, quantisation, x) - y, gradient)
+            )
+            sums[node.output].append(
+                torch.stack([(gradient * error).sum(1), gradient.sum(1), error.mean(1)])
+            )
+    sites = [Site(name, False, value) for name, value in noise.items()]
+    for name, rows in sums.items():
+        effects, gradients, errors = torch.stack(rows, 1)
+        if corrected and len(rows) > 1:  # each image, less the mean of the others
+            effects = effects - gradients * (errors.sum(0) - errors) / (len(rows) - 1)
+        sites.append(Site(name, True, float(effects.square().sum())))
+    return sorted(sites, key=lambda site: -site.noise)
+
+
+def _rounded_output(graph: Graph, node: Node, quantisation: Quantisation, x: Tensor) -> Tensor:
+    weight, _ = real_layer(node, quantisation.layers[node.output], None)
+    bias = graph.constants[node.inputs[2]]
+    return OPERATORS[node.op](node.attrs, x, as_tensor(weight), as_tensor(bias))
