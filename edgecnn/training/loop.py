@@ -25,11 +25,6 @@ def choose_device(name: str | None) -> torch.device:
         raise UsageError(f"torch cannot use '{name}' ({reason}). Try --device cpu.") from error
 
 
-def batches_per_epoch(images: int, batch_size: int) -> int:
-    """The images are shared out evenly, since batch norm cannot learn from a last batch of one."""
-    return min(math.ceil(images / batch_size), images // 2)
-
-
 class Trainer:
     def __init__(
         self, objective: Objective, recipe: Recipe, settings: Settings, device: torch.device
@@ -48,9 +43,12 @@ class Trainer:
     def epoch(self, number: int, data: Cache) -> float:
         """The mean loss. Seeding each epoch makes a resumed run equal an unbroken one."""
         settings, total = self._settings, 0.0
-        torch.manual_seed(settings.seed * 1_000_003 + number)
-        count = batches_per_epoch(len(data), settings.batch_size)
-        batches = enumerate(torch.randperm(len(data)).tensor_split(count), (number - 1) * count)
+        parts, seed = self._recipe.epochs_per_pass(len(data)), settings.seed * 1_000_003 + number
+        part, count = (number - 1) % parts, self._recipe.batches(len(data), settings.batch_size)
+        torch.manual_seed(seed - part)  # The epochs of one pass share its order.
+        order = torch.randperm(len(data)).tensor_split(parts)[part]
+        torch.manual_seed(seed)
+        batches = enumerate(order.tensor_split(count), (number - 1) * count)
         self.objective.train()
         for step, chosen in track(batches, f"Epoch {number} of {settings.epochs}", count):
             for group in self.optimiser.param_groups:

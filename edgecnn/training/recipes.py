@@ -26,7 +26,8 @@ class Recipe:
 
     `bf16` is for models that are large enough to gain from it. `standardise` starts from
     `randomise`, for deep models without normalisation, where torch's own start fades to nothing.
-    `frozen` names layers that keep their weights, unless those are random.
+    `frozen` names layers that keep their weights, unless those are random. `epoch_images` cuts a
+    pass over more images than that into several epochs, for a model that learns in less than one.
     """
 
     epochs: int = 10
@@ -39,6 +40,15 @@ class Recipe:
     bf16: bool = True
     standardise: bool = False
     frozen: tuple[str, ...] = ()
+    epoch_images: int | None = None
+
+    def epochs_per_pass(self, images: int) -> int:
+        return math.ceil(images / (self.epoch_images or images))
+
+    def batches(self, images: int, batch_size: int) -> int:
+        """Per epoch. They share the images evenly, since batch norm cannot learn from just one."""
+        images //= self.epochs_per_pass(images)
+        return min(math.ceil(images / batch_size), images // 2)
 
     def epochs_for(self, batches: int) -> int:
         return min(max(self.epochs, math.ceil(self.steps / batches)), _MOST_EPOCHS)
@@ -51,15 +61,21 @@ _CHARACTERS = Recipe(
     augmentation=Augmentation(zoom=0.1, shift=0.06, turn=10, light=0),
     bf16=False,
 )
-_CAPSULES = replace(
-    _CHARACTERS, epochs=1, steps=800, batch_size=64, learning_rate=1e-3, weight_decay=0, bf16=True
+_CAPSULES = Recipe(
+    epochs=3,
+    steps=750,
+    learning_rate=1e-3,
+    weight_decay=0,
+    flip="none",
+    augmentation=Augmentation(zoom=0.05, shift=0.03, turn=5, light=0),
+    epoch_images=8500,
 )
 _PLAIN = Recipe(learning_rate=1e-4, standardise=True)
-_DETECTOR = Recipe(epochs=20, steps=600, batch_size=8, learning_rate=1e-3)
+_DETECTOR = Recipe(epochs=15, steps=480, batch_size=8, learning_rate=1e-3)
 
 _RECIPES = {
     "lenet5": replace(_CHARACTERS, epochs=12, learning_rate=3e-3, weight_decay=0.02),
-    "mixer-tiny": replace(_CHARACTERS, epochs=3, steps=1300, learning_rate=4e-3),
+    "mixer-tiny": replace(_CHARACTERS, epochs=3, steps=1300, learning_rate=4e-3, bf16=True),
     "capsnet": _CAPSULES,
     "capsnet-56": _CAPSULES,
     "alexnet": _PLAIN,

@@ -19,7 +19,7 @@ from edgecnn.models.loading import weights_choice
 from edgecnn.models.registry import registry
 from edgecnn.runtime.board.errors import EdgeCNNError, UsageError, unknown
 from edgecnn.training.data import Cache, divide
-from edgecnn.training.loop import Trainer, batches_per_epoch, choose_device
+from edgecnn.training.loop import Trainer, choose_device
 from edgecnn.training.losses import objective
 from edgecnn.training.recipes import recipe_for
 from edgecnn.training.start import starting_model
@@ -131,7 +131,7 @@ def _begin(
             f"Every image is labelled '{labels[0]}', and a classifier needs two classes. Give the "
             "folder that holds one sub-folder per class."
         )
-    batches = batches_per_epoch(len(training), options.batch_size or recipe.batch_size)
+    batches = recipe.batches(len(training), options.batch_size or recipe.batch_size)
     usual = Settings(
         recipe.epochs_for(batches), recipe.batch_size, recipe.learning_rate, recipe.flip, seed=0
     )
