@@ -22,7 +22,9 @@ def _convolution(net, x):
     if dilations == [1, 1] and net.rng.random() < 0.3:
         attrs["auto_pad"] = _pick(net, "SAME_UPPER", "SAME_LOWER")
     else:
-        short = [max(0, (k - 1) * d + 3 - n) for k, d, n in zip(kernel, dilations, size, strict=True)]
+        short = [
+            max(0, (k - 1) * d + 3 - n) for k, d, n in zip(kernel, dilations, size, strict=True)
+        ]
         attrs["pads"] = [*np.add(_pair(net, 0, 1), short).tolist(), *_pair(net, 0, 2)]
     weight = net.weight(outputs, channels // group, *kernel)
     return net.Conv(x, weight, *_pick(net, [], [net.rng.normal(0, 0.1, outputs)]), **attrs)
@@ -35,7 +37,9 @@ def _transposed(net, x):
     group, strides, kernel = _pick(net, 1, 1, channels), _pair(net, 1, 2), _pair(net, 2, 4)
     weight = net.weight(channels, 1 if group > 1 else 4, *kernel)
     pads, extra = _pair(net, 0, 1) * 2, [int(net.rng.integers(s)) for s in strides]
-    return net.ConvTranspose(x, weight, group=group, strides=strides, pads=pads, output_padding=extra)
+    return net.ConvTranspose(
+        x, weight, group=group, strides=strides, pads=pads, output_padding=extra
+    )
 
 
 def _pool(net, x):

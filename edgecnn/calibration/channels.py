@@ -54,7 +54,11 @@ def rescale(graph: Graph, channels: Channels, factors: Array) -> None:
             scaled = scale_inputs(constants[weight], node, np.broadcast_to(before.ravel(), inputs))
             constants[weight] = scale_outputs(scaled, node, gains)
             constants[bias] = constants[bias] * gains
-        elif node.op in ("Add", "Mul") and graph.shapes[node.inputs[1]] and node.inputs[1] in constants:
+        elif (
+            node.op in ("Add", "Mul")
+            and graph.shapes[node.inputs[1]]
+            and node.inputs[1] in constants
+        ):
             gains = before / after if node.op == "Mul" else 1 / after
             constants[node.inputs[1]] = constants[node.inputs[1]] * gains
 

@@ -25,7 +25,11 @@ _FEWEST_IMAGES = 4
 
 @torch.no_grad()
 def corrected_layers(
-    graph: Graph, scheme: Scheme, tensors: dict[str, Affine], images: Sequence[Array], effort: Effort
+    graph: Graph,
+    scheme: Scheme,
+    tensors: dict[str, Affine],
+    images: Sequence[Array],
+    effort: Effort,
 ) -> dict[str, IntegerLayer]:
     images = images[: max(effort.memory // _live_bytes(graph), _FEWEST_IMAGES)]
     targets = _mean_outputs(graph, scheme, images)
@@ -38,7 +42,9 @@ def corrected_layers(
                 executor.step(node, state)
             continue
         source = tensors[node.inputs[0]] if scheme.integer_bias else None
-        inputs = [state.get(node.inputs[0], executor.constants.get(node.inputs[0])) for state in states]
+        inputs = [
+            state.get(node.inputs[0], executor.constants.get(node.inputs[0])) for state in states
+        ]
         layer = _rounded(graph, node, scheme.layers[node.output], source, inputs, effort)
         _use(executor, node, layer, source)
         # The layer is linear, so its output for the mean input is its mean output.
@@ -56,7 +62,12 @@ def corrected_layers(
 
 
 def _rounded(
-    graph: Graph, node: Node, limit: int, source: Affine | None, inputs: list[Tensor], effort: Effort
+    graph: Graph,
+    node: Node,
+    limit: int,
+    source: Affine | None,
+    inputs: list[Tensor],
+    effort: Effort,
 ) -> IntegerLayer:
     layer = round_to_nearest(graph, node, limit, source)
     if node.op == "ConvTranspose":

@@ -11,6 +11,7 @@ class Effort:
     correct the weights are held in memory together, within `memory` bytes.
     """
 
+    generated: int = 32
     equalise: int = 0
     ranges: int = 0
     weights: int = 0

@@ -22,10 +22,10 @@ from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import as_tensor
 from edgecnn.runtime.board.spec import Array
 
-NORM = 6  # stands in for the maximum that sets a scale
+NORM = 4  # stands in for the maximum that sets a scale
 _ROUNDS = 24
-BETA = 1.0
-FLOOR = 0.1
+BETA = 4.0
+FLOOR = 0.5
 _HEADROOM = 1.25  # under a ReLU6's bound, for values that calibration did not see
 _LARGEST_FACTOR = 1e6
 
@@ -54,9 +54,7 @@ def choose_factors(
 ) -> Array:
     """What to divide the values of each id by."""
     ids = {name: torch.tensor(array) for name, array in channels.ids.items()}
-    groups = [
-        names for names in rounded_tensors(graph, scheme) if any(ids[n].any() for n in names)
-    ]
+    groups = [names for names in rounded_tensors(graph, scheme) if any(ids[n].any() for n in names)]
     layers = [n for n in graph.nodes if n.output in scheme.layers and ids[n.inputs[0]].any()]
     if not groups:
         return np.ones(channels.count, np.float32)
@@ -93,12 +91,20 @@ class _Moments:
             x, g = traced[name]
             # An exact zero is not rounded, but the channel may fire on other images.
             energy = g.square() * torch.where(x == 0, 0.02, 1.0)
-            self.influence[name] = self.influence[name] + reduce_to(energy, self._ids[name].shape, torch.sum)
+            self.influence[name] = self.influence[name] + reduce_to(
+                energy, self._ids[name].shape, torch.sum
+            )
         for node in self._layers:
-            axis, x, g = self._graph.channel_axis(node), traced[node.inputs[0]][0], traced[node.output][1]
+            axis, x, g = (
+                self._graph.channel_axis(node),
+                traced[node.inputs[0]][0],
+                traced[node.output][1],
+            )
             name = node.output
             self.power[name] = self.power[name] + by_channel(x, axis).square().mean(1)
-            self.output_influence[name] = self.output_influence[name] + by_channel(g, axis).square().sum(1)
+            self.output_influence[name] = self.output_influence[name] + by_channel(
+                g, axis
+            ).square().sum(1)
 
 
 def _activation(
@@ -162,7 +168,9 @@ def _step(roundings: list[_Rounding], logs: Tensor) -> Tensor:
         squares = r.rows * norms ** (2 / NORM)
         shares = ((squares / norms)[:, None] @ r.sizes)[:, 0] * stretch
         slopes[r.sign].index_add_(0, r.size_ids.ravel(), (shares * columns.sum(1, True)).ravel())
-        slopes[-r.sign].index_add_(0, r.column_ids.ravel(), (columns * squares.sum(1, True)).ravel())
+        slopes[-r.sign].index_add_(
+            0, r.column_ids.ravel(), (columns * squares.sum(1, True)).ravel()
+        )
     step = (slopes[-1].log() - slopes[1].log()) / (NORM + 2)
     return step.nan_to_num(0, 1, 0)
 

@@ -20,7 +20,9 @@ DAMP = 0.1
 _MOST_WEIGHTS_AT_ONCE = 1 << 23
 
 
-def covariances(graph: Graph, node: Node, inputs: Sequence[Tensor], largest: int) -> tuple[Tensor, int]:
+def covariances(
+    graph: Graph, node: Node, inputs: Sequence[Tensor], largest: int
+) -> tuple[Tensor, int]:
     """Of the values that the layer multiplies, as [groups × blocks, size, size], and from how many
     samples. A block is no larger than `largest`, nor than the samples can describe."""
     weight, output = graph.shapes[node.inputs[1]], graph.shapes[node.output]

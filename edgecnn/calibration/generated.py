@@ -24,7 +24,9 @@ def generated_image(seed: int, height: int, width: int) -> Array:
     outlines = centres + np.stack([np.cos(angles), np.sin(angles)], 2) * extents
     colours = rng.choice(palette, count) * rng.uniform(0.6, 1.3, (count, 1))
     colours = rng.normal(colours, 6).clip(0, 255).astype(int).tolist()
-    for outline, colour, step in zip(outlines, colours, rng.choice([8, 6, 4, 1], count), strict=True):
+    for outline, colour, step in zip(
+        outlines, colours, rng.choice([8, 6, 4, 1], count), strict=True
+    ):
         draw.polygon(outline[::step].ravel().tolist(), tuple(colour))
     pixels = np.asarray(canvas.filter(ImageFilter.GaussianBlur(rng.uniform(0.3, 1.2))), np.float32)
     pixels = pixels * (1 + _noise(rng, height, width, 2) * rng.uniform(0.05, 0.3))  # lighting

@@ -20,7 +20,11 @@ Traced = dict[str, tuple[Tensor, Tensor]]
 
 
 def trace(
-    graph: Graph, names: Collection[str], images: Sequence[Array], measure: Measure, description: str
+    graph: Graph,
+    names: Collection[str],
+    images: Sequence[Array],
+    measure: Measure,
+    description: str,
 ) -> Iterator[Traced]:
     """For each image, the value and the gradient of each named activation."""
     values: dict[str, Tensor] = {}

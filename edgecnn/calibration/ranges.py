@@ -29,12 +29,18 @@ def covering_scales(scheme: Scheme, extents: dict[str, Extent]) -> dict[str, Aff
     scales: dict[str, Affine] = {}
     for group in scheme.groups:
         fixed = next((scheme.fixed[name] for name in group if name in scheme.fixed), None)
-        scales |= dict.fromkeys(group, fixed or Affine.covering(*_bounds(group, extents), scheme.grid))
+        scales |= dict.fromkeys(
+            group, fixed or Affine.covering(*_bounds(group, extents), scheme.grid)
+        )
     return scales
 
 
 def best_scales(
-    graph: Graph, scheme: Scheme, extents: dict[str, Extent], images: Sequence[Array], measure: Measure
+    graph: Graph,
+    scheme: Scheme,
+    extents: dict[str, Extent],
+    images: Sequence[Array],
+    measure: Measure,
 ) -> dict[str, Affine]:
     """An output is never clipped, since its rare large values are the answers."""
     whole = {*scheme.fixed, *graph.outputs.values(), *graph.constants}
@@ -89,7 +95,9 @@ class _Errors:
     def best(self, grid: Grid) -> Affine:
         span = self.width * _BINS
         steps = np.arange(_BINS * WIDEST + 1) * self.width
-        depths, heights = (steps[steps <= bound * WIDEST + 1e-12] for bound in (-self.low, self.high))
+        depths, heights = (
+            steps[steps <= bound * WIDEST + 1e-12] for bound in (-self.low, self.high)
+        )
         if grid == "symmetric" or (grid == "unsigned" and self.low < 0):
             depths = heights = steps
         else:
@@ -107,7 +115,9 @@ class _Errors:
         are taken to thin out exponentially, and the noise falls no faster than they do.
         """
         edges = bound - self.width * np.arange(_BINS + 1)
-        seen = np.maximum.accumulate(seen) * CLIP  # errors may cancel, but clipping more is not safer
+        seen = (
+            np.maximum.accumulate(seen) * CLIP
+        )  # errors may cancel, but clipping more is not safer
         noise = np.interp(limits, edges[::-1], seen[::-1])
         start = np.quantile(peaks, QUART)
         decay = np.mean(peaks[peaks >= start] - start) * TAIL

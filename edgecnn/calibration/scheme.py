@@ -53,6 +53,8 @@ class Scheme:
     Each of `groups` is a set of tensors, activations or constants, that share one scale. `fixed`
     gives the scales that an operator dictates. `layers` maps the output of each layer with int8
     weights to the largest integer that they may use. With `integer_bias`, biases are int32.
+    `fused` maps each node that applies an activation itself to that activation's output. The
+    `pinned` tensors stay int8 even when the layers around them do not.
     """
 
     groups: tuple[tuple[str, ...], ...]
@@ -60,6 +62,8 @@ class Scheme:
     grid: Grid
     integer_bias: bool = False
     fixed: Mapping[str, Affine] = field(default_factory=dict)
+    fused: Mapping[str, str] = field(default_factory=dict)
+    pinned: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,10 @@ def noise_sites(
     corrected: bool,
 ) -> list[Site]:
     """Worst first, to first order. With `corrected` biases, the weights' mean error is left out."""
-    tensors = {n for names in rounded_tensors(graph, scheme) for n in names} - graph.constants.keys()
+    tensors = {
+        n for names in rounded_tensors(graph, scheme) for n in names
+    } - graph.constants.keys()
+    tensors &= quantisation.tensors.keys()
     layers = [n for n in graph.nodes if n.output in quantisation.layers and graph.activations(n)]
     names = {*tensors, *(name for node in layers for name in (node.inputs[0], node.output))}
     noise = dict.fromkeys(sorted(tensors), 0.0)
@@ -43,7 +46,9 @@ def noise_sites(
         for name in tensors:
             x, gradient = traced[name]
             effect = gradient * (quantisation.tensors[name].round(x) - x).nan_to_num(0, 0, 0)
-            noise[name] += float(by_channel(effect, channel_axis(graph, name)).sum(1).square().sum())
+            noise[name] += float(
+                by_channel(effect, channel_axis(graph, name)).sum(1).square().sum()
+            )
         for node in layers:
             (x, _), (y, gradient) = traced[node.inputs[0]], traced[node.output]
             error, gradient = (

@@ -38,7 +38,7 @@ class Extent:
         return Extent(self.low / factors, self.high / factors, self.typical / factors)
 
 
-POWER = 4
+POWER = 2
 
 
 def observe(

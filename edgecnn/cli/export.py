@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from edgecnn.calibration.effort import EFFORTS
 from edgecnn.cli.command import Terminal, command, devices_option
 from edgecnn.cli.summary import document, next_step, summary
 from edgecnn.export import export_model
@@ -40,6 +41,12 @@ _numbers = _parsed(lambda text: tuple(map(_number, _items(text))), "0.485,0.456,
 @click.option("--weights", metavar="FILE|random", help="[default: the public ones]")
 @click.option("--precision", metavar="fp32|fp16|int8", help="[default: the target's]")
 @click.option("--calib", metavar="DATA", help="Images like the real ones, a hundred or more.")
+@click.option("--calib-split", metavar="NAME", help="A part of --calib. [default: train]")
+@click.option("--effort", metavar="|".join(EFFORTS), default="default", help="For int8's accuracy.")
+@click.option("--eval", metavar="DATA", help="Labelled images to score the result on.")
+@click.option("--split", metavar="NAME", help="A part of --eval, or without it of --calib.")
+@click.option("--max-drop", type=float, metavar="POINTS", help="The most accuracy to lose.")
+@click.option("--allow-float", is_flag=True, help="Lets --max-drop use float layers on arm.")
 @devices_option
 @click.option("--input-shape", metavar="1,C,H,W", callback=_shape, help="The size to export at.")
 @click.option("--scale", metavar="S", callback=_parsed(_number, "1/255"), help="Multiplies pixels.")

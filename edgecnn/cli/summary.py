@@ -34,7 +34,7 @@ def summary(bundle: Bundle) -> Table:
             ("outputs", "\n".join(map(_tensor, manifest.outputs))),
             ("head", head),
             ("kept in fp32", ", ".join(manifest.fp32_layers) or None),
-            ("calibration", manifest.calibration and _calibration(manifest.calibration)),
+            *(_calibration(manifest.calibration) if manifest.calibration else ()),
             *(_verification(manifest.verification) if manifest.verification else ()),
         ]
     )
@@ -73,8 +73,18 @@ def _assumed(manifest: Manifest) -> str | None:
     return f"{flags}: give any that the model was not trained with" if flags else None
 
 
-def _calibration(calibration: Calibration) -> str:
-    return f"{calibration.images} {'generated ' if calibration.generated else ''}images"
+def _calibration(calibration: Calibration) -> list[tuple[str, object]]:
+    images = f"{calibration.images} {'generated ' if calibration.generated else ''}images"
+    rows: list[tuple[str, object]] = [("calibration", f"{images}, {calibration.effort} effort")]
+    if mixed := calibration.mixed_precision:
+        cost = f"{mixed.mac_share:.1%} of the MACs; " + (
+            f"{mixed.latency_ratio:.2f}× the latency of full int8 on this machine's {mixed.timed_on}"
+            if mixed.latency_ratio
+            else "this machine cannot time them, so compare with `edgecnn bench` on the board"
+        )
+        why = f"full int8 scores {mixed.int8_score:.2%}"
+        rows.append(("kept in float", f"{', '.join(mixed.layers)} ({why})\n{cost}"))
+    return rows
 
 
 def _verification(result: Verification) -> list[tuple[str, object]]:
@@ -83,6 +93,8 @@ def _verification(result: Verification) -> list[tuple[str, object]]:
     lines += [f"{check.name}: {check.snr_db:.1f} dB signal to noise" for check in result.outputs]
     if result.top1_agreement is not None:
         lines.append(f"top-1 agrees with the source model on {result.top1_agreement:.0%}")
+    if result.detection_agreement is not None:
+        lines.append(f"{result.detection_agreement:.0%} of the detections match the source model's")
     rows: list[tuple[str, object]] = [("verified", "\n".join(lines))]
     if score := result.accuracy:
         metric = "mAP" if score.metric == "map" else "top-1"

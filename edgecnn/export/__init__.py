@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from edgecnn.devices import find_device
-from edgecnn.evaluation.datasets import read_images
+from edgecnn.evaluation.datasets import read_calibration
+from edgecnn.export.describe import Overrides
+from edgecnn.export.job import Gate, Job
 from edgecnn.runtime.board.bundle import Bundle
-from edgecnn.runtime.board.errors import EdgeCNNError, missing_extra
+from edgecnn.runtime.board.errors import EdgeCNNError, UsageError, missing_extra
+from edgecnn.runtime.board.files import existing
 
 __all__ = ["export_model"]
 
@@ -20,6 +23,12 @@ def export_model(
     weights: str | Path | None = None,
     precision: str | None = None,
     calib: str | Path | None = None,
+    calib_split: str | None = None,
+    eval: str | Path | None = None,
+    split: str | None = None,
+    max_drop: float | None = None,
+    allow_float: bool = False,
+    effort: str = "default",
     devices: str | Path | None = None,
     input_shape: Sequence[int] | None = None,
     scale: float | None = None,
@@ -39,18 +48,28 @@ def export_model(
     """
     device = find_device(target, devices)
     precision = device.precision(precision)
-    samples = None if calib is None else read_images(calib)
-    try:  # only now, so that the mistakes above are reported at once
-        from edgecnn.export.describe import Overrides
-        from edgecnn.export.pipeline import Job, run_export
-        from edgecnn.export.source import open_source
-    except ModuleNotFoundError as error:
-        raise missing_extra(str(error.name), "export") from error
+    if eval is None and (max_drop is not None or allow_float):
+        raise UsageError("--max-drop and --allow-float need labelled data. Add --eval DATA.")
+    if allow_float and max_drop is None:
+        raise UsageError("--allow-float acts only when int8 misses a limit. Add --max-drop POINTS.")
+    if calib is None and (calib_split or (split and eval is None)):
+        raise UsageError("There is no data to take that split from. Add --calib DATA.")
+    gate = (
+        None if eval is None else Gate(existing(eval, "data folder"), split, max_drop, allow_float)
+    )
+    samples = (
+        None if calib is None else read_calibration(calib, calib_split or (None if gate else split))
+    )
     overrides = Overrides(
         input_shape, scale, mean, std, bgr, resize, crop_fraction, interpolation, labels, head
     )
     folder, name = None if output is None else Path(output), os.fspath(model)
     if folder and Path(name).resolve().parent == folder.resolve() and Path(name).exists():
         raise EdgeCNNError(f"'{folder}' holds the model itself. Choose another folder with -o.")
-    job = Job(device, precision, folder, samples, overrides)
+    job = Job(device, precision, folder, samples, overrides, effort, gate)
+    try:  # only now, so that the mistakes above are reported at once
+        from edgecnn.export.pipeline import run_export
+        from edgecnn.export.source import open_source
+    except ModuleNotFoundError as error:
+        raise missing_extra(str(error.name), "export") from error
     return run_export(lambda: open_source(name, weights, overrides.shape), job)

@@ -1,5 +1,6 @@
 """Finding outputs that mix ranges, such as boxes in pixels beside scores from 0 to 1."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -26,6 +27,15 @@ def find_fields(tensor: Tensor, values: Array, head: Head) -> Tensor:
         if spread >= widest and len(candidate.fields) <= _MOST_FIELDS:
             best, widest = candidate, spread
     return best
+
+
+def parts(tensor: Tensor) -> Iterator[tuple[str, tuple[slice, ...]]]:
+    """Each field's name, and its place in the outputs of several images stacked."""
+    if not tensor.fields:
+        yield tensor.name, ()
+    for field in tensor.fields:
+        name = f"{tensor.name}[{':, ' * tensor.field_axis}{field.start}:{field.stop}]"
+        yield name, (*[slice(None)] * (tensor.field_axis + 1), slice(field.start, field.stop))
 
 
 def _ranges(values: Array, axis: int) -> Array:

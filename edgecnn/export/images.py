@@ -2,10 +2,12 @@
 
 import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import overload
+
+import numpy as np
 
 from edgecnn.calibration.generated import generated_image
 from edgecnn.evaluation.datasets import Sample
@@ -70,9 +72,17 @@ def split_images(
     return ImageSets(Images(usable[count:], spec, generated=False), held_out, digest)
 
 
+def run_all(run: Callable[[Array], list[Array]], images: Images, description: str) -> list[Array]:
+    """One array per output, with the images along a new first axis."""
+    runs = [run(image) for image in track(images, description, len(images))]
+    return [np.stack(output) for output in zip(*runs, strict=True)]
+
+
 def _generated(seeds: range, spec: Preprocessing) -> list[Sample]:
     size = (round(spec.height / spec.crop_fraction), round(spec.width / spec.crop_fraction))
-    return [Sample(f"generated {seed}", cache(partial(generated_image, seed, *size))) for seed in seeds]
+    return [
+        Sample(f"generated {seed}", cache(partial(generated_image, seed, *size))) for seed in seeds
+    ]
 
 
 def _readable(samples: Sequence[Sample]) -> dict[bytes, Sample]:

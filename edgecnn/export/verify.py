@@ -1,14 +1,17 @@
 """Comparing what was written with the source model. docs/verification.md has the rules."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from edgecnn.evaluation.detection import output_agreement
+from edgecnn.export.fields import parts
+from edgecnn.runtime.board.engines.base import Engine
 from edgecnn.runtime.board.errors import EdgeCNNError
 from edgecnn.runtime.board.manifest import Manifest, OutputCheck, Verification
-from edgecnn.runtime.board.spec import Array, Head, Tensor
+from edgecnn.runtime.board.spec import Array, Head
 
 Outputs = Sequence[Array]  # one array per output, with the images along a new first axis
 
@@ -18,7 +21,7 @@ _MARGIN_DB = 6.0
 _SIMULATION_CAP_DB = {"fp32": 66.0, "fp16": 40.0, "int8": 30.0}
 _NOISY_DB = 10.0
 _LOST_FIELD_DB, _LOST_FIELD_ERROR = 6.0, 0.02
-_COLLAPSED, _UNSURE = 0.5, 0.9  # top-1 agreement
+_COLLAPSED, _UNSURE = 0.5, 0.9  # agreement of the answers
 _FEWEST_FOR_COLLAPSE = 8
 
 
@@ -37,8 +40,15 @@ class Evidence:
     generated: bool
 
 
-def stacked(runs: Sequence[Sequence[Array]]) -> list[Array]:
-    return [np.stack(output) for output in zip(*runs, strict=True)]
+def inference(engine: Engine) -> Callable[[Array], list[Array]]:
+    """The model file as a function like the source model: float in, and float out."""
+    manifest = engine.bundle.manifest
+
+    def infer(image: Array) -> list[Array]:
+        stored = engine.run(manifest.input.encode(image))
+        return [tensor.decode(x) for tensor, x in zip(manifest.outputs, stored, strict=True)]
+
+    return infer
 
 
 def snr_db(reference: Array, actual: Array, head: Head) -> float:
@@ -77,7 +87,7 @@ def verify(manifest: Manifest, evidence: Evidence) -> Verification:
     )
     for tensor, source, simulated, exported in outputs:
         _check_alive(tensor.name, source, exported)
-        for name, part in _parts(tensor):
+        for name, part in parts(tensor):
             check = OutputCheck(
                 name,
                 round(snr_db(source[part], exported[part], manifest.head), 2),
@@ -92,40 +102,42 @@ def verify(manifest: Manifest, evidence: Evidence) -> Verification:
                     f"'{name}' is noisy, at {check.snr_db:.1f} dB. Measure the cost with --eval."
                 )
             checks.append(check)
-    images, agreement = len(evidence.source[0]), None
-    if manifest.head.kind == "classifier":
-        best = [
-            outputs[0].reshape(images, -1).argmax(1)
-            for outputs in (evidence.source, evidence.exported)
-        ]
-        agreement = float(np.mean(best[0] == best[1]))
-        # On generated images, or with random weights, the best class is often a near tie.
-        if manifest.weights.trained and not evidence.generated and agreement < _UNSURE:
-            message = (
-                f"Top-1 agrees with the source model on only {agreement:.0%} of {images} images."
-            )
-            if agreement < _COLLAPSED and images >= _FEWEST_FOR_COLLAPSE:
-                raise VerificationError(
-                    f"{message} Check the preprocessing, calibrate on more images like the real "
-                    "ones, or use a higher --precision."
-                )
-            warnings.append(f"{message} Measure the cost with --eval.")
+    kind, agreement = manifest.head.kind, _agreement(manifest, evidence)
+    # On generated images, or with random weights, the best answer is often a near tie.
+    if agreement is not None and manifest.weights.trained and not evidence.generated:
+        warnings += _check_agreement(agreement, kind, len(evidence.source[0]))
     return Verification(
         evidence.runtime,
-        images,
+        len(evidence.source[0]),
         evidence.generated,
         tuple(checks),
-        agreement,
+        top1_agreement=agreement if kind == "classifier" else None,
+        detection_agreement=None if kind == "classifier" else agreement,
         warnings=tuple(warnings),
     )
 
 
-def _parts(tensor: Tensor) -> Iterator[tuple[str, tuple[slice, ...]]]:
-    if not tensor.fields:
-        yield tensor.name, ()
-    for field in tensor.fields:
-        name = f"{tensor.name}[{':, ' * tensor.field_axis}{field.start}:{field.stop}]"
-        yield name, (*[slice(None)] * (tensor.field_axis + 1), slice(field.start, field.stop))
+def _agreement(manifest: Manifest, evidence: Evidence) -> float | None:
+    source, exported = evidence.source[0], evidence.exported[0]
+    if manifest.head.kind == "raw":
+        return None
+    if manifest.head.kind != "classifier":
+        return output_agreement(source, exported, manifest.head, manifest.preprocessing)
+    best = [values.reshape(len(values), -1).argmax(1) for values in (source, exported)]
+    return float(np.mean(best[0] == best[1]))
+
+
+def _check_agreement(agreement: float, kind: str, images: int) -> list[str]:
+    subject = "Top-1 agrees" if kind == "classifier" else "The detections agree"
+    message = (
+        f"{subject} with the source model's only {agreement:.0%} of the time, on {images} images."
+    )
+    if agreement < _COLLAPSED and images >= _FEWEST_FOR_COLLAPSE:
+        raise VerificationError(
+            f"{message} Check the preprocessing, calibrate on more images like the real ones, or "
+            "use a higher --precision."
+        )
+    return [f"{message} Measure the cost with --eval."] if agreement < _UNSURE else []
 
 
 def _check_alive(name: str, source: Array, exported: Array) -> None:

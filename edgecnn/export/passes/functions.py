@@ -4,7 +4,7 @@ A function is recognised by its values, so it does not matter how an exporter sp
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -42,6 +42,18 @@ class Chain:
             values[node.output] = OPERATORS[node.op](node.attrs, *map(values.get, node.inputs))
         return values[self.nodes[-1].output]
 
+    def between(self, source: str, result: str) -> list[Node]:
+        """The nodes, with other names for the chain's two ends."""
+        names = {self.root: source, self.nodes[-1].output: result}
+        return [
+            replace(
+                node,
+                inputs=[names.get(n, n) for n in node.inputs],
+                outputs=[names.get(node.output, node.output)],
+            )
+            for node in self.nodes
+        ]
+
     def equals(self, function: Callable[[Tensor], Tensor]) -> bool:
         return torch.allclose(self(_PROBE), function(_PROBE), rtol=1e-5, atol=2e-5)
 
@@ -71,12 +83,12 @@ def tabulate_functions(graph: Graph, native: Callable[[Node], bool]) -> None:
     _replace_chains(graph, rule)
 
 
-def _replace_chains(graph: Graph, replace: Callable[[Rewriter, Chain, str], str | None]) -> None:
+def _replace_chains(graph: Graph, make: Callable[[Rewriter, Chain, str], str | None]) -> None:
     chains, renamed = _chains(graph), dict[str, str]()
 
     def rule(b: Rewriter, node: Node) -> str | None:
         chain = chains.get(node.output)
-        result = replace(b, chain, renamed.get(chain.root, chain.root)) if chain else None
+        result = make(b, chain, renamed.get(chain.root, chain.root)) if chain else None
         if result is not None:
             renamed[node.output] = result
         return result

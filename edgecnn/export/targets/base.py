@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -52,7 +52,10 @@ class Writer(ABC):
         """May add Quantize nodes to the graph."""
         raise NotImplementedError(f"{self.device.runtime} has no int8")
 
-    def fp32_layers(self, graph: Graph, images: Sequence[Array]) -> tuple[str, ...]:
+    def fp32_layers(
+        self, graph: Graph, images: Sequence[Array], integer: Collection[str]
+    ) -> tuple[str, ...]:
+        """`integer` are the layers that run in int8."""
         return ()
 
     @abstractmethod

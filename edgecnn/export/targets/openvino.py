@@ -10,7 +10,7 @@ from edgecnn.export.targets import onnx_file
 from edgecnn.export.targets.base import Plan, Writer, Written, count_operators, float_ends
 from edgecnn.export.targets.qdq import QdqWriter, mark, skip_branches
 from edgecnn.export.unsupported import Objection
-from edgecnn.graph.build import rewrite
+from edgecnn.graph.build import Rewriter, rewrite
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.signs import non_negative
 from edgecnn.runtime.board.errors import EdgeCNNError, require
@@ -23,7 +23,7 @@ _PLUMBING = ("Constant", "Convert", "Parameter", "Result")
 class OpenVinoWriter(Writer):
     def prepare(self, graph: Graph) -> None:
         if self.precision == "int8":
-            rewrite(graph, plain_transposed)
+            rewrite(graph, plain_transposed, _maximum_as_pool)
 
     def objections(self, graph: Graph) -> list[Objection]:
         return [Objection(node.op, node.layer) for node in graph.nodes if node.op in _MISSING]
@@ -50,7 +50,7 @@ class OpenVinoWriter(Writer):
 
         Unless the entry says which CPU it is, only the layers that would really saturate give up
         that bit: a signed input is shifted to the middle of 0..255, while one from a ReLU is
-        seldom large twice running. Depthwise kernels sum in 32 bits.
+        seldom large twice running.
         """
         if self.device.vnni or self.device.device in ("GPU", "NPU"):
             return 127
@@ -71,6 +71,14 @@ class OpenVinoWriter(Writer):
         file.unlink()
         stored = ov.Core().read_model(folder / "model.xml")
         return Written(*float_ends(graph), count_operators(_operators(stored)))
+
+
+def _maximum_as_pool(b: Rewriter, node: Node) -> str | None:
+    """OpenVINO's CPU plugin gives wrong results when it fuses a rounding into a global maximum."""
+    if node.op != "ReduceMax" or node.attrs["axes"] != [2, 3] or len(b.shape(node.output)) != 4:
+        return None
+    size = list(b.shape(node.inputs[0])[2:])
+    return b.add("MaxPool", node.inputs[0], kernel_shape=size, strides=[1, 1], pads=[0] * 4)
 
 
 def _operators(model: Any) -> Iterator[tuple[str, str]]:

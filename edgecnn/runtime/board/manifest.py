@@ -29,10 +29,37 @@ class Target:
 
 
 @dataclass(frozen=True)
+class MixedPrecision:
+    """The layers that --max-drop kept out of int8, and what that costs.
+
+    `int8_score` is the score without them. `latency_ratio` is the time with them over the time
+    without, on the exporting machine's `timed_on`.
+    """
+
+    layers: Tuple[str, ...]
+    mac_share: float
+    int8_score: float
+    latency_ratio: Optional[float] = None
+    timed_on: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class LayerError:
+    """The shares of the outputs' noise that come from rounding a layer's weights and its output."""
+
+    layer: str
+    weights: float
+    activations: float
+
+
+@dataclass(frozen=True)
 class Calibration:
     images: int
     generated: bool
     sha256: str
+    effort: str = "fast"
+    mixed_precision: Optional[MixedPrecision] = None
+    errors: Tuple[LayerError, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -62,6 +89,7 @@ class Verification:
     generated: bool
     outputs: Tuple[OutputCheck, ...]
     top1_agreement: Optional[float] = None
+    detection_agreement: Optional[float] = None
     accuracy: Optional[Accuracy] = None
     warnings: Tuple[str, ...] = ()
 

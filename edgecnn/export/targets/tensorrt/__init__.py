@@ -1,6 +1,6 @@
 """ONNX for TensorRT. The engine itself is built on the board."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import onnx
@@ -51,12 +51,15 @@ class TensorRtWriter(Writer):
         layers = {node.output: 127 for node in graph.nodes if node.weighted}
         return Scheme(mark(graph, wanted), layers, "symmetric")
 
-    def fp32_layers(self, graph: Graph, images: Sequence[Array]) -> tuple[str, ...]:
+    def fp32_layers(
+        self, graph: Graph, images: Sequence[Array], integer: Collection[str]
+    ) -> tuple[str, ...]:
         if self.precision == "fp32":
             return ()
-        nodes = overflowing(graph, images)
-        if self.precision == "int8":  # only what TensorRT might otherwise run in fp16
-            nodes = [node for node in nodes if not node.weighted and node.op != "Quantize"]
+        # Beside int8 layers too, TensorRT runs the rest in fp16 unless it is told otherwise.
+        nodes = [
+            n for n in overflowing(graph, images) if n.output not in integer and n.op != "Quantize"
+        ]
         names = tuple(node.output for node in nodes)
         if self.version < (8, 4) and build_options(self.version, self.precision, names).pinned:
             layers = ", ".join(dict.fromkeys(node.layer for node in nodes))

@@ -7,6 +7,7 @@ needs an order that it does not have.
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ def in_order(rank: int) -> Layout:
 
 class Lowering:
     def __init__(self, graph: Graph, quantisation: Quantisation | None = None) -> None:
-        self.graph = graph
+        self.graph = replace(graph, constants=dict(graph.constants))  # a lowering may add some
         self.quantisation = quantisation or Quantisation({}, {})
         self.file = ModelFile()
         self.non_negative = non_negative(graph)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from edgecnn.export.targets.tflite.lowering import Lowering, lowers
+from edgecnn.export.targets.tflite.lowering import LOWERINGS, Lowering, lowers
 from edgecnn.export.targets.tflite.scheme import fused_activation
 from edgecnn.export.unsupported import Unsupported
 from edgecnn.graph.core import Node
@@ -20,6 +20,8 @@ _UNARY = {
     "Sqrt": "SQRT",
 }
 _INT8 = ("Add", "Mul", "Sigmoid", "Tanh", "HardSwish", "Gelu", "LeakyRelu")
+# Within 4e-6, erf is the tanh of the odd polynomial with these coefficients.
+_ERF = (1.12835954, 0.102924988, -4.86406388e-4, -4.19500508e-4, 3.27801902e-5)
 
 
 def has_int8_kernel(node: Node) -> bool:
@@ -87,7 +89,12 @@ def _composite(c: Lowering, node: Node) -> None:
         tail = _step(c, "ADD", _step(c, "EXP", _step(c, "NEG", _step(c, "ABS", x))), 1.0)
         y = _step(c, "ADD", _step(c, "RELU", x), _step(c, "LOG", tail))
     else:
-        raise Unsupported("in float, outside a GELU")
+        x = _step(c, "MINIMUM", _step(c, "MAXIMUM", x, -4.0), 4.0)
+        square = _step(c, "MUL", x, x)
+        y = _step(c, "MUL", square, _ERF[-1])
+        for coefficient in _ERF[-2:0:-1]:
+            y = _step(c, "MUL", _step(c, "ADD", y, coefficient), square)
+        y = _step(c, "TANH", _step(c, "MUL", _step(c, "ADD", y, _ERF[0]), x))
     c.place(node.output, y, layout)
 
 
@@ -95,11 +102,13 @@ def _composite(c: Lowering, node: Node) -> None:
 def _table(c: Lowering, node: Node) -> None:
     """Any function of one int8 value is a lookup in its 256 results."""
     name, function, file = node.inputs[0], node.attrs["function"], c.file
+    if not c.integer:
+        c.graph.constants |= {k: np.array(v, np.float32) for k, v in function.scalars.items()}
+        for step in function.between(name, node.output):
+            LOWERINGS[step.op](c, step)
+        return
     layout = c.layout(name)
     x = c.get(name, layout)
-    if not c.integer:
-        c.place(node.output, x, layout)
-        return
     source, result = (c.quantisation.tensors[tensor] for tensor in (name, node.output))
     values = function(torch.from_numpy(source.dequantise(np.arange(-128, 128)))).numpy()
     table = file.constant(result.quantise(values), ([result.scale], result.zero_point, 0))

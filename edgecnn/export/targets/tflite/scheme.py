@@ -58,6 +58,8 @@ def integer_scheme(graph: Graph) -> Scheme:
         grid="asymmetric",
         integer_bias=True,
         fixed={n.output: _FIXED_OUTPUTS[n.op] for n in graph.nodes if n.op in _FIXED_OUTPUTS},
+        fused={name: activation.output for name, activation in fused.items()},
+        pinned=(graph.input, *graph.outputs.values()),
     )
 
 

@@ -1,0 +1,138 @@
+"""Holding an export to --max-drop, with as little float as that takes."""
+
+import logging
+import statistics
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from edgecnn.calibration.calibrate import Calibrator
+from edgecnn.calibration.promote import ladder
+from edgecnn.calibration.scheme import Quantisation
+from edgecnn.evaluation.scoring import Evaluation
+from edgecnn.export.job import Gate
+from edgecnn.export.verify import VerificationError, inference
+from edgecnn.graph.core import Graph
+from edgecnn.runtime.board.engines.base import Engine
+from edgecnn.runtime.board.manifest import Accuracy, MixedPrecision
+from edgecnn.runtime.board.timing import interleave, warm_up
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Judge:
+    """`source` is the source model's score."""
+
+    gate: Gate
+    evaluation: Evaluation
+    source: float
+
+    def score(self, engine: Engine) -> Accuracy:
+        score = self.evaluation.score(inference(engine), "Evaluating the exported model")
+        return Accuracy(score.metric, score.images, self.source, score.value)
+
+    def passes(self, accuracy: Accuracy) -> bool:
+        return self.gate.max_drop is None or _drop(accuracy) <= self.gate.max_drop
+
+    def failure(self, accuracy: Accuracy, advice: str) -> VerificationError:
+        return VerificationError(
+            f"{'mAP' if accuracy.metric == 'map' else 'Top-1'} falls from {accuracy.source:.2%} to "
+            f"{accuracy.exported:.2%}: by {_drop(accuracy):.2f} points, where --max-drop allows "
+            f"{self.gate.max_drop:g}. {advice}"
+        )
+
+
+@dataclass(frozen=True)
+class Outcome:
+    quantisation: Quantisation
+    accuracy: Accuracy
+    mixed: MixedPrecision | None = None
+
+
+def hold(
+    judge: Judge,
+    calibrator: Calibrator,
+    full: Quantisation,
+    load: Callable[[Quantisation], Engine],
+    may_use_float: bool,
+) -> Outcome:
+    """`full` if it passes, or else the first rung of the ladder that does, found by bisection.
+
+    `load` writes a model file and opens it in its runtime.
+    """
+    graph, baseline = calibrator.graph, load(full)
+    first = judge.score(baseline)
+    if judge.passes(first):
+        return Outcome(full, first)
+    rungs = ladder(graph, calibrator.scheme, calibrator.sites(full))
+    others = "Calibrate on more images like the real ones, try --effort best, or use a higher "
+    if not rungs:
+        raise judge.failure(first, f"{others}--precision.")
+    if not may_use_float:
+        raise judge.failure(
+            first,
+            f"Add --allow-float to keep the most sensitive layers in float. {others}--precision.",
+        )
+    log.info(
+        "int8 loses %.2f points. Looking for the fewest layers to keep in float.", _drop(first)
+    )
+    passed: dict[int, Outcome] = {}
+    missed = [first]
+
+    def attempt(rung: int) -> bool:
+        quantisation = calibrator.quantise(rungs[rung])
+        accuracy = judge.score(load(quantisation))
+        kept = len(full.layers) - len(quantisation.layers)
+        log.info("With %d of them, it loses %.2f.", kept, _drop(accuracy))
+        if judge.passes(accuracy):
+            passed.clear()  # bisection only moves down from a pass
+            passed[rung] = Outcome(quantisation, accuracy)
+        else:
+            missed.append(accuracy)
+        return rung in passed
+
+    low, high = 0, 0
+    while not attempt(high):
+        if high == len(rungs) - 1:
+            raise judge.failure(
+                min(missed, key=_drop),
+                f"That is the best with up to half of the layers in float. {others}--precision.",
+            )
+        low, high = high + 1, min(2 * high + 1, len(rungs) - 1)
+    best = passed[bisect_left(range(high), True, low, key=attempt)]
+    mixed = _mixed(graph, full, best.quantisation, first, baseline, load(best.quantisation))
+    return Outcome(best.quantisation, best.accuracy, mixed)
+
+
+def _drop(accuracy: Accuracy) -> float:
+    return round(100 * (accuracy.source - accuracy.exported), 6)
+
+
+def _mixed(
+    graph: Graph, full: Quantisation, rest: Quantisation, first: Accuracy, *engines: Engine
+) -> MixedPrecision:
+    layers = [node for node in graph.nodes if node.output in full.layers]
+    kept = [node for node in layers if node.output not in rest.layers]
+    freed = full.tensors.keys() - rest.tensors.keys()
+    names = [n.layer for n in graph.nodes if n in kept or (not kept and n.output in freed)]
+    share = sum(map(graph.macs, kept)) / sum(map(graph.macs, layers))
+    ratio = None if engines[0].info.stand_in else _slowdown(*engines)
+    timed_on = ratio and engines[0].info.device
+    return MixedPrecision(
+        tuple(dict.fromkeys(names)), share, first.exported, ratio, timed_on or None
+    )
+
+
+def _slowdown(*engines: Engine) -> float:
+    calls = []
+    for engine in engines:
+        manifest = engine.bundle.manifest
+        blank = manifest.input.encode(np.zeros(manifest.input.shape, np.float32))
+        calls.append(partial(engine.run, blank))
+    times = interleave(calls, [warm_up(call, most_s=0.5) for call in calls], 0.5)
+    before, after = (statistics.median(t for block in each for t in block) for each in times)
+    return round(after / before, 3)

@@ -1,0 +1,47 @@
+"""An export's options. Imports no framework, so that a mistake in them is reported at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from edgecnn.calibration.effort import EFFORTS
+from edgecnn.devices import Device
+from edgecnn.evaluation.datasets import Sample
+from edgecnn.export.describe import Overrides
+from edgecnn.runtime.board.errors import UsageError, unknown
+
+
+@dataclass(frozen=True)
+class Gate:
+    """Labelled data to score the export on. `max_drop` is in points, and None only reports."""
+
+    data: str | Path
+    split: str | None = None
+    max_drop: float | None = None
+    allow_float: bool = False
+
+    def __post_init__(self) -> None:
+        if self.max_drop is not None and not 0 <= self.max_drop <= 100:
+            raise UsageError("--max-drop is in points, from 0 to 100. Give 1 for one point.")
+
+
+@dataclass(frozen=True)
+class Job:
+    """Without a `folder`, the bundle is named after the model."""
+
+    device: Device
+    precision: str
+    folder: Path | None = None
+    calibration: Sequence[Sample] | None = None
+    overrides: Overrides = field(default_factory=Overrides)
+    effort: str = "default"
+    gate: Gate | None = None
+
+    def __post_init__(self) -> None:
+        if self.effort not in EFFORTS:
+            raise unknown("effort", self.effort, EFFORTS)
+
+    def destination(self, model: str) -> Path:
+        own = self.precision == self.device.precisions[0]
+        name = f"{model}-{self.device.name}" + ("" if own else f"-{self.precision}")
+        return self.folder or Path(name)

@@ -1,0 +1,82 @@
+"""Filling in a bundle's manifest, and writing it."""
+
+import json
+from dataclasses import asdict, replace
+from importlib import metadata
+from pathlib import Path
+
+from edgecnn.calibration.generated import generated_image
+from edgecnn.export import describe
+from edgecnn.export.header import HEADER, render_header
+from edgecnn.export.job import Job
+from edgecnn.export.source import Source
+from edgecnn.export.targets.base import Written, float_ends
+from edgecnn.graph.core import Graph, Node
+from edgecnn.runtime.board.bundle import MANIFEST
+from edgecnn.runtime.board.files import sha256
+from edgecnn.runtime.board.manifest import FORMAT, Layer, Manifest
+from edgecnn.runtime.preprocess import preprocess
+
+_TOOLS = ("edgecnn", "torch", "onnx", "onnxruntime", "openvino", "ai-edge-litert")
+
+
+def draft(source: Source, graph: Graph, job: Job) -> Manifest:
+    """What is known before anything is written."""
+    user = job.overrides
+    describe.check_shape(source.shape)
+    labels = source.labels if user.labels is None else describe.read_labels(user.labels)
+    head = source.head
+    if head is None or user.head not in (None, head.kind):
+        plain, _ = describe.choose_preprocessing(None, False, source.shape, describe.RAW, user)
+        probe = preprocess(generated_image(0, plain.height, plain.width), plain)
+        head = describe.choose_head(user.head, source.run(probe), labels)
+    if labels is not None:
+        describe.check_labels(labels, head)
+    preprocessing, assumed = describe.choose_preprocessing(
+        source.preprocessing, not source.assumed, source.shape, head, user
+    )
+    if source.head is None and user.head is None:
+        assumed += ("head",)
+    return Manifest(
+        FORMAT,
+        source.name,
+        job.device.target,
+        job.precision,
+        source.weights,
+        preprocessing,
+        head,
+        *float_ends(graph),
+        assumed=assumed,
+        tools={d.name: d.version for name in _TOOLS for d in metadata.distributions(name=name)},
+        labels=labels,
+    )
+
+
+def with_file(manifest: Manifest, graph: Graph, written: Written) -> Manifest:
+    return replace(
+        manifest,
+        input=written.input,
+        outputs=tuple(
+            replace(stored, field_axis=found.field_axis, fields=found.fields)
+            for stored, found in zip(written.outputs, manifest.outputs, strict=True)
+        ),
+        operators=written.operators,
+        trtexec=written.trtexec,
+        layers=tuple(_layer(graph, node) for node in graph.nodes if node.weighted),
+    )
+
+
+def _layer(graph: Graph, node: Node) -> Layer:
+    depthwise = node.op == "Conv" and node.attrs["group"] > 1 == graph.shapes[node.inputs[1]][1]
+    return Layer(node.output, "DepthwiseConv" if depthwise else node.op, graph.macs(node))
+
+
+def seal(manifest: Manifest, folder: Path) -> Manifest:
+    """Writes the header, and then the manifest with the hash of every other file."""
+    (folder / HEADER).write_text(render_header(manifest), "utf-8")
+    manifest = replace(
+        manifest, files={file.name: sha256(file) for file in sorted(folder.iterdir())}
+    )
+    document = json.dumps(asdict(manifest), indent=1, ensure_ascii=False, allow_nan=False)
+    (folder / MANIFEST).write_text(document + "\n", "utf-8")
+    return manifest
