@@ -6,7 +6,9 @@ TensorRT's results or speed. test_tensorrt_engine.py holds it to the real module
 
 import ctypes
 import enum
+import itertools
 import sys
+import threading
 import types
 from pathlib import Path
 
@@ -21,9 +23,19 @@ class Driver:
     """Copies wait in the stream until it is synchronised, as asynchronous ones may."""
 
     def __init__(self, name):
-        self.name, self.memory, self.queue, self.current = name, {}, [], False
+        self.name, self.memory, self.queue = name, {}, []
+        self._thread, self._addresses = threading.local(), itertools.count(1)
+
+    @property
+    def current(self):
+        """Each thread has a current context of its own."""
+        return getattr(self._thread, "context", None) == 1
 
     def cuInit(self, flags):
+        return 0 if self.name else 100
+
+    def cuGetErrorString(self, error, text):
+        text._obj.value = {2: b"out of memory", 100: b"no CUDA-capable device is detected"}[error]
         return 0
 
     def cuDeviceGet(self, device, ordinal):
@@ -34,7 +46,7 @@ class Driver:
         return 0
 
     def cuCtxSetCurrent(self, context):
-        self.current = context.value == 1
+        self._thread.context = context.value
         return 0
 
     def cuStreamCreate(self, stream, flags):
@@ -51,12 +63,12 @@ class Driver:
 
     def cuMemAlloc_v2(self, address, size):
         assert self.current
-        address._obj.value = (len(self.memory) + 1) << 40  # does not fit a C int
+        address._obj.value = next(self._addresses) << 40  # does not fit a C int
         self.memory[address._obj.value] = ctypes.create_string_buffer(size.value)
         return 0
 
     def cuMemcpyHtoDAsync_v2(self, device, host, size, stream):
-        assert size.value == len(self.memory[device.value])
+        assert self.current and size.value == len(self.memory[device.value])
         self.queue.append(lambda: ctypes.memmove(self.memory[device.value], host, size.value))
         return 0
 
@@ -106,15 +118,22 @@ class INetworkDefinition:
 
 
 class OnnxParser:
-    num_errors = 0
-
     def __init__(self, network, logger):
-        self.network = network
+        self.network, self.errors = network, []
+
+    @property
+    def num_errors(self):
+        return len(self.errors)
+
+    def get_error(self, index):
+        return self.errors[index]
 
     def parse_from_file(self, model):
+        if sys.modules["tensorrt"].major < 10 and not self.network.flags & 1:
+            self.errors.append("only networks with an explicit batch dimension are supported")
         self.network.model = Path(model).read_bytes()
         self.network.layers = [ILayer(node.name) for node in onnx.load(model).graph.node]
-        return True
+        return not self.errors
 
 
 class IBuilderConfig:
@@ -180,6 +199,8 @@ class IExecutionContext:
         self.session, self.driver, self.buffers = session, driver, {}
 
     def set_tensor_address(self, name, memory):
+        if name not in [x.name for x in (*self.session.get_inputs(), *self.session.get_outputs())]:
+            return False
         self.buffers[name] = np.frombuffer(self.driver.memory[memory], np.float32)
         return True
 
@@ -200,7 +221,10 @@ class IExecutionContext:
 
 
 def install(monkeypatch, version="10.3.0", gpu="Orin"):
-    """Returns the module. Its `builds` lists the network and the config of each build."""
+    """Returns the module. Its `builds` lists the network and the config of each build.
+
+    Each version has only its own flags. With `gpu` None, the driver finds no device.
+    """
     major = int(version.partition(".")[0])
     module = types.ModuleType("tensorrt")
     creation = {"EXPLICIT_BATCH": 0} if major < 11 else {}
@@ -209,6 +233,7 @@ def install(monkeypatch, version="10.3.0", gpu="Orin"):
     vars(module).update(
         {kind.__name__: kind for kind in (Logger, Builder, OnnxParser, Runtime, IProfiler)},
         __version__=version,
+        major=major,
         NetworkDefinitionCreationFlag=enum.IntEnum("NetworkDefinitionCreationFlag", creation),
         BuilderFlag=enum.Enum("BuilderFlag", ["TF32", *weak]),
         MemoryPoolType=enum.Enum("MemoryPoolType", ["WORKSPACE"]),

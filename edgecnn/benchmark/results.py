@@ -1,4 +1,4 @@
-"""The records in a result file. docs/results.md describes each key."""
+"""The records in a result file. docs/benchmarking.md describes each key."""
 
 # ruff: noqa: UP045 (`from_json` reads Optional)
 

@@ -4,7 +4,7 @@ import click
 
 from edgecnn.cli.command import Terminal, command
 from edgecnn.progress import stage
-from edgecnn.runtime.board.bundle import open_bundle
+from edgecnn.runtime.board.bundle import MANIFEST, open_bundle
 from edgecnn.runtime.board.engines.tensorrt import TensorRtEngine
 from edgecnn.runtime.board.errors import UsageError
 from edgecnn.runtime.board.files import write_atomically
@@ -23,14 +23,14 @@ def main(terminal: Terminal, bundle: str, output: str | None) -> None:
         raise UsageError(
             f"'{bundle}' is for {runtime}, which needs no building. Use `edgecnn run`."
         )
-    if output and (Path(output).is_dir() or Path(output).name in opened.manifest.files):
+    copy = Path(output).expanduser() if output else None
+    if copy and (copy.is_dir() or copy.name in (MANIFEST, *opened.manifest.files)):
         raise UsageError(f"-o needs a file of its own, such as model.engine, not '{output}'.")
     with stage("Building the engine"):
         engine = TensorRtEngine(opened, None)
-    file = engine.file
-    if output:
-        write_atomically(file := Path(output), engine.file.read_bytes())
-    info = engine.info
+    if copy:
+        write_atomically(copy, engine.file.read_bytes())
+    file, info = copy or engine.file, engine.info
     terminal.result(
         {"engine": str(file), "gpu": info.device, "tensorrt": info.version},
         f"The engine for {info.device} and TensorRT {info.version} is {file}",

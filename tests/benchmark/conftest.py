@@ -17,7 +17,7 @@ def bundle(tmp_path_factory):
         if not (path := folder / f"small-{target}").exists():
             logging.disable(logging.WARNING)
             try:
-                export_model(model, target, path)
+                export_model(model, target, path, effort="fast")
             finally:
                 logging.disable(logging.NOTSET)
         return path

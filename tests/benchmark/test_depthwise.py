@@ -28,7 +28,7 @@ def macs(graph):
     return sum(graph.macs(node) for node in graph.nodes if node.weighted)
 
 
-def fake_row(block, costs, overhead=0.0, noise=0.0):
+def fake_row(block, costs, overhead=1.0, noise=0.0):
     """Time the block's stacks on a clock that each moves by its overhead and its blocks' costs."""
     now, random = [0.0], np.random.default_rng(0)
     models = list(dict.fromkeys(stack for kind in KINDS for stack in stacks(block, kind)))

@@ -19,7 +19,8 @@ from edgecnn.devices import Device
 from edgecnn.evaluation.samples import Sample
 from edgecnn.export.convert import convert
 from edgecnn.export.describe import RAW, Overrides, check_shape, choose_preprocessing
-from edgecnn.export.pipeline import Job, run_export
+from edgecnn.export.job import Job
+from edgecnn.export.pipeline import run_export
 from edgecnn.export.source import Source, onnx_source, open_source
 from edgecnn.export.targets import WRITERS
 from edgecnn.graph.core import Graph, Shape
@@ -99,7 +100,8 @@ def _export(
     size = max(spec.height, spec.width, 32)
     samples = [Sample(str(n), partial(generated_image, n, size, size)) for n in range(images)]
     with _quietly():
-        bundle = run_export(source, replace(job, folder=place / name, calibration=samples))
+        job = replace(job, folder=place / name, calibration=samples, effort="fast")
+        bundle = run_export(source, job)
     file.unlink()
     return bundle
 

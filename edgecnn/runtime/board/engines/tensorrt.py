@@ -36,7 +36,11 @@ class TensorRtEngine(Engine):
         for tensor in (bundle.manifest.input, *bundle.manifest.outputs):
             size = int(np.prod(tensor.shape)) * np.dtype(tensor.dtype).itemsize
             self._addresses[tensor.name] = tensorrt.gpu.allocate(size)
-            context.set_tensor_address(tensor.name, self._addresses[tensor.name])
+            if not context.set_tensor_address(tensor.name, self._addresses[tensor.name]):
+                raise EdgeCNNError(
+                    f"The engine has no tensor '{tensor.name}'. Delete '{self.file}', and it "
+                    "will be built again."
+                )
         self.info = EngineInfo(
             "tensorrt", tensorrt.version, tensorrt.gpu.name, bundle.manifest.precision, None
         )
