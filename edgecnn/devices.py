@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from edgecnn.runtime.board.errors import EdgeCNNError, UsageError, nearest, unknown
+from edgecnn.runtime.board.files import existing
 from edgecnn.runtime.board.manifest import MODEL_FILES, PRECISIONS, Target
 from edgecnn.text import read_text
 
@@ -73,6 +74,8 @@ class _Mistake(Exception):
 
 
 def _add_file(devices: dict[str, Device], file: Path) -> None:
+    if existing(file, "devices file").stat().st_size > 1 << 20:
+        raise EdgeCNNError(f"'{file}' is over 1 MiB, so it is no list of boards. Check the path.")
     # Nodes keep line numbers and repeated keys, and leave a version such as 10.10 as text.
     try:
         root = yaml.compose(read_text(file, "devices file"), yaml.BaseLoader)
@@ -84,6 +87,8 @@ def _add_file(devices: dict[str, Device], file: Path) -> None:
             _add_entry(devices, pending, next(iter(pending)))
     except _Mistake as error:
         raise EdgeCNNError(f"'{file}', {error}") from error
+    except RecursionError as error:
+        raise EdgeCNNError(f"'{file}' is nested too deeply. See docs/targets.md.") from error
     except yaml.YAMLError as error:
         raise EdgeCNNError(f"'{file}' is not valid YAML. Correct it here: {error}") from error
 

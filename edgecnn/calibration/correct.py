@@ -5,18 +5,22 @@ Each bias then takes up the mean error of all that came before.
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
 
 import torch
 from torch import Tensor
 
+from edgecnn.calibration.biases import Targets
 from edgecnn.calibration.effort import Effort
 from edgecnn.calibration.feedback import covariances, round_with_feedback
 from edgecnn.calibration.gradients import by_channel
 from edgecnn.calibration.scheme import Affine, IntegerLayer, Quantisation, Scheme
-from edgecnn.calibration.simulate import real_layer, simulator
+from edgecnn.calibration.simulate import real_bias, real_layer, simulator
 from edgecnn.calibration.weights import round_to_nearest, stored_bias
 from edgecnn.graph.core import Graph, Node
-from edgecnn.graph.execute import Executor, as_tensor
+from edgecnn.graph.execute import as_tensor
+from edgecnn.graph.operators import OPERATORS
 from edgecnn.progress import track
 from edgecnn.runtime.board.spec import Array
 
@@ -32,7 +36,7 @@ def corrected_layers(
     effort: Effort,
 ) -> dict[str, IntegerLayer]:
     images = images[: max(effort.memory // _live_bytes(graph), _FEWEST_IMAGES)]
-    targets = _mean_outputs(graph, scheme, images)
+    targets = Targets(graph, scheme.layers, images)
     executor = simulator(graph, Quantisation(tensors, {}))
     states = [executor.start(as_tensor(image)) for image in images]
     layers = {}
@@ -46,19 +50,27 @@ def corrected_layers(
             state.get(node.inputs[0], executor.constants.get(node.inputs[0])) for state in states
         ]
         layer = _rounded(graph, node, scheme.layers[node.output], source, inputs, effort)
-        _use(executor, node, layer, source)
-        # The layer is linear, so its output for the mean input is its mean output.
-        mean = next(executor.compute(node, {node.inputs[0]: sum(inputs) / len(inputs)}))
-        error = targets[node.output] - _channel_means(graph, node, mean)
-        bias = (executor.constants[node.inputs[2]] + error).numpy()
-        layer = IntegerLayer(layer.weight, layer.scales, stored_bias(bias, layer.scales, source))
-        _use(executor, node, layer, source)
+        weight = as_tensor(real_layer(node, layer, source)[0])
+        bias = _local_bias(graph, node, weight, inputs)
         del inputs
+        executor.constants.update(zip(node.inputs[1:], (weight, bias), strict=True))
         for state in states:
-            executor.step(node, state)
+            state[node.output] = next(executor.compute(node, state))
+            executor.release(node, state)
+        wanted = bias + MIX * targets.shortfall(
+            node.output, [state[node.output] for state in states]
+        )
+        layer = replace(layer, bias=stored_bias(wanted.numpy(), layer.scales, source))
+        shift = as_tensor(real_bias(layer, source)) - bias
+        shift = shift if node.op == "Linear" else shift[:, None, None]
+        for state in states:
+            state[node.output] = executor.hook(node.output, state[node.output].add_(shift))
         layers[node.output] = layer
         del executor.constants[node.inputs[1]]
     return layers
+
+
+MIX = 1
 
 
 def _rounded(
@@ -78,27 +90,12 @@ def _rounded(
     return IntegerLayer(integers.numpy(), layer.scales, layer.bias)
 
 
-def _use(executor: Executor, node: Node, layer: IntegerLayer, source: Affine | None) -> None:
-    real = map(as_tensor, real_layer(node, layer, source))
-    executor.constants.update(zip(node.inputs[1:], real, strict=True))
-
-
-def _channel_means(graph: Graph, node: Node, output: Tensor) -> Tensor:
-    return by_channel(output, graph.channel_axis(node)).mean(1)
-
-
-def _mean_outputs(graph: Graph, scheme: Scheme, images: Sequence[Array]) -> dict[str, Tensor]:
-    producers, means = graph.producers(), dict.fromkeys(scheme.layers, torch.zeros(()))
-
-    def note(name: str, value: Tensor) -> Tensor:
-        if name in means:
-            means[name] = means[name] + _channel_means(graph, producers[name], value) / len(images)
-        return value
-
-    executor = Executor(graph, hook=note)
-    for image in track(images, "Measuring the layers", len(images)):
-        executor(image)
-    return means
+def _local_bias(graph: Graph, node: Node, rounded: Tensor, inputs: list[Tensor]) -> Tensor:
+    """The bias that makes up for the mean error of this layer's own weights."""
+    weight, bias = (as_tensor(graph.constants[name]) for name in node.inputs[1:])
+    mean = reduce(torch.add, inputs) / len(inputs)  # the layer is linear
+    exact, actual = (OPERATORS[node.op](node.attrs, mean, w, None) for w in (weight, rounded))
+    return bias + by_channel(exact - actual, graph.channel_axis(node)).mean(1)
 
 
 def _live_bytes(graph: Graph) -> int:

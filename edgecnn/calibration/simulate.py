@@ -31,8 +31,10 @@ def real_layer(node: Node, layer: IntegerLayer, source: Affine | None) -> tuple[
     """The weight and bias that the integers stand for. `source` is the input's scale."""
     trailing = layer.weight.ndim - WEIGHT_AXIS[node.op] - 1
     weight = layer.weight * layer.scales.reshape(-1, *[1] * trailing)
+    return weight, real_bias(layer, source)
+
+
+def real_bias(layer: IntegerLayer, source: Affine | None) -> Array:
     if source is None or layer.bias.dtype != np.int32:
-        return weight, layer.bias
-    return weight, (layer.bias * (layer.scales.astype(np.float64) * source.scale)).astype(
-        np.float32
-    )
+        return layer.bias
+    return np.asarray(layer.bias * (layer.scales.astype(np.float64) * source.scale), np.float32)

@@ -78,7 +78,7 @@ def _calibration(calibration: Calibration) -> list[tuple[str, object]]:
     rows: list[tuple[str, object]] = [("calibration", f"{images}, {calibration.effort} effort")]
     if mixed := calibration.mixed_precision:
         cost = f"{mixed.mac_share:.1%} of the MACs; " + (
-            f"{mixed.latency_ratio:.2f}× the latency of full int8 on this machine's {mixed.timed_on}"
+            f"{mixed.latency_ratio:.2f}× the latency of full int8 on this {mixed.timed_on}"
             if mixed.latency_ratio
             else "this machine cannot time them, so compare with `edgecnn bench` on the board"
         )

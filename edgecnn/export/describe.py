@@ -14,6 +14,7 @@ from edgecnn.text import read_text
 
 HEADS = ("classifier", "yolov1", "yolov8", "raw")
 RAW = Head("raw")
+_LARGEST_SIDE = 4096
 _GUESSED = ("resize", "interpolation", "bgr", "scale", "mean", "std")
 
 
@@ -65,6 +66,11 @@ def check_shape(shape: Shape) -> None:
         raise UsageError(
             f"The input shape must be 1,C,H,W with 1 or 3 channels, such as 1,3,224,224, "
             f"not {','.join(map(str, shape))}."
+        )
+    if shape[2] * shape[3] > _LARGEST_SIDE**2:
+        raise UsageError(
+            f"An input may have at most {_LARGEST_SIDE}×{_LARGEST_SIDE} pixels, not "
+            f"{shape[3]}×{shape[2]}. Give a smaller --input-shape."
         )
 
 
@@ -128,6 +134,12 @@ def choose_head(kind: str | None, outputs: list[Array], labels: tuple[str, ...] 
         scores = bool(outputs[0].min() >= 0 and outputs[0].max() <= 1)
         return Head("classifier", shape[1], softmax=not scores)
     if kind == "yolov8" and len(outputs) == 1 and len(shape) == 3 and shape[1] > 4:
+        if outputs[0][:, 4:].min() < 0 or outputs[0][:, 4:].max() > 1:
+            raise EdgeCNNError(
+                f"--head yolov8 needs [1, 4 + classes, N] with scores from 0 to 1, and the model's "
+                f"{list(shape)} holds other values. YOLOv5, YOLOv10, pose and segmentation models "
+                "have other layouts. Use --head raw."
+            )
         return Head(kind, shape[1] - 4)
     if kind == "yolov1" and len(outputs) == 1 and len(shape) == 4:
         classes = len(labels) if labels else shape[3] - 10  # the paper has two boxes per cell

@@ -1,11 +1,13 @@
 """Putting a bundle in place in one step, and never over anything else."""
 
 import ctypes
+import fcntl
+import glob
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from edgecnn.runtime.board.bundle import MANIFEST, read_manifest
@@ -38,24 +40,49 @@ def staged(folder: Path) -> Iterator[Path]:
     """A hidden folder to fill. It takes the place of `folder` if the block succeeds."""
     folder = folder.resolve()
     stage = folder.with_name(f".{folder.name}.{uuid.uuid4().hex[:8]}.partial")
-    stage.mkdir(parents=True)
-    try:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        with _locked(folder.parent):
+            _remove_abandoned(folder)
+            stage.mkdir()
+            stack.enter_context(_locked(stage))
+            stack.callback(shutil.rmtree, stage, ignore_errors=True)
         yield stage
         for file in stage.iterdir():
             with file.open("r+b") as opened:
                 os.fsync(opened.fileno())
-        try:
-            stage.rename(folder)
-        except OSError:  # it exists, and is not empty
-            check_replaceable(folder)
-            _swap(stage, folder)
+        with _locked(folder.parent):
+            try:
+                stage.rename(folder)
+            except OSError:  # it exists, and is not empty
+                check_replaceable(folder)
+                _swap(stage, folder)
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """What killed exports left. One that is still at work holds a lock on its folder."""
+    for stage in folder.parent.glob(f".{glob.escape(folder.name)}.????????.partial"):
+        with suppress(FileNotFoundError), _locked(stage, fcntl.LOCK_NB) as abandoned:
+            if abandoned:
+                shutil.rmtree(stage, ignore_errors=True)
+
+
+@contextmanager
+def _locked(folder: Path, flags: int = 0) -> Iterator[bool]:
+    """Says whether it got the lock. NFS locks no folders."""
+    descriptor, held = os.open(folder, os.O_RDONLY), False
+    try:
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | flags)
+            held = True
+        yield held
     finally:
-        shutil.rmtree(stage, ignore_errors=True)
+        os.close(descriptor)
 
 
 def _swap(first: Path, second: Path) -> None:
     """In one step where Linux and the file system can."""
-    exchange = getattr(ctypes.CDLL(None), "renameat2", None) if os.name == "posix" else None
+    exchange = getattr(ctypes.CDLL(None), "renameat2", None)
     if exchange and not exchange(
         _AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE
     ):

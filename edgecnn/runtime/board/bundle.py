@@ -17,6 +17,7 @@ from .spec import Array, Tensor
 MANIFEST = "manifest.json"
 REFERENCE_INPUT = "reference_input.bin"
 REFERENCE_OUTPUT = "reference_output_{}.bin"
+_LARGEST_MANIFEST_MIB = 16
 _RESTORE = "Copy the bundle again, or export it again."
 
 
@@ -72,6 +73,10 @@ def read_manifest(folder: Path) -> Manifest:
             f"'{folder}' is not a bundle: it has no {MANIFEST}. "
             "Give a folder that `edgecnn export` wrote."
         )
+    if file.stat().st_size > _LARGEST_MANIFEST_MIB << 20:
+        raise EdgeCNNError(
+            f"'{file}' is damaged: it is over {_LARGEST_MANIFEST_MIB} MiB. {_RESTORE}"
+        )
     try:
         document = json.loads(file.read_bytes())
         version = document.get("format") if isinstance(document, dict) else None
@@ -81,7 +86,7 @@ def read_manifest(folder: Path) -> Manifest:
                 "Upgrade edgecnn."
             )
         manifest = from_json(Manifest, document)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise EdgeCNNError(f"'{file}' is damaged: {error}. {_RESTORE}") from error
     if manifest.target.runtime not in MODEL_FILES:
         raise EdgeCNNError(

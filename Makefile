@@ -1,0 +1,28 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/ready
+
+.PHONY: demo test lint matrix clean
+
+demo: $(READY)  ## Export ResNet-18 for the three targets. PHOTOS=FOLDER calibrates on your own.
+	$(BIN)/python examples/demo.py $(if $(PHOTOS),--calib "$(PHOTOS)")
+
+test: $(READY)  ## ARGS goes to pytest.
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+matrix: $(READY)  ## Export every model for every target, and write docs/matrix.md.
+	$(BIN)/python benchmarks/matrix.py $(ARGS)
+
+clean:
+	rm -rf $(VENV) .tools build demo
+
+$(READY): pyproject.toml native/CMakeLists.txt $(wildcard native/include/* native/src/* native/python/*)
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	touch $@

@@ -1,0 +1,57 @@
+import boards
+import numpy as np
+import openvino
+import pytest
+from onnx_models import Net, run, snr
+
+from edgecnn.export import export_model
+from edgecnn.runtime import load
+from edgecnn.runtime.board.engines import open_engine
+
+
+def constants(bundle, kind):
+    model = openvino.Core().read_model(bundle.model_files[0])
+    found = (op for op in model.get_ops() if op.get_type_name() == "Constant")
+    return [op.data.copy() for op in found if op.get_element_type() == kind and op.data.size > 50]
+
+
+def test_fp32_is_really_fp32(model):
+    bundle = export_model(model, "intel", precision="fp32")
+    image = np.random.default_rng(0).normal(size=(1, 3, 16, 16)).astype(np.float32)
+    np.testing.assert_allclose(load(bundle).infer(image)[0], run(model, image)[0], atol=1e-4)
+    assert not constants(bundle, openvino.Type.f16)
+
+
+def test_fp16_halves_the_weights(model):
+    assert len(constants(export_model(model, "intel", precision="fp16"), openvino.Type.f16)) == 3
+
+
+def test_every_layer_runs_in_int8(model):
+    assert open_engine(export_model(model, "intel")).observed().precision == "int8"
+
+
+@pytest.mark.parametrize("effort", ["fast", "default"])
+def test_without_vnni_no_pair_of_products_can_saturate(model, effort):
+    weights = constants(export_model(model, "intel-avx2", effort=effort), openvino.Type.i8)
+    assert len(weights) == 3
+    assert all(2 * 255 * abs(np.int32(weight)).max() <= 32767 for weight in weights)
+    general = constants(export_model(model, "intel", effort=effort), openvino.Type.i8)
+    assert max(weight.max() for weight in general) == 127
+
+
+@pytest.mark.parametrize("axes", [[2, 3], [1]])
+def test_a_maximum_before_a_layer(tmp_path, axes):
+    net = Net(opset=13)
+    peak = net.ReduceMax(net.conv("x", 8), axes=axes)
+    bundle = export_model(
+        net.save(tmp_path / "net.onnx", net.conv(peak, 6, 1)), "intel", tmp_path / "out"
+    )
+    assert bundle.manifest.verification.outputs[0].snr_db > 20
+
+
+def test_the_runtimes_of_an_old_python_take_new_bundles(model, tmp_path):
+    wanted = [("intel", "int8"), ("intel", "fp16"), ("onnx", "fp32"), ("jetson", "fp16")]
+    bundles = [export_model(model, t, precision=p, effort="fast") for t, p in wanted]
+    results = list(boards.run_references(boards.old_python("intel"), bundles, tmp_path))
+    assert [name for name, _, _ in results] == ["openvino"] * 2 + ["onnxruntime"] * 2
+    assert min(snr(here[0], there[0]) for _, there, here in results) > 35

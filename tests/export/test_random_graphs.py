@@ -1,0 +1,64 @@
+"""Each writer against ONNX Runtime, on seeded random graphs."""
+
+import os
+
+import boards
+import numpy as np
+import pytest
+import tensorrt_rtx_builder
+from onnx_models import run, snr
+from pictures import picture_folder
+from random_graphs import random_graph
+
+from edgecnn.export import export_model
+from edgecnn.runtime import load
+from edgecnn.runtime.images import read_image
+from edgecnn.runtime.preprocess import preprocess
+
+SEEDS = range(int(os.environ.get("EDGECNN_TEST_GRAPHS", 24)))
+LEAST_DB = {"fp32": 80, "fp16": 40, "int8": 15}
+PRECISIONS = {"onnx": ["fp32"], "arm": ["fp32", "int8"], "intel": LEAST_DB, "jetson": LEAST_DB}
+
+
+@pytest.fixture(scope="module")
+def calibration(tmp_path_factory):
+    return picture_folder(tmp_path_factory.mktemp("pictures"), 16, (24, 24))
+
+
+@pytest.mark.parametrize("target", PRECISIONS)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_file_computes_what_onnx_runtime_does(tmp_path, calibration, seed, target):
+    model = random_graph(seed, tmp_path / "graph.onnx")
+    for precision in PRECISIONS[target]:
+        options = {"precision": precision, "calib": calibration, "head": "raw"}
+        options["effort"] = "fast" if seed % 3 == 0 else "default"
+        bundle = export_model(model, target, tmp_path / precision, **options)
+        spec = bundle.manifest.preprocessing
+        images = [preprocess(read_image(file), spec) for file in sorted(calibration.iterdir())[:4]]
+        expected = map(np.concatenate, zip(*(run(model, x) for x in images), strict=True))
+        for source, exported in zip(
+            expected, load(bundle, 1).infer(np.concatenate(images)), strict=True
+        ):
+            assert exported.shape == source.shape
+            assert snr(source, exported) > LEAST_DB[precision], precision
+
+
+def test_the_boards_own_tools_take_them(tmp_path, calibration):
+    models = [random_graph(seed, tmp_path / f"{seed}.onnx") for seed in SEEDS]
+
+    def export(model, target, precision):
+        folder = tmp_path / f"{model.stem}-{target}-{precision}"
+        return export_model(
+            model, target, folder, precision=precision, calib=calibration, effort="fast", head="raw"
+        )
+
+    for model in models[::2]:
+        for precision in ("fp16", "int8"):
+            assert tensorrt_rtx_builder.build(export(model, "jetson", precision).model_files[0])
+    bundles = [
+        export(model, "arm", precision) for model in models for precision in ("int8", "fp32")
+    ]
+    results = boards.run_references(boards.old_python(), bundles, tmp_path)
+    for bundle, (runtime, there, here) in zip(bundles, results, strict=True):
+        assert runtime == "tflite-runtime"
+        assert min(map(snr, here, there)) > 20, bundle.path

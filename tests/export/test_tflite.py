@@ -1,0 +1,65 @@
+import boards
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+from onnx_models import Net, run, snr
+from reduced import load_reduced
+from sources import exporter
+
+from edgecnn.export import export_model
+from edgecnn.runtime import load
+
+
+def operators(bundle):
+    return {op.name for op in bundle.manifest.operators}
+
+
+@pytest.mark.parametrize("name", ["resnet34", "mobilenetv2"])
+def test_xnnpack_takes_a_plain_cnn_as_one_partition(name, tmp_path):
+    bundle = exporter(load_reduced(name), tmp_path)("arm", "int8")
+    assert operators(bundle).isdisjoint({"TRANSPOSE", "QUANTIZE", "DEQUANTIZE"})
+    interpreter = Interpreter(model_path=str(bundle.model_files[0]))
+    interpreter.allocate_tensors()
+    [partition] = [op for op in interpreter._get_ops_details() if op["op_name"] == "DELEGATE"]
+    assert interpreter.get_input_details()[0]["index"] in partition["inputs"]
+    assert list(partition["outputs"]) == [interpreter.get_output_details()[0]["index"]]
+
+
+@pytest.mark.parametrize(("channels", "shape"), [(5, (1, 3, 6, 7)), (6, (1, 3, 6, 6))])
+def test_a_flatten_keeps_its_order_without_a_transpose(channels, shape, tmp_path):
+    net = Net(shape)
+    file = net.save(tmp_path / "net.onnx", net.dense(net.conv("x", channels), 4))
+    bundle = export_model(file, "arm", tmp_path / "out", precision="fp32")
+    image = np.random.default_rng(0).random(shape, np.float32)
+    np.testing.assert_allclose(load(bundle).infer(image)[0], run(file, image)[0], atol=1e-5)
+    assert "TRANSPOSE" not in operators(bundle)
+
+
+def test_padding_never_wins_a_max_pool(tmp_path):
+    net = Net((1, 1, 8, 8))
+    negative = net.Conv("x", -np.ones((2, 1, 1, 1)), [-1.0, -2.0])
+    pooled = net.MaxPool(negative, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    bundle = export_model(net.save(tmp_path / "net.onnx", pooled), "arm", tmp_path / "out")
+    assert load(bundle).infer(np.full((1, 1, 8, 8), 0.5))[0].max() == pytest.approx(-1.5, abs=0.02)
+
+
+def test_erf_in_float(tmp_path):
+    net = Net((1, 1, 1, 201))
+    file = net.save(tmp_path / "net.onnx", net.Erf("x"))
+    bundle = export_model(file, "arm", tmp_path / "out", precision="fp32")
+    x = np.linspace(-10, 10, 201, dtype=np.float32).reshape(1, 1, 1, -1)
+    np.testing.assert_allclose(load(bundle).infer(x)[0], run(file, x)[0], atol=1e-5)
+
+
+@pytest.fixture(scope="module")
+def for_arm(tmp_path_factory):
+    names = ("lenet5", "mixer-tiny", "capsnet", "resnet34")
+    exports = [exporter(load_reduced(name), tmp_path_factory.mktemp(name)) for name in names]
+    return [export("arm", "int8") for export in exports] + [exports[1]("arm", "fp32")]
+
+
+@pytest.mark.parametrize("runtime", boards.ARM_RUNTIMES)
+def test_on_emulated_aarch64(for_arm, runtime, tmp_path):
+    results = list(boards.run_references(boards.emulated_arm(runtime), for_arm, tmp_path))
+    assert [name for name, _, _ in results] == [runtime] * 5
+    assert min(snr(here[0], there[0]) for _, there, here in results) > 18
