@@ -3,7 +3,7 @@
 import os
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
 from edgecnn.runtime.board.errors import EdgeCNNError
 from edgecnn.runtime.board.files import existing
@@ -11,27 +11,49 @@ from edgecnn.runtime.board.spec import Array
 
 ImageLike = str | os.PathLike[str] | Image.Image | Array
 
+# By EXIF orientation. Pillow's exif_transpose also rewrites the other tags, and fails on odd ones.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
 
 def read_image(image: ImageLike) -> Array:
-    """HWC RGB or HW grey uint8 pixels, the way a viewer shows them."""
+    """HWC RGB or HW grey uint8 pixels, turned the way a viewer shows them. Alpha is dropped."""
     if isinstance(image, np.ndarray):
         return _checked(image)
-    if isinstance(image, Image.Image):
-        return _pixels(image)
-    path = existing(os.fspath(image), "image")
+    if not isinstance(image, Image.Image | str | os.PathLike):
+        raise EdgeCNNError(
+            f"An image must be a path, a PIL image or a numpy array, not {type(image).__name__}."
+        )
+    source = image if isinstance(image, Image.Image) else existing(os.fspath(image), "image")
     try:
-        with Image.open(path) as opened:
+        if isinstance(source, Image.Image):
+            return _pixels(source)
+        with Image.open(source) as opened:
             return _pixels(opened)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        name = getattr(source, "filename", source)
         raise EdgeCNNError(
-            f"Cannot read the image '{path}' ({error}). Save it again as JPEG or PNG, or remove it."
+            f"Cannot read the image '{name}' ({error}). Save it again as JPEG or PNG, or remove it."
         ) from error
 
 
 def _pixels(image: Image.Image) -> Array:
-    image = ImageOps.exif_transpose(image)
+    image.load()  # first, since this is where Pillow turns a TIFF by itself
+    if (orientation := image.getexif().get(ExifTags.Base.Orientation)) in _TURNS:
+        image = image.transpose(_TURNS[orientation])
+    if image.mode == "F":
+        raise ValueError("its pixels are floats, which have no fixed range")
     if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip and not scale
         return (np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8)
+    if image.mode == "P":  # Pillow warns about a translucent palette that goes straight to RGB
+        image = image.convert("RGBA")
     return np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))
 
 
