@@ -4,6 +4,10 @@
 
 #include "model.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 void fail(const char *subject, const char *reason);
 
 /* A binary PPM or PGM file stands in for the camera. Release it with free_frame. */
@@ -16,5 +20,9 @@ void frame_to_tensor(const edgecnn_frame *frame, void *input);
 /* `output` has MODEL_OUTPUT_0_BYTES. Prints a line for each answer, best first: the score, the box
  * if there is one, and the label. */
 void print_answers(const edgecnn_frame *frame, const void *output);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

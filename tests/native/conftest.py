@@ -120,6 +120,7 @@ def bundle(workspace):
             target,
             workspace / f"{head}-{target}",
             calib=workspace / "calibration",
+            effort="fast",
             head=head,
             labels=None if head == "raw" else workspace / "labels.txt",
             mean=[0],

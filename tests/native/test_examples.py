@@ -1,7 +1,9 @@
 """The programs in examples/ give the tensor and the answers that Python gives."""
 
+import re
 from pathlib import Path
 
+import needs
 import numpy as np
 import openvino
 import pytest
@@ -12,6 +14,7 @@ from edgecnn.runtime.board.engines import open_engine
 from edgecnn.runtime.images import read_image
 from edgecnn.runtime.preprocess import preprocess
 
+ROOT = Path(__file__).parents[2]
 QUICK = "CMAKE_BUILD_TYPE=Debug"
 
 
@@ -36,21 +39,28 @@ def test_with_openvino(run, build, bundle, workspace, tmp_path, head):
 
 
 @pytest.mark.parametrize(
-    ("toolchain", "head"), [("aarch64", "yolov8"), ("armv7", "yolov8"), ("host", "classifier")]
+    ("toolchain", "head", "target"),
+    [
+        ("aarch64", "yolov8", "arm"),
+        ("armv7", "yolov8", "arm"),
+        ("host", "classifier", "arm"),
+        ("host", "yolov8", "jetson"),
+    ],
 )
-def test_any_runtime(run, build, bundle, workspace, tmp_path, toolchain, head):
-    exported, scene = bundle(head, "arm"), workspace / "scene.ppm"
+def test_any_runtime(run, build, bundle, workspace, tmp_path, toolchain, head, target):
+    exported, scene = bundle(head, target), workspace / "scene.ppm"
     folder, starter = build("examples", toolchain, "", QUICK, f"BUNDLE={exported.path}")
     program, manifest = [*starter, folder / "any_runtime"], exported.manifest
     Image.open(scene).convert("L").save(tmp_path / "grey.pgm")
 
     for image in (tmp_path / "grey.pgm", scene):
         run(*program, image, tmp_path / "input.bin")
-        stored = np.fromfile(tmp_path / "input.bin", np.int8).reshape(manifest.input.stored_shape)
+        stored = np.fromfile(tmp_path / "input.bin", manifest.input.dtype)
+        stored = stored.reshape(manifest.input.stored_shape)
         real = preprocess(read_image(image), manifest.preprocessing)
         assert np.array_equal(stored, manifest.input.encode(real))
 
-    open_engine(exported, 1).run(stored)[0].tofile(tmp_path / "output.bin")
+    open_engine(exported, 1, stand_in=True).run(stored)[0].tofile(tmp_path / "output.bin")
     printed = run(*program, scene, tmp_path / "input.bin", tmp_path / "output.bin")
     assert printed.splitlines() == lines(load(exported).predict(scene))
 
@@ -59,3 +69,10 @@ def test_any_runtime(run, build, bundle, workspace, tmp_path, toolchain, head):
         run(*program, tmp_path / "cut.ppm", tmp_path / "input.bin")
     with pytest.raises(AssertionError, match="Its size is not"):
         run(*program, scene, tmp_path / "input.bin", scene)
+
+
+def test_the_guides_camera_loop_compiles(run, bundle):
+    listing = re.search(r"```c\n(.*?)```", (ROOT / "docs/integration.md").read_text(), re.S)[1]
+    includes = "-I", ROOT / "native/include", "-I", bundle("yolov8", "arm").path
+    strict = "-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"
+    run(needs.program("cc"), *strict, *includes, "-fsyntax-only", "-xc", "-", input=listing)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from importlib.util import find_spec
 
 import needs
 import numpy as np
@@ -44,7 +45,10 @@ def test_equals_pillow(interpolation):
 
 
 def test_equals_opencv():
-    cv2 = pytest.importorskip("cv2")
+    if not find_spec("cv2"):
+        needs.unavailable("opencv-python-headless is not installed")
+    import cv2
+
     for height, width, rows, columns in [*sizes(150), (720, 1280, 360, 640)]:
         pixels = noise(height, width)
         ours = levels(pixels, rows, columns, interpolation="opencv-linear")

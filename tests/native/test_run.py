@@ -21,7 +21,9 @@ def scene(workspace):
 @pytest.mark.parametrize("target", ["onnx", "intel", "arm"])
 def test_own_yolov8_from_export_to_boxes(capfd, workspace, scene, tmp_path, target):
     options = ["--head", "yolov8", "--labels", workspace / "labels.txt", "-o", tmp_path / "own"]
-    options += ["--calib", workspace / "calibration"] if target != "onnx" else []
+    options += (
+        ["--calib", workspace / "calibration", "--effort", "fast"] if target != "onnx" else []
+    )
     exported = invoke(capfd, "export", workspace / "yolov8.onnx", "--target", target, *options)
     assert exported.status == 0, exported.err
 
