@@ -48,12 +48,15 @@ def scene_of(rng: np.random.Generator, centres: Array, sizes: Array) -> Scene:
     return Scene(boxes.astype(np.float32), rng.uniform(0.05, 1, len(boxes)).astype(np.float32))
 
 
-def clusters(count: int, objects: int, rng: np.random.Generator, classes: int = 0) -> Scene:
-    """Boxes around objects of 16 to 200 pixels, each off by a tenth of its size (one σ)."""
+def clusters(
+    count: int, objects: int, rng: np.random.Generator, classes: int = 0, jitter: float = 0.1
+) -> Scene:
+    """Boxes around objects of 16 to 200 pixels, each off by `jitter` of its size (one σ)."""
     owner = rng.integers(objects, size=count)
     sizes = rng.uniform(16, 200, (objects, 2))[owner]
-    centres = rng.uniform(0, IMAGE, (objects, 2))[owner] + sizes * rng.normal(0, 0.1, (count, 2))
-    scene = scene_of(rng, centres, sizes * np.exp(rng.normal(0, 0.1, (count, 2))))
+    shifts, growths = rng.normal(0, jitter, (2, count, 2))
+    centres = rng.uniform(0, IMAGE, (objects, 2))[owner] + sizes * shifts
+    scene = scene_of(rng, centres, sizes * np.exp(growths))
     labels = rng.integers(classes, size=count) if classes else None
     return Scene(scene.boxes, scene.scores, labels)
 
@@ -68,16 +71,23 @@ def piled(count: int, rng: np.random.Generator) -> Scene:
     return scene_of(rng, rng.uniform(315, 325, (count, 2)), rng.uniform(190, 200, (count, 2)))
 
 
+SIZES = (98, 5), (1000, 30), (8400, 100), (30000, 1000)
+# The peers' best case: about one box kept per object, and one scene timed over and over.
+REPEATED = {
+    f"{count:,}, tight and repeated": partial(clusters, count, objects, jitter=0.02)
+    for count, objects in SIZES
+}
 CASES: dict[str, Callable[[np.random.Generator], Scene]] = {
     **{
         f"{count:,} around {objects:,} objects": partial(clusters, count, objects)
-        for count, objects in ((98, 5), (1000, 30), (8400, 100), (30000, 1000))
+        for count, objects in SIZES
     },
+    **REPEATED,
     **{f"{count:,}, nothing overlaps": partial(apart, count) for count in (98, 1000, 8400)},
     **{f"{count:,}, everything overlaps": partial(piled, count) for count in (98, 1000, 8400)},
     **{
         f"{count:,} in 80 classes": partial(clusters, count, objects, classes=80)
-        for count, objects in ((98, 5), (1000, 30), (8400, 100))
+        for count, objects in SIZES[:3]
     },
 }
 
@@ -180,7 +190,8 @@ def main() -> None:
         # Many scenes in turn: a CPU learns the branches of one small scene by heart.
         rng = np.random.default_rng(0)
         scenes = [make(rng)]
-        scenes += [make(rng) for _ in range(arguments.boxes // len(scenes[0].boxes) - 1)]
+        if name not in REPEATED:
+            scenes += [make(rng) for _ in range(arguments.boxes // len(scenes[0].boxes) - 1)]
         kept = statistics.mean(map(checked_count, scenes))
         calls = [contenders(scene, session) for scene in scenes]
         times = race({who: [c[who] for c in calls] for who in calls[0]}, arguments.seconds)
