@@ -49,7 +49,7 @@ def main(terminal: Terminal, model: str, data: str, output: str, **options: Any)
         raise missing_extra(str(error.name), "export") from error
     try:
         trained = train(model, folder, file, Options(**options))
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, SystemExit, OSError, MemoryError):
         if state_path(file).exists():
             log.info("The finished epochs are saved. To go on, repeat the command with --resume.")
         raise

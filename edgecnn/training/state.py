@@ -1,5 +1,6 @@
 """What a run leaves on disk after each epoch: its weights, and all that it needs to go on."""
 
+import glob
 import io
 import json
 from dataclasses import asdict, dataclass
@@ -50,6 +51,13 @@ class Run:
 
 def state_path(output: Path) -> Path:
     return output.with_name(f"{output.name}.resume")
+
+
+def remove_leftovers(output: Path) -> None:
+    """The half-written files of a run that was killed or lost its power."""
+    for file in (output, state_path(output)):
+        for partial in file.parent.glob(f".{glob.escape(file.name)}.{'?' * 32}.partial"):
+            partial.unlink()
 
 
 def save_weights(output: Path, model: nn.Module, card: Card) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -28,6 +29,7 @@ from edgecnn.training.state import (
     Run,
     Settings,
     load_state,
+    remove_leftovers,
     save_state,
     save_weights,
     state_path,
@@ -70,6 +72,8 @@ class Trained:
 def train(name: str, data: Path, output: Path, options: Options) -> Trained:
     if name not in registry():
         raise UsageError(f"{unknown('model', name, registry())} Only these can be trained here.")
+    if math.isnan(options.learning_rate or 0):
+        raise UsageError("--learning-rate must be a number such as 0.001, not nan.")
     model, device = registry()[name], choose_device(options.device)
     _check_output(output, options.resume)
     usual = input_for(model, model.preprocessing, options.input_shape)
@@ -91,6 +95,7 @@ def train(name: str, data: Path, output: Path, options: Options) -> Trained:
         trainer.objective.load_state_dict(tensors.pop("objective"))
         trainer.optimiser.load_state_dict(tensors.pop("optimiser"))
     output.parent.mkdir(parents=True, exist_ok=True)
+    remove_leftovers(output)
     caches = [Cache(samples, indices, spec, output.parent) for samples in (training, validation)]
     log.info(
         "Training %s on %s: %d classes, %d images, and %d to validate on (%s).",
