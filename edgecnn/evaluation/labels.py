@@ -43,7 +43,12 @@ def match_labels(
 
 
 def class_names(samples: Sequence[Sample]) -> tuple[str, ...]:
-    """The classes that occur, each in one spelling: numbers by value, then names by alphabet."""
+    """The data set's own list, so that its indices stay true.
+
+    Without one, the classes that occur, in one spelling: numbers by value, then names by alphabet.
+    """
+    if samples[0].classes:
+        return samples[0].classes
     spellings = {_key(label): label for label in sorted({x for s in samples for x in s.labels})}
     numbers = sorted((key for key in spellings if key.isdecimal()), key=int)
     return (*numbers, *(spellings[key] for key in sorted(spellings) if not key.isdecimal()))

@@ -37,13 +37,15 @@ class Annotation:
 class Sample:
     """A classifier's sample has `label`, and a detector's has `objects`.
 
-    A label is a class's name or index, as the data set spells it.
+    A label is a class's name or index, as the data set spells it. `classes` are the data set's
+    names, where it numbers them itself.
     """
 
     name: str
     pixels: Callable[[], Array]
     label: str | None = None
     objects: tuple[Annotation, ...] | None = None
+    classes: tuple[str, ...] = ()
 
     @property
     def labels(self) -> list[str]:
@@ -63,10 +65,8 @@ def is_split_name(name: str) -> bool:
     return name.lower().rstrip("0123456789") in (*TRAINING_NAMES, *HELD_OUT_NAMES)
 
 
-def file_sample(
-    file: Path, label: str | None = None, objects: tuple[Annotation, ...] | None = None
-) -> Sample:
-    return Sample(str(file), partial(read_image, file), label, objects)
+def file_sample(file: Path, label: str | None = None) -> Sample:
+    return Sample(str(file), partial(read_image, file), label)
 
 
 def entries(folder: Path) -> list[Path]:

@@ -77,6 +77,9 @@ def test_a_label_list_as_people_save_it(text, tmp_path):
         ("a.jgp 1\nb.jpg 2", "line 1: expected `file label`"),
         ("a.jpg 1\nbb.jpg 2", r"line 2: .* Did you mean .*b\.jpg"),
         ("a.jpg 1\na.jpg 2", "both '1' and '2'"),
+        ("a.jpg,cat,checked", "line 1: .* more than two columns"),
+        ('a.jpg;"cat";"checked"', "line 1: .* more than two columns"),
+        ("a.jpg 1 20 30", "line 1: .* more than two columns"),
         ("", "lists no images"),
     ],
 )
@@ -263,6 +266,21 @@ def test_labels_match_by_name_in_any_spelling_or_by_index():
 def test_a_label_that_the_model_lacks_is_named(found, known, message):
     with pytest.raises(EdgeCNNError, match=message):
         match_labels(with_labels(*found), 2, known)
+
+
+def test_yolos_own_list_keeps_its_order_and_its_unused_classes(tmp_path):
+    save_text(images(tmp_path, "a.jpg") / "a.txt", "0 .5 .5 .2 .2\n2 .5 .5 .2 .2")
+    save_text(tmp_path / "data.yaml", "names: [yak, dog, cat]")
+    assert class_names(read_labelled(tmp_path)) == ("yak", "dog", "cat")
+    save_text(tmp_path / "data.yaml", "names:\n  0: yak\n  1:\n  2: cat")
+    with pytest.raises(EdgeCNNError, match="must list every class"):
+        read_labelled(tmp_path)
+
+
+@pytest.mark.parametrize("line", ['a.jpg,"tench, Tinca"', "a.jpg tench, Tinca"])
+def test_a_label_may_hold_a_comma(line, tmp_path):
+    save_text(images(tmp_path, "a.jpg") / "labels.txt", line)
+    assert labelled(tmp_path) == {"a.jpg": ["tench, Tinca"]}
 
 
 def test_class_names_are_ordered_and_merged():

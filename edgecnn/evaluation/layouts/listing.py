@@ -21,7 +21,8 @@ log = logging.getLogger(__name__)
 
 # Both the file's name and the label may hold spaces, so the suffix ends the name.
 _ENTRY = re.compile(
-    rf"""["']?(.+?(?:{"|".join(map(re.escape, SUFFIXES))}))["']?(?:[\s,;|]+(.*))?""", re.IGNORECASE
+    rf"""["']?(.+?(?:{"|".join(map(re.escape, SUFFIXES))}))["']?(?:([\s,;|]+)(.*))?""",
+    re.IGNORECASE,
 )
 
 
@@ -44,9 +45,14 @@ def read_list(listing: Path) -> list[Sample]:
         if match is None and not samples and not re.search(r"\w\.[a-zA-Z]{3}", line):
             log.info("%s: taking '%s' for a heading.", where, line)
             continue
-        label = _unquoted(match[2] or "") if match else ""
+        label = _unquoted(match[3] or "") if match else ""
         if not (match and label):
             raise EdgeCNNError(f"{where}: expected `file label`, not '{line}'.")
+        if _has_columns(match[3], match[2]):
+            raise EdgeCNNError(
+                f"{where}: '{line}' has more than two columns. Keep only the file and its label, "
+                "or put the label in quotes."
+            )
         try:
             file = existing(listing.parent / match[1].strip().replace("\\", "/"), "image")
         except UsageError as error:
@@ -58,6 +64,12 @@ def read_list(listing: Path) -> list[Sample]:
     if not samples:
         raise EdgeCNNError(f"'{listing}' lists no images. Add a line of `file label` for each.")
     return list(samples.values())
+
+
+def _has_columns(label: str, separator: str) -> bool:
+    """A space may be part of a name, unless it is between numbers."""
+    bare, marks = re.sub(r""""[^"]*"|^'.*'$""", "", label), set(separator) - {" "}
+    return bool(marks.intersection(bare) or re.fullmatch(r"[\d.]+(\s+[\d.]+)+", bare))
 
 
 def _unquoted(text: str) -> str:

@@ -6,6 +6,7 @@ The file is beside its image, or at the same place under `labels` as the image i
 import logging
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
@@ -74,8 +75,8 @@ def _yaml_names(file: Path) -> tuple[str, ...]:
     names = document.get("names", []) if isinstance(document, dict) else []
     if isinstance(names, dict):
         names = [names.get(str(index)) for index in range(len(names))]
-    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-        raise EdgeCNNError(f"'{file}': `names` must be a list, or numbered from 0 without gaps.")
+    if not isinstance(names, list) or not all(isinstance(name, str) and name for name in names):
+        raise EdgeCNNError(f"'{file}': `names` must list every class, from 0 and without gaps.")
     return tuple(names)
 
 
@@ -109,7 +110,10 @@ def _read(root: Path, images: Path, labels: Path, files: Callable[[], list[Path]
             "%d of %d images have no label file, and count as showing no object. One is '%s'.",
             *(len(bare), len(pairs), bare[0]),
         )
-    return [file_sample(image, objects=_objects(text, names)) for image, text in pairs]
+    return [
+        replace(file_sample(image), objects=_objects(text, names), classes=names)
+        for image, text in pairs
+    ]
 
 
 def _objects(file: Path | None, names: tuple[str, ...]) -> tuple[Annotation, ...]:
