@@ -1,0 +1,92 @@
+"""The tutorials' own commands and programs, on small drawn data sets.
+
+Each board is an sshd on loopback, and TensorRT is a stand-in.
+"""
+
+import re
+import shlex
+import shutil
+import sys
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import boards
+import data_sets
+import pytest
+import tensorrt_stand_in
+from benchmark.conftest import lab  # noqa: F401
+from cli_runner import invoke
+from PIL import Image
+from reduced import reduced
+
+from edgecnn.evaluation.datasets import read_labelled
+from edgecnn.models.architectures import resnet, yolo
+from edgecnn.models.registry import registry
+
+TESTS = Path(__file__).parents[1]
+_TENSORRT = """
+import ctypes, pytest, tensorrt_stand_in
+driver, load = tensorrt_stand_in.install(pytest.MonkeyPatch()).driver, ctypes.CDLL
+ctypes.CDLL = lambda name, **more: driver if "libcuda" in str(name) else load(name, **more)
+"""
+
+
+@pytest.fixture
+def workshop(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return request.getfixturevalue("lab")
+
+
+def blocks(page, language):
+    text = (TESTS.parent / "docs" / f"tutorial-{page}.md").read_text(encoding="utf-8")
+    return "".join(re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL))
+
+
+def follow(page, capfd, training):
+    """Each command's JSON, by its name."""
+    shorter = {"train": training, "export": "--effort fast", "bench": "--duration 0.05"}
+    results = {}
+    for line in blocks(page, "sh").replace("\\\n", "").splitlines():
+        program, name, *words = shlex.split(line)
+        assert program == "edgecnn"
+        results[name] = invoke(capfd, name, *words, *shorter.get(name, "").split(), "--json").json
+    return results
+
+
+def printed(page, capfd):
+    exec(blocks(page, "python"), {})
+    return [line.split()[0] for line in capfd.readouterr().out.splitlines()]
+
+
+def test_digits_on_a_raspberry_pi(workshop, capfd):
+    workshop.add("pi", boards.old_python())
+    data_sets.digits(Path("MNIST/raw"), test=200)
+    Image.fromarray(read_labelled("MNIST")[7].pixels()).resize((200, 200)).save("digit.png")
+
+    results = follow("digits", capfd, "--epochs 15 --batch-size 32")
+    assert results["eval"]["top1"] > 0.95
+    assert results["eval"]["runtime"] == "tflite-runtime"
+    assert results["run"][0]["predictions"][0]["label"] == "7"
+    assert printed("digits", capfd) == ["7"]
+
+
+def test_your_own_detector_on_a_jetson(workshop, capfd, tmp_path, monkeypatch):
+    data_sets.save_text(tmp_path / "jetpack/tensorrt.py", _TENSORRT)
+    workshop.add("orin", ["env", f"PYTHONPATH={tmp_path / 'jetpack'}:{TESTS}", sys.executable])
+    monkeypatch.setattr(yolo, "ResNet", partial(resnet.ResNet, depths=(1, 1, 1, 1)))
+    model = reduced("yolov1-resnet18")
+    model = replace(model, preprocessing=replace(model.preprocessing, height=48, width=64))
+    monkeypatch.setitem(registry(), model.name, model)
+    images = data_sets.blobs(Path("cells"), train=100) / "JPEGImages"
+    shutil.copy(images / "test0.jpg", images / "BloodImage_00007.jpg")
+
+    results = follow("detector", capfd, "--epochs 8 --weights random")
+    exported = results["export"]["verification"]["accuracy"]
+    assert (exported["metric"], results["eval"]["runtime"]) == ("map", "tensorrt")
+    assert results["eval"]["map"] == pytest.approx(exported["source"], abs=0.01)
+    assert results["eval"]["map"] > 0.8
+    assert [entry["label"] for entry in results["eval"]["classes"]] == ["green", "red"]
+    assert Path(results["run"][0]["drawing"]).exists()
+    tensorrt_stand_in.install(monkeypatch)
+    assert set(printed("detector", capfd)) == {"green", "red"}
