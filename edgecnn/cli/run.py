@@ -120,11 +120,18 @@ def _describe(answers: list[Any], manifest: Manifest) -> Entry:
             {
                 "name": tensor.name,
                 "shape": list(values.shape),
-                "values": np.where(np.isfinite(values), values.astype(object), None).tolist(),
+                "values": _finite_or_none(values),
             }
             for tensor, values in zip(manifest.outputs, answers, strict=True)
         ]
     }
+
+
+def _finite_or_none(values: Array) -> Any:
+    """JSON has no NaN and no infinity."""
+    numbers = values.astype(object)
+    numbers[~np.isfinite(values)] = None
+    return numbers.tolist()
 
 
 def _table(entries: Sequence[Entry], kind: str) -> RenderableType:
@@ -135,7 +142,7 @@ def _table(entries: Sequence[Entry], kind: str) -> RenderableType:
             values = np.array(output["values"], float)
             extremes = (f"{values.min():.4g}", f"{values.max():.4g}")
             rows.append((image, output["name"], output["shape"], *extremes))
-        for answer in entry.get("predictions", entry.get("detections", ())):
+        for answer in entry.get("predictions") or entry.get("detections", ()):
             corners = (f"{value:.0f}" for value in answer.get("box", ()))
             rows.append((image, answer["label"], f"{answer['score']:.3f}", *corners))
         if entry.get("detections") == []:

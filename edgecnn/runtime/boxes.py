@@ -53,7 +53,7 @@ def _convert_and_run(
 def _floats(values: ArrayLike, name: str) -> Array:
     try:
         with np.errstate(over="ignore"):
-            return np.require(np.asarray(values), np.float32, "CA")
+            return np.require(np.asarray(values), np.float32, ("C", "A"))
     except (TypeError, ValueError) as error:
         raise UsageError(f"{name} must be an array of numbers: {error}") from error
 

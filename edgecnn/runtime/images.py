@@ -51,7 +51,7 @@ def _pixels(image: Image.Image) -> Array:
     if image.mode == "F":
         raise ValueError("its pixels are floats, which have no fixed range")
     if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip and not scale
-        return (np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8)
+        return np.asarray(np.asarray(image).clip(0, 65535) >> 8, np.uint8)
     if image.mode == "P":  # Pillow warns about a translucent palette that goes straight to RGB
         image = image.convert("RGBA")
     return np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))
