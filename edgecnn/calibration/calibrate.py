@@ -64,7 +64,9 @@ class Calibrator:
             extents = observe(graph, dict.fromkeys(names, ()), images, "Calibrating")
             return covering_scales(scheme, extents)
         channels = find_channels(graph)
-        shapes = {name: channels.ids[name].shape for name in (*names, *channels.ceilings)}
+        shapes = {
+            name: channels.ids[name].shape for name in (*names, *channels.ceilings, *scheme.layers)
+        }
         extents = observe(graph, shapes, images, "Calibrating")
         sample = images[: effort.equalise]
         factors = choose_factors(graph, scheme, channels, extents, sample, self._measure)

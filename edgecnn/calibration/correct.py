@@ -1,6 +1,7 @@
 """Rounding the layers in order, each on the input that the int8 layers before it really give.
 
-Each bias then takes up the mean error of all that came before.
+A bias takes up the mean error of its own layer's weights, and no more. The mean error of earlier
+activations lies mostly where a ReLU removes it, and a bias would move it to all the other places.
 """
 
 import math
@@ -11,7 +12,6 @@ from functools import reduce
 import torch
 from torch import Tensor
 
-from edgecnn.calibration.biases import Targets
 from edgecnn.calibration.effort import Effort
 from edgecnn.calibration.feedback import covariances, round_with_feedback
 from edgecnn.calibration.gradients import by_channel
@@ -36,41 +36,25 @@ def corrected_layers(
     effort: Effort,
 ) -> dict[str, IntegerLayer]:
     images = images[: max(effort.memory // _live_bytes(graph), _FEWEST_IMAGES)]
-    targets = Targets(graph, scheme.layers, images)
     executor = simulator(graph, Quantisation(tensors, {}))
     states = [executor.start(as_tensor(image)) for image in images]
     layers = {}
     for node in track(graph.nodes, "Rounding the weights", len(graph.nodes)):
-        if node.output not in scheme.layers:
-            for state in states:
-                executor.step(node, state)
-            continue
-        source = tensors[node.inputs[0]] if scheme.integer_bias else None
-        inputs = [
-            state.get(node.inputs[0], executor.constants.get(node.inputs[0])) for state in states
-        ]
-        layer = _rounded(graph, node, scheme.layers[node.output], source, inputs, effort)
-        weight = as_tensor(real_layer(node, layer, source)[0])
-        bias = _local_bias(graph, node, weight, inputs)
-        del inputs
-        executor.constants.update(zip(node.inputs[1:], (weight, bias), strict=True))
+        if limit := scheme.layers.get(node.output):
+            x, weight, bias = node.inputs
+            source = tensors[x] if scheme.integer_bias else None
+            inputs = [state.get(x, executor.constants.get(x)) for state in states]
+            layer = _rounded(graph, node, limit, source, inputs, effort)
+            executor.constants[weight] = as_tensor(real_layer(node, layer, source)[0])
+            wanted = _bias(graph, node, executor.constants[weight], inputs)
+            layers[node.output] = replace(layer, bias=stored_bias(wanted, layer.scales, source))
+            executor.constants[bias] = as_tensor(real_bias(layers[node.output], source))
+            del inputs
         for state in states:
-            state[node.output] = next(executor.compute(node, state))
-            executor.release(node, state)
-        wanted = bias + MIX * targets.shortfall(
-            node.output, [state[node.output] for state in states]
-        )
-        layer = replace(layer, bias=stored_bias(wanted.numpy(), layer.scales, source))
-        shift = as_tensor(real_bias(layer, source)) - bias
-        shift = shift if node.op == "Linear" else shift[:, None, None]
-        for state in states:
-            state[node.output] = executor.hook(node.output, state[node.output].add_(shift))
-        layers[node.output] = layer
-        del executor.constants[node.inputs[1]]
+            executor.step(node, state)
+        if limit:
+            del executor.constants[weight]
     return layers
-
-
-MIX = 1
 
 
 def _rounded(
@@ -87,15 +71,14 @@ def _rounded(
     weight, groups = as_tensor(graph.constants[node.inputs[1]]), node.attrs.get("group", 1)
     statistics = covariances(graph, node, inputs, effort.block)
     integers = round_with_feedback(weight, as_tensor(layer.scales), limit, groups, *statistics)
-    return IntegerLayer(integers.numpy(), layer.scales, layer.bias)
+    return replace(layer, weight=integers.numpy())
 
 
-def _local_bias(graph: Graph, node: Node, rounded: Tensor, inputs: list[Tensor]) -> Tensor:
-    """The bias that makes up for the mean error of this layer's own weights."""
+def _bias(graph: Graph, node: Node, rounded: Tensor, inputs: list[Tensor]) -> Array:
     weight, bias = (as_tensor(graph.constants[name]) for name in node.inputs[1:])
     mean = reduce(torch.add, inputs) / len(inputs)  # the layer is linear
     exact, actual = (OPERATORS[node.op](node.attrs, mean, w, None) for w in (weight, rounded))
-    return bias + by_channel(exact - actual, graph.channel_axis(node)).mean(1)
+    return (bias + by_channel(exact - actual, graph.channel_axis(node)).mean(1)).numpy()
 
 
 def _live_bytes(graph: Graph) -> int:

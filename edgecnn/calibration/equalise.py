@@ -61,9 +61,12 @@ def choose_factors(
     moments = _Moments(graph, ids, [name for names in groups for name in names], layers)
     for traced in trace(graph, moments.names, images, measure, "Equalising the channels"):
         moments.add(traced)
-    roundings = [_activation(names, ids, extents, moments, scheme) for names in groups]
+    reach = torch.zeros(channels.count)
+    for name, extent in extents.items():
+        reach.scatter_reduce_(0, ids[name].ravel(), extent.peak.ravel(), "amax")
+    roundings = [_activation(names, ids, extents, reach, moments, scheme) for names in groups]
     logs = _filling(roundings, channels.count)
-    roundings += [_weights(graph, node, ids, extents, moments, scheme) for node in layers]
+    roundings += [_weights(graph, node, ids, moments, scheme) for node in layers]
     least, most = _limits(channels, ids, extents)
     logs = logs.clamp(least, most)
     for _ in range(_ROUNDS):
@@ -111,9 +114,12 @@ def _activation(
     names: Sequence[str],
     ids: dict[str, Tensor],
     extents: dict[str, Extent],
+    reach: Tensor,
     moments: _Moments,
     scheme: Scheme,
 ) -> _Rounding:
+    """`reach` is each id's largest magnitude anywhere, before a ReLU too."""
+
     def joined(parts: list[Tensor]) -> Tensor:
         return torch.cat([part.reshape(1, -1) for part in parts], 1)
 
@@ -122,10 +128,10 @@ def _activation(
     # A channel that stayed dark is given the size at which it would matter a little.
     effects = sizes * influence.sqrt()
     floor = FLOOR * effects.square().mean().sqrt() / influence.sqrt()
-    sizes = torch.where(influence > 0, sizes.maximum(floor), sizes)
+    own = joined([ids[name] for name in names])
+    sizes = sizes.maximum(floor.fmin(reach[own]))
     signed = scheme.grid == "symmetric" or any(extents[name].bounds[0] < 0 for name in names)
     rows = torch.tensor([[(127 if signed else 255) ** -2.0]], dtype=torch.float64) * 4
-    own = joined([ids[name] for name in names])
     return _Rounding(sizes[:, None] ** NORM, own, rows, influence, own, -1)
 
 
@@ -133,7 +139,6 @@ def _weights(
     graph: Graph,
     node: Node,
     ids: dict[str, Tensor],
-    extents: dict[str, Extent],
     moments: _Moments,
     scheme: Scheme,
 ) -> _Rounding:

@@ -56,9 +56,6 @@ class Executor:
         """Add the node's outputs to `values`, and drop what no later node reads."""
         for name, value in zip(node.outputs, self.compute(node, values), strict=True):
             values[name] = self.hook(name, value)
-        self.release(node, values)
-
-    def release(self, node: Node, values: dict[str, Tensor]) -> None:
         for name in node.inputs:
             if self._last_reader[name] is node and name not in self._outputs:
                 values.pop(name, None)

@@ -20,9 +20,10 @@ from edgecnn.runtime.board.bundle import open_bundle
 def test_all_20_convolutions_of_resnet18_are_built_in_int8(tmp_path):
     bundle = exporter(load_model("resnet18", "random"), tmp_path)("jetson", "int8")
     log = rtx.build(bundle.model_files[0])
-    (tmp_path / "log").write_text(log)
-    open("/opt/w/lead/rtx.log", "w").write(log)
-    assert re
+    convolutions = re.findall(r"LayerType: correlation, Inputs: (.*?)Outputs:", log)
+    # The input's type comes first, and then the weights'.
+    types = [re.findall(r"Datatype: (\w+)", layer)[:2] for layer in convolutions]
+    assert types == [["Int8", "Int8"]] * 20
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """OpenVINO IR, converted by OpenVINO itself from our ONNX."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -74,11 +75,19 @@ class OpenVinoWriter(Writer):
 
 
 def _maximum_as_pool(b: Rewriter, node: Node) -> str | None:
-    """OpenVINO's CPU plugin gives wrong results when it fuses a rounding into a global maximum."""
-    if node.op != "ReduceMax" or node.attrs["axes"] != [2, 3] or len(b.shape(node.output)) != 4:
+    """OpenVINO's CPU plugin gives wrong results when it fuses a rounding into a ReduceMax."""
+    if node.op != "ReduceMax":
         return None
-    size = list(b.shape(node.inputs[0])[2:])
-    return b.add("MaxPool", node.inputs[0], kernel_shape=size, strides=[1, 1], pads=[0] * 4)
+    x, shape = node.inputs[0], list(b.shape(node.inputs[0]))
+    if len(shape) == 4 and node.attrs["axes"] == [2, 3]:
+        return b.add("MaxPool", x, kernel_shape=shape[2:], strides=[1, 1], pads=[0] * 4)
+    for axis in node.attrs["axes"]:
+        column = b.reshape(
+            x, (1, math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))
+        )
+        x = b.add("MaxPool", column, kernel_shape=[shape[axis], 1], strides=[1, 1], pads=[0] * 4)
+        shape[axis] = 1
+    return b.reshape(x, shape)
 
 
 def _operators(model: Any) -> Iterator[tuple[str, str]]:
