@@ -4,6 +4,7 @@ import csv
 import json
 from dataclasses import asdict
 from html.parser import HTMLParser
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -15,6 +16,8 @@ from edgecnn.benchmark.boards import Host
 from edgecnn.runtime.board.bundle import open_bundle
 
 NAME = '=1+1,"<script>x</script>" $a_$ 模型'
+# Format 1 with made-up figures. Users have such files, so these two are never to be changed.
+FORMAT_1 = [Path(__file__).parent / "results" / f"{kind}-1.json" for kind in ("bench", "depthwise")]
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +71,29 @@ def test_one_page_from_several_boards_with_names_as_text(capfd, document, tmp_pa
     overview, accuracy, _, heated = page.charts
     assert NAME in overview and "small-onnx" in overview
     assert NAME in accuracy and "top-1" in accuracy and "°C" in heated
+
+
+def leaves(value, path=()):
+    if not isinstance(value, dict | list | tuple):
+        return {path: value}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {at: leaf for key, item in items for at, leaf in leaves(item, (*path, key)).items()}
+
+
+@pytest.mark.parametrize("file", FORMAT_1, ids=lambda file: file.stem)
+def test_format_1_keeps_every_value(file, tmp_path):
+    result = storage.load(file)
+    assert leaves(json.loads(file.read_text())).items() <= leaves(asdict(result)).items()
+    storage.save(result, tmp_path / "a.csv")
+    assert "A made-up board" in (tmp_path / "a.csv").read_text("utf-8")
+
+
+def test_format_1_makes_a_page(capfd, tmp_path):
+    assert invoke(capfd, "report", *FORMAT_1, "-o", tmp_path / "a.html").status == 0
+    page = Page(tmp_path / "a.html")
+    for text in ("12.5 (10.0–15.0)", "1250", "50 to 82 °C", "2.00× (1.90–2.10)", "15W"):
+        assert text in page.text
+    assert len(page.charts) == 4 and "inconclusive" in page.charts[2]
 
 
 @pytest.mark.parametrize("name", [NAME, "+a", "-a", "@a", "\t=a"])

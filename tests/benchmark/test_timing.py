@@ -3,6 +3,7 @@
 import gc
 import itertools
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ import pytest
 from edgecnn.benchmark import cautions, statistics
 from edgecnn.benchmark.results import Conditions, Reading, Runtime
 from edgecnn.benchmark.timers import Series
+from edgecnn.runtime.board import worker
+from edgecnn.runtime.board.engines.base import EngineInfo
 from edgecnn.runtime.board.timing import interleave, warm_up
 
 
@@ -49,6 +52,22 @@ def test_a_slow_start_is_not_among_the_samples():
     clock = Clock()
     (rounds,) = clock.time(clock.model(lambda n: 500 if n == 0 else 5 + 20 * 0.9**n))
     assert max(np.concatenate(rounds)) < 5.2
+
+
+def test_loading_and_a_first_call_100_times_slower_are_reported_apart(bundle, monkeypatch):
+    clock = Clock()
+    call = clock.model(lambda n: 500 if n == 0 else 5)
+
+    def open_engine(bundle, threads):
+        clock.now += 2
+        info = EngineInfo("any", "1", "CPU", "int8", threads)
+        return SimpleNamespace(run=lambda stored: call() or [], observed=lambda: info)
+
+    monkeypatch.setattr(worker, "open_engine", open_engine)
+    monkeypatch.setattr(worker, "time", SimpleNamespace(perf_counter=clock))
+    reply, _ = worker.Worker(None).do_open(bundle("onnx"), 1)
+    assert (reply["load_ms"], reply["first_ms"]) == (2000, 500)
+    assert max(np.concatenate(clock.time(call)[0])) == pytest.approx(5)
 
 
 def test_warm_up_gives_up_on_a_model_that_never_settles():

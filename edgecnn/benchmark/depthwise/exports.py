@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import onnx
@@ -98,7 +98,9 @@ def _export(
         return replace(onnx_source(file, None), weights=_TIMING_ONLY, preprocessing=spec, head=RAW)
 
     size = max(spec.height, spec.width, 32)
-    samples = [Sample(str(n), partial(generated_image, n, size, size)) for n in range(images)]
+    samples = [
+        Sample(str(n), cache(partial(generated_image, n, size, size))) for n in range(images)
+    ]
     with _quietly():
         job = replace(job, folder=place / name, calibration=samples, effort="fast")
         bundle = run_export(source, job)
