@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/ready
 
-.PHONY: demo test lint matrix clean
+.PHONY: demo test lint matrix peers clean
 
 demo: $(READY)  ## Export ResNet-18 for the three targets. PHOTOS=FOLDER calibrates on your own.
 	$(BIN)/python examples/demo.py $(if $(PHOTOS),--calib "$(PHOTOS)")
@@ -17,7 +17,16 @@ lint: $(READY)
 	$(BIN)/mypy
 
 matrix: $(READY)  ## Export every model for every target, and write docs/matrix.md.
+	.ci/boards
 	$(BIN)/python benchmarks/matrix.py $(ARGS)
+
+peers: .tools/peers/nncf/ready .tools/peers/litert/ready  ## What benchmarks/ compares us with.
+
+.tools/peers/%/ready: benchmarks/requirements/%.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps timm  # class names
+	touch $@
 
 clean:
 	rm -rf $(VENV) .tools build demo

@@ -15,7 +15,7 @@ class Effort:
     equalise: int = 0
     ranges: int = 0
     weights: int = 0
-    diagnose: int = 2
+    diagnose: int = 1
     block: int = 0
     memory: int = 0
 

@@ -67,6 +67,9 @@ class OpenVinoWriter(Writer):
             model = ov.convert_model(file)
         except Exception as error:  # OpenVINO's front ends raise types of their own
             raise EdgeCNNError(f"OpenVINO cannot convert this model: {error}") from error
+        # OpenVINO names a last layer after its output, and its profile would then hide the layer.
+        for port, name in zip(model.outputs, graph.outputs.values(), strict=True):
+            port.get_node().input_value(0).get_node().set_friendly_name(name)
         ov.save_model(model, folder / "model.xml", compress_to_fp16=self.precision == "fp16")
         del model
         file.unlink()

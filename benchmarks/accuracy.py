@@ -1,0 +1,83 @@
+"""How close int8 stays to float: ours on each target, and the peers', on the same images.
+
+    python benchmarks/accuracy.py [resnet18] [resnet50] [digits] [--run default best none peers]
+
+`none` is the default effort with no calibration images. docs/calibration.md has the measure.
+"""
+
+import argparse
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import digits
+import numpy as np
+import peers
+
+from edgecnn.evaluation.datasets import read_calibration
+from edgecnn.evaluation.scoring import prepare_evaluation
+from edgecnn.export import export_model
+from edgecnn.export.source import open_source
+from edgecnn.export.verify import snr_db
+from edgecnn.runtime import load
+from edgecnn.runtime.board.spec import Array
+
+Infer = Callable[[Array], list[Array]]
+
+
+def compare(model: str, runs: list[str], targets: list[str], folder: Path) -> Iterator[str]:
+    calib, test = peers.data("photos/calibration"), peers.data("photos/test")
+    weights, options = None, {}
+    if model == "digits":
+        calib = test = peers.data("mnist")
+        model, weights = digits.MODEL, digits.train(calib, folder / "digits.safetensors")
+        options = {"input_shape": (1, 1, 28, 28), "weights": weights}
+    manifest = export_model(model, "onnx", folder / "float", **options).manifest
+    spec = manifest.preprocessing
+    evaluation = prepare_evaluation(test, manifest.head, manifest.labels, spec)
+
+    def answers(infer: Infer) -> tuple[Array, float]:
+        seen: list[list[Array]] = []
+        score = evaluation.score(lambda image: seen.append(infer(image)) or seen[-1])
+        return np.concatenate([outputs[0] for outputs in seen]), score.value
+
+    expected, top1 = answers(open_source(model, weights, spec.shape).run)
+    yield f"| float | | | {top1:.2%} |"
+
+    def row(title: str, infer: Infer) -> str:
+        logits, top1 = answers(infer)
+        agreement = np.mean(logits.argmax(1) == expected.argmax(1))
+        decibels = snr_db(expected, logits, manifest.head)
+        return f"| {title} | {decibels:.1f} | {agreement:.1%} | {top1:.2%} |"
+
+    for run in (run for run in runs if run != "peers"):
+        given = {} if run == "none" else {"calib": calib, "effort": run}
+        for target in targets:
+            bundle = export_model(
+                model, target, folder / "ours", precision="int8", **given, **options
+            )
+            yield row(f"{target}, {run}", load(bundle, 1).infer)
+    if "peers" in runs:
+        subject = peers.Subject(model, weights, spec, read_calibration(calib), folder / "peers")
+        for peer, title in peers.TITLES.items():
+            if peers.python(peer):
+                yield row(title, peers.runner(subject.export(peer)[0]).infer)
+            else:
+                yield f"| {title} | not installed: run `make peers` | | |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=["resnet18", "resnet50", "digits"])
+    parser.add_argument("--run", nargs="+", default=["fast", "default", "best", "none", "peers"])
+    parser.add_argument("--target", nargs="+", default=["arm", "intel", "jetson"])
+    options = parser.parse_args()
+    for model in options.models:
+        print(f"\n| {model} | dB | top-1 agreement | top-1 |\n|---|--:|--:|--:|")
+        with TemporaryDirectory() as folder:
+            for line in compare(model, options.run, options.target, Path(folder)):
+                print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,132 @@
+"""Export every built-in model for every target, and write docs/matrix.md. `make matrix` runs this.
+
+Rows are kept in build/matrix, so a run that was cut off goes on. Remove that folder to start anew.
+"""
+
+import argparse
+import json
+import platform
+import re
+import shutil
+import sys
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.append(str(ROOT / "tests"))
+
+import boards  # noqa: E402
+import tensorrt_rtx_builder  # noqa: E402
+from sources import exporter  # noqa: E402
+
+from edgecnn import EdgeCNNError  # noqa: E402
+from edgecnn.benchmark.quick import quick_p50  # noqa: E402
+from edgecnn.export.verify import snr_db  # noqa: E402
+from edgecnn.models.loading import load_model  # noqa: E402
+from edgecnn.models.registry import registry  # noqa: E402
+from edgecnn.runtime.board.bundle import Bundle, open_bundle  # noqa: E402
+
+WORK, PAGE = ROOT / "build" / "matrix", ROOT / "docs" / "matrix.md"
+TARGETS = (("jetson", "fp16"), ("jetson", "int8"), ("intel", "int8"), ("arm", "int8"))
+INTRODUCTION = """\
+# Every model on every target
+
+`make matrix` writes this page. It exports each built-in model at `--effort {effort}` on generated
+images, so the figures show that a conversion is sound, and not how accurate it can be: for that, see
+[calibration](calibration.md). Every `jetson` graph was also built by TensorRT-RTX. Every `arm` file
+is fully integer, and also ran in tflite-runtime 2.14.
+
+A cell gives the model file's size, the signal to noise of its worst output against the source model,
+and the median latency on one thread. **The latencies are the workstation's, and no board's**:
+{cpu}, OpenVINO {openvino}, LiteRT {litert}.
+No `jetson` file was timed, and ONNX Runtime verified them. * marks random weights.
+
+| model | jetson fp16 | jetson int8 | intel int8 | arm int8 |
+|---|---|---|---|---|
+"""
+
+
+@dataclass
+class Cell:
+    bundle: str
+    megabytes: float
+    decibels: float
+    trained: bool
+    milliseconds: float | None = None
+
+
+def check_on_board_tools(bundle: Bundle) -> None:
+    runtime = bundle.manifest.target.runtime
+    if runtime == "tensorrt":
+        tensorrt_rtx_builder.build(bundle.model_files[0])
+        bundle.model_files[0].unlink()  # it cannot be timed here, and the disk may be small
+    elif runtime == "tflite":
+        if floats := [op for op in bundle.manifest.operators if not op.precision.startswith("int")]:
+            raise EdgeCNNError(f"'{bundle.path}' has float operators: {floats}")
+        [(_, there, here)] = boards.run_references(boards.old_python(), [bundle], WORK)
+        if (decibels := snr_db(here[0], there[0], bundle.manifest.head)) < 10:
+            raise EdgeCNNError(f"tflite-runtime 2.14 is {decibels:.1f} dB from LiteRT's answer.")
+
+
+def export_row(name: str, effort: str) -> list[Cell]:
+    try:
+        model = load_model(name)
+    except EdgeCNNError:  # its public weights are out of reach
+        model = load_model(name, "random")
+    export, cells = exporter(model, WORK / name), []
+    for target, precision in TARGETS:
+        bundle = export(target, precision, effort)
+        manifest = bundle.manifest
+        assert manifest.verification is not None
+        decibels = min(check.snr_db for check in manifest.verification.outputs)
+        cells.append(
+            Cell(bundle.path.name, bundle.model_bytes / 1e6, decibels, model.weights.trained)
+        )
+        check_on_board_tools(bundle)
+    return cells
+
+
+def time_row(name: str, cells: list[Cell]) -> None:
+    for cell, (target, _) in zip(cells, TARGETS, strict=True):
+        if target != "jetson" and cell.milliseconds is None:
+            [cell.milliseconds] = quick_p50([open_bundle(WORK / name / cell.bundle)], 1, 0.5)
+
+
+def line(name: str, cells: list[Cell]) -> str:
+    def text(cell: Cell) -> str:
+        latency = f", {cell.milliseconds:.3g} ms" if cell.milliseconds else ""
+        size = f"{cell.megabytes:.{1 if cell.megabytes < 10 else 0}f}"
+        return f"{size} MB, {cell.decibels:.0f} dB{latency}"
+
+    return f"| `{name}`{'' if cells[0].trained else ' *'} | {' | '.join(map(text, cells))} |\n"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--effort", default="fast")
+    parser.add_argument("--only", nargs="+", metavar="MODEL", help="Export these, and stop.")
+    options, lines = parser.parse_args(), []
+    for name in options.only or registry():
+        row = WORK / f"{name}.json"
+        if row.exists():
+            cells = [Cell(**cell) for cell in json.loads(row.read_bytes())]
+        else:
+            cells = export_row(name, options.effort)
+        if not options.only:
+            time_row(name, cells)
+        row.write_text(json.dumps(list(map(asdict, cells))))
+        lines.append(line(name, cells))
+        print(lines[-1], end="", flush=True)
+    if not options.only:
+        named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+        tools = {"openvino": version("openvino"), "litert": version("ai-edge-litert")}
+        cpu = named[1] if named else platform.machine()
+        PAGE.write_text(
+            INTRODUCTION.format(effort=options.effort, cpu=cpu, **tools) + "".join(lines)
+        )
+        shutil.rmtree(WORK)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,25 @@
+"""litert-torch and ai-edge-quantizer's full-int8 recipe. Arguments: IMAGES OUTPUT MODEL WEIGHTS"""
+
+import sys
+from pathlib import Path
+
+import litert_torch
+import numpy as np
+import torch
+from ai_edge_quantizer import Quantizer, recipe
+
+from edgecnn.models import create
+
+images, output, name, weights = sys.argv[1:]
+files = sorted(Path(images).iterdir())
+
+
+def read(file: Path) -> np.ndarray:
+    return np.ascontiguousarray(np.load(file).transpose(0, 2, 3, 1))
+
+
+model = litert_torch.to_channel_last_io(create(name, weights or None), args=[0]).eval()
+litert_torch.convert(model, (torch.from_numpy(read(files[0])),)).export(f"{output}.float")
+quantizer = Quantizer(f"{output}.float", recipe.static_wi8_ai8())
+ranges = quantizer.calibrate({"serving_default": ({"args_0": read(file)} for file in files)})
+quantizer.quantize(ranges).export_model(output, overwrite=True)
