@@ -33,11 +33,11 @@ INTRODUCTION = """\
 # Every model on every target
 
 `make matrix` writes this page. It exports each built-in model at `--effort {effort}` on generated
-images, so the figures show that a conversion is sound, and not how accurate it can be: for that, see
-[calibration](calibration.md). Every `jetson` graph was also built by TensorRT-RTX. Every `arm` file
+images, so the figures show that a conversion is sound, and not how accurate it can be: for that,
+see [calibration](calibration.md). TensorRT-RTX also built every `jetson` graph. Every `arm` file
 is fully integer, and also ran in tflite-runtime 2.14.
 
-A cell gives the model file's size, the signal to noise of its worst output against the source model,
+A cell gives the model file's size, its worst output's signal to noise against the source model,
 and the median latency on one thread. **The latencies are the workstation's, and no board's**:
 {cpu}, OpenVINO {openvino}, LiteRT {litert}.
 No `jetson` file was timed, and ONNX Runtime verified them. * marks random weights.

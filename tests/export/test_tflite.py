@@ -63,3 +63,14 @@ def test_on_emulated_aarch64(for_arm, runtime, tmp_path):
     results = list(boards.run_references(boards.emulated_arm(runtime), for_arm, tmp_path))
     assert [name for name, _, _ in results] == [runtime] * 5
     assert min(snr(here[0], there[0]) for _, there, here in results) > 18
+
+
+@pytest.mark.parametrize("shape", [[1, 4, 12, 10], [4, 120]])
+def test_a_slice_with_steps_in_the_old_runtime(shape, tmp_path):
+    net = Net()
+    x = net.Slice(net.Reshape(net.conv("x", 4), shape), [1], [200], [-1], [2])
+    bundle = export_model(
+        net.save(tmp_path / "net.onnx", x), "arm", tmp_path / "out", precision="fp32"
+    )
+    [(_, there, here)] = boards.run_references(boards.old_python(), [bundle], tmp_path)
+    assert snr(here[0], there[0]) > 80
