@@ -123,7 +123,7 @@ def depthwise_row(row: Row) -> tuple[str, ...]:
         row.verdict,
         f"{number(row.predicted)}×",
         estimate(row.measured, row.interval, "×"),
-        number(row.separable_ms),
+        number(row.separable_ms if row.separable_ms > 0 else None),  # noise hid its cost
         "?" if row.depthwise_time_share is None else f"{row.depthwise_time_share:.0%}",
         f"{row.depthwise_mac_share:.1%}",
     )

@@ -93,6 +93,7 @@ def test_format_1_makes_a_page(capfd, tmp_path):
     page = Page(tmp_path / "a.html")
     for text in ("12.5 (10.0–15.0)", "1250", "50 to 82 °C", "2.00× (1.90–2.10)", "15W"):
         assert text in page.text
+    assert "-0.001" not in page.text
     assert len(page.charts) == 4 and "inconclusive" in page.charts[2]
 
 

@@ -141,7 +141,8 @@ def depthwise(studies: Sequence[Studied]) -> Figure:
             low, high = (value if end is None else end for end in row.interval)
             axes.plot([low, high], [place] * 2, color="black", linewidth=0.8)
             text = "inconclusive" if row.verdict == "inconclusive" else f"{value:.1f}×"
-            axes.annotate(text, (high, place), (3, 0), textcoords="offset points", va="center")
+            end = (max(low, high), place)
+            axes.annotate(text, end, (3, 0), textcoords="offset points", va="center")
     places, predicted = np.arange(len(first)), [row.predicted for row in first]
     handles.append(axes.barh(places, predicted, 0.86, color="#dcdcdc", zorder=0.6))
     axes.axvline(1, color="black", linewidth=0.8, linestyle=":")
