@@ -13,7 +13,7 @@ from edgecnn.calibration.ranges import best_scales, covering_scales
 from edgecnn.calibration.scheme import Affine, Quantisation, Scheme
 from edgecnn.calibration.sensitivity import Site, noise_sites
 from edgecnn.calibration.statistics import observe
-from edgecnn.calibration.weights import round_to_nearest
+from edgecnn.calibration.weights import Bounds, round_to_nearest
 from edgecnn.graph.core import Graph
 from edgecnn.runtime.board.spec import Array
 
@@ -42,12 +42,7 @@ class Calibrator:
             sample = self._images[: effort.weights]
             return Quantisation(tensors, corrected_layers(graph, scheme, tensors, sample, effort))
         layers = {
-            node.output: round_to_nearest(
-                graph,
-                node,
-                scheme.layers[node.output],
-                tensors[node.inputs[0]] if scheme.integer_bias else None,
-            )
+            node.output: round_to_nearest(graph, node, Bounds.of(node, scheme, tensors))
             for node in graph.nodes
             if node.output in scheme.layers
         }

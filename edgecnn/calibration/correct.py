@@ -17,7 +17,7 @@ from edgecnn.calibration.feedback import covariances, round_with_feedback
 from edgecnn.calibration.gradients import by_channel
 from edgecnn.calibration.scheme import Affine, IntegerLayer, Quantisation, Scheme
 from edgecnn.calibration.simulate import real_bias, real_layer, simulator
-from edgecnn.calibration.weights import round_to_nearest, stored_bias
+from edgecnn.calibration.weights import Bounds, round_to_nearest, stored_bias
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import as_tensor
 from edgecnn.graph.operators import OPERATORS
@@ -40,11 +40,12 @@ def corrected_layers(
     states = [executor.start(as_tensor(image)) for image in images]
     layers = {}
     for node in track(graph.nodes, "Rounding the weights", len(graph.nodes)):
-        if limit := scheme.layers.get(node.output):
+        if node.output in scheme.layers:
             x, weight, bias = node.inputs
-            source = tensors[x] if scheme.integer_bias else None
+            bounds = Bounds.of(node, scheme, tensors)
+            source = bounds.source
             inputs = [state.get(x, executor.constants.get(x)) for state in states]
-            layer = _rounded(graph, node, limit, source, inputs, effort)
+            layer = _rounded(graph, node, bounds, inputs, effort)
             executor.constants[weight] = as_tensor(real_layer(node, layer, source)[0])
             wanted = _bias(graph, node, executor.constants[weight], inputs)
             layers[node.output] = replace(layer, bias=stored_bias(wanted, layer.scales, source))
@@ -52,25 +53,22 @@ def corrected_layers(
             del inputs
         for state in states:
             executor.step(node, state)
-        if limit:
+        if node.output in scheme.layers:
             del executor.constants[weight]
     return layers
 
 
 def _rounded(
-    graph: Graph,
-    node: Node,
-    limit: int,
-    source: Affine | None,
-    inputs: list[Tensor],
-    effort: Effort,
+    graph: Graph, node: Node, bounds: Bounds, inputs: list[Tensor], effort: Effort
 ) -> IntegerLayer:
-    layer = round_to_nearest(graph, node, limit, source)
+    layer = round_to_nearest(graph, node, bounds)
     if node.op == "ConvTranspose":
         return layer
     weight, groups = as_tensor(graph.constants[node.inputs[1]]), node.attrs.get("group", 1)
     statistics = covariances(graph, node, inputs, effort.block)
-    integers = round_with_feedback(weight, as_tensor(layer.scales), limit, groups, *statistics)
+    integers = round_with_feedback(
+        weight, as_tensor(layer.scales), bounds.limit, groups, *statistics
+    )
     return replace(layer, weight=integers.numpy())
 
 

@@ -22,10 +22,11 @@ from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import as_tensor
 from edgecnn.runtime.board.spec import Array
 
-NORM = 4  # stands in for the maximum that sets a scale
+_NORM = 4  # stands in for the maximum that sets a scale
 _ROUNDS = 24
-BETA = 4.0
-FLOOR = 0.5
+_WEIGHTS_COUNT = 4.0  # against a first-order estimate, chosen on held-out calibration photos
+_FAINTEST = 0.5  # of the usual channel's effect on the outputs
+_DEEPEST = 256  # times a range, below zero: kernels overflow on sums that go much further
 _HEADROOM = 1.25  # under a ReLU6's bound, for values that calibration did not see
 _LARGEST_FACTOR = 1e6
 
@@ -34,7 +35,7 @@ _LARGEST_FACTOR = 1e6
 class _Rounding:
     """Rows that each have one scale, set by `sizes` [groups, rows, columns] times the columns'
     factors to the power `sign`. A row's noise is its step squared, times its entry in `rows`, times
-    the sum of `columns`, which scale the other way. `sizes` is already raised to NORM."""
+    the sum of `columns`, which scale the other way. `sizes` is already raised to _NORM."""
 
     sizes: Tensor
     size_ids: Tensor
@@ -127,12 +128,12 @@ def _activation(
     influence = joined([moments.influence[n].expand(ids[n].shape) for n in names]).double()
     # A channel that stayed dark is given the size at which it would matter a little.
     effects = sizes * influence.sqrt()
-    floor = FLOOR * effects.square().mean().sqrt() / influence.sqrt()
+    floor = _FAINTEST * effects.square().mean().sqrt() / influence.sqrt()
     own = joined([ids[name] for name in names])
-    sizes = sizes.maximum(floor.fmin(reach[own]))
+    sizes = sizes.maximum(floor.fmin(reach[own])).maximum(reach[own] / _DEEPEST)
     signed = scheme.grid == "symmetric" or any(extents[name].bounds[0] < 0 for name in names)
     rows = torch.tensor([[(127 if signed else 255) ** -2.0]], dtype=torch.float64) * 4
-    return _Rounding(sizes[:, None] ** NORM, own, rows, influence, own, -1)
+    return _Rounding(sizes[:, None] ** _NORM, own, rows, influence, own, -1)
 
 
 def _weights(
@@ -151,14 +152,16 @@ def _weights(
     rows = moments.output_influence[node.output].reshape(groups, -1)[:, ::stride].double() * stride
     power = moments.power[node.output].reshape(groups, -1).double() * taps / moments.images
     own = ids[node.inputs[0]].ravel().expand(power.numel()).reshape(groups, -1)
-    return _Rounding(sizes**NORM, own, rows * BETA / scheme.layers[node.output] ** 2, power, own, 1)
+    return _Rounding(
+        sizes**_NORM, own, rows * _WEIGHTS_COUNT / scheme.layers[node.output] ** 2, power, own, 1
+    )
 
 
 def _filling(activations: list[_Rounding], count: int) -> Tensor:
     """The start: every channel as large as the largest of its tensor."""
     logs = torch.zeros(count, dtype=torch.float64)
     for r in activations:
-        relative = ((r.sizes / r.sizes.max()).log() / NORM).ravel().nan_to_num(0, 0, 0)
+        relative = ((r.sizes / r.sizes.max()).log() / _NORM).ravel().nan_to_num(0, 0, 0)
         logs.scatter_reduce_(0, r.size_ids.ravel(), relative, "amax", include_self=False)
     return logs
 
@@ -167,16 +170,16 @@ def _step(roundings: list[_Rounding], logs: Tensor) -> Tensor:
     """Towards where the noise that grows with each factor balances the noise that falls with it."""
     slopes = {sign: torch.zeros_like(logs) for sign in (1, -1)}
     for r in roundings:
-        stretch = (r.sign * NORM * logs[r.size_ids]).exp()
+        stretch = (r.sign * _NORM * logs[r.size_ids]).exp()
         norms = (r.sizes @ stretch[..., None])[..., 0].clamp(min=1e-300)
         columns = r.columns * (-2 * r.sign * logs[r.column_ids]).exp()
-        squares = r.rows * norms ** (2 / NORM)
+        squares = r.rows * norms ** (2 / _NORM)
         shares = ((squares / norms)[:, None] @ r.sizes)[:, 0] * stretch
         slopes[r.sign].index_add_(0, r.size_ids.ravel(), (shares * columns.sum(1, True)).ravel())
         slopes[-r.sign].index_add_(
             0, r.column_ids.ravel(), (columns * squares.sum(1, True)).ravel()
         )
-    step = (slopes[-1].log() - slopes[1].log()) / (NORM + 2)
+    step = (slopes[-1].log() - slopes[1].log()) / (_NORM + 2)
     return step.nan_to_num(0, 1, 0)
 
 

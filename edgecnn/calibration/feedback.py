@@ -13,10 +13,10 @@ from torch.nn import functional as F
 
 from edgecnn.graph.core import Graph, Node
 
-ROWS = 8  # samples per input of a block
+_ROWS = 8  # samples per input of a block
 _FEWEST_ROWS = 4096
 _PANEL = 64  # inputs whose errors are passed on to the rest in one product
-DAMP = 0.1
+_DAMPING = 0.1
 _MOST_WEIGHTS_AT_ONCE = 1 << 23
 
 
@@ -28,7 +28,7 @@ def covariances(
     weight, output = graph.shapes[node.inputs[1]], graph.shapes[node.output]
     width, places = math.prod(weight[1:]), math.prod(output) // weight[0]
     size = _divisor(width, min(largest, places * len(inputs)))
-    each = min(places, math.ceil(max(ROWS * size, _FEWEST_ROWS) / len(inputs)))
+    each = min(places, math.ceil(max(_ROWS * size, _FEWEST_ROWS) / len(inputs)))
     random = torch.Generator().manual_seed(0)
     blocks = node.attrs.get("group", 1) * width // size
     sums, products = torch.zeros(blocks, size, 1), torch.zeros(blocks, size, size)
@@ -89,7 +89,7 @@ def _plan(covariance: Tensor, samples: int) -> tuple[Tensor, Tensor]:
     size = covariance.shape[1]
     variances = covariance.diagonal(dim1=1, dim2=2)
     # Few samples show likenesses that are not there, so they are trusted less.
-    damping = 0.002 + DAMP * size / samples
+    damping = 0.002 + _DAMPING * size / samples
     variances += damping * (variances + variances.mean(1, True)) + 1e-20
     rising = variances.argsort(1)
     rows = covariance.gather(1, rising[..., None].expand_as(covariance))

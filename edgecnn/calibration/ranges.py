@@ -17,10 +17,8 @@ from edgecnn.graph.core import Graph
 from edgecnn.runtime.board.spec import Array
 
 _BINS = 128
-CLIP = 1.0
-WIDEST = 2
-QUART = 0.75
-TAIL = 1.0
+_WIDEST = 2  # times what was seen
+_TAIL_START = 0.75
 _NARROWEST = 1 / 16  # past this, a gradient no longer tells what clipping does
 
 
@@ -94,9 +92,9 @@ class _Errors:
 
     def best(self, grid: Grid) -> Affine:
         span = self.width * _BINS
-        steps = np.arange(_BINS * WIDEST + 1) * self.width
+        steps = np.arange(_BINS * _WIDEST + 1) * self.width
         depths, heights = (
-            steps[steps <= bound * WIDEST + 1e-12] for bound in (-self.low, self.high)
+            steps[steps <= bound * _WIDEST + 1e-12] for bound in (-self.low, self.high)
         )
         if grid == "symmetric" or (grid == "unsigned" and self.low < 0):
             depths = heights = steps
@@ -115,12 +113,10 @@ class _Errors:
         are taken to thin out exponentially, and the noise falls no faster than they do.
         """
         edges = bound - self.width * np.arange(_BINS + 1)
-        seen = (
-            np.maximum.accumulate(seen) * CLIP
-        )  # errors may cancel, but clipping more is not safer
+        seen = np.maximum.accumulate(seen)  # errors may cancel, but clipping more is not safer
         noise = np.interp(limits, edges[::-1], seen[::-1])
-        start = np.quantile(peaks, QUART)
-        decay = np.mean(peaks[peaks >= start] - start) * TAIL
+        start = np.quantile(peaks, _TAIL_START)
+        decay = np.mean(peaks[peaks >= start] - start)
         if decay < self.width:
             return np.asarray(noise)
         first = np.interp(start, edges[::-1], seen[::-1])

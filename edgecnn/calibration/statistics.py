@@ -18,7 +18,7 @@ from edgecnn.runtime.board.spec import Array
 class Extent:
     """A tensor's least and greatest values, for each channel or for the whole.
 
-    `typical` is a mean of each image's largest magnitude, which new images repeat better than they
+    `typical` is the root mean square of each image's largest magnitude, which new images repeat better than they
     do the largest of all.
     """
 
@@ -38,9 +38,6 @@ class Extent:
         return Extent(self.low / factors, self.high / factors, self.typical / factors)
 
 
-POWER = 2
-
-
 def observe(
     graph: Graph, shapes: Mapping[str, Shape], images: Sequence[Array], description: str
 ) -> dict[str, Extent]:
@@ -52,7 +49,7 @@ def observe(
             low, high = (reduce_to(value, shapes[name], f) for f in (torch.amin, torch.amax))
             if not (high - low).isfinite().all():
                 low, high = _finite(name, value, shapes[name])
-            power = torch.maximum(-low, high).double() ** POWER
+            power = torch.maximum(-low, high).double().square()
             least, most, total, count = seen.get(name, (low, high, 0, 0))
             seen[name] = (least.minimum(low), most.maximum(high), total + power, count + 1)
         return value
@@ -63,7 +60,7 @@ def observe(
     for image in track(images, description, len(images)):
         executor(image)
     return {
-        name: Extent(low, high, ((total / count) ** (1 / POWER)).float())
+        name: Extent(low, high, (total / count).sqrt().float())
         for name, (low, high, total, count) in seen.items()
     }
 

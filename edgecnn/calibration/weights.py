@@ -1,32 +1,55 @@
 """Rounding a layer's weights to int8, with one scale per output channel."""
 
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
 import numpy as np
 
-from edgecnn.calibration.scheme import Affine, IntegerLayer
+from edgecnn.calibration.scheme import Affine, IntegerLayer, Scheme
 from edgecnn.graph.core import WEIGHT_AXIS, Graph, Node
 from edgecnn.runtime.board.spec import Array
 
 _LARGEST_BIAS = 2**30  # leaves half of the int32 accumulator for the products
+# XNNPACK refuses a layer in which one step of a sum is 256 steps of the output. Weights that large
+# are found only behind a dead input, and would saturate the output at any other.
+_LARGEST_GAIN = 255
 
 
-def round_to_nearest(graph: Graph, node: Node, limit: int, source: Affine | None) -> IntegerLayer:
-    """`source` is the input's scale where the bias must be an integer, and otherwise None."""
+@dataclass(frozen=True)
+class Bounds:
+    """What a layer's kernel can hold. `source` is its input's scale, if its bias is an integer."""
+
+    limit: int
+    source: Affine | None = None
+    coarsest: float = math.inf
+
+    @staticmethod
+    def of(node: Node, scheme: Scheme, tensors: Mapping[str, Affine]) -> "Bounds":
+        if not scheme.integer_bias:
+            return Bounds(scheme.layers[node.output])
+        source, result = (
+            tensors[node.inputs[0]],
+            tensors[scheme.fused.get(node.output, node.output)],
+        )
+        return Bounds(
+            scheme.layers[node.output], source, _LARGEST_GAIN * result.scale / source.scale
+        )
+
+
+def round_to_nearest(graph: Graph, node: Node, bounds: Bounds) -> IntegerLayer:
     weight, bias = (graph.constants[name] for name in node.inputs[1:])
     channels = np.moveaxis(weight, WEIGHT_AXIS[node.op], 0)
-    others = tuple(range(1, weight.ndim))
-    scales = floored(np.maximum(channels.max(others), -channels.min(others)) / limit, bias, source)
+    others, limit, source = tuple(range(1, weight.ndim)), bounds.limit, bounds.source
+    scales = np.maximum(channels.max(others), -channels.min(others)) / limit
+    finest = np.abs(bias) / (source.scale * _LARGEST_BIAS) if source else 0
+    scales = np.maximum(scales, finest).clip(1e-9, bounds.coarsest).astype(np.float32)
     integers = np.empty(weight.shape, np.int8)
     for target, values, scale in zip(
         np.moveaxis(integers, WEIGHT_AXIS[node.op], 0), channels, scales, strict=True
-    ):
-        target[...] = np.rint(values / scale)  # by channel, to make no float copy of the whole
+    ):  # by channel, to make no float copy of the whole
+        target[...] = np.rint(values / scale).clip(-limit, limit)
     return IntegerLayer(integers, scales, stored_bias(bias, scales, source))
-
-
-def floored(scales: Array, bias: Array, source: Affine | None) -> Array:
-    """Scales that are never zero, and coarse enough for the bias to fit in 32 bits."""
-    floor = np.abs(bias) / (source.scale * _LARGEST_BIAS) if source else 0
-    return np.asarray(np.maximum(np.maximum(scales, floor), 1e-9), np.float32)
 
 
 def stored_bias(bias: Array, scales: Array, source: Affine | None) -> Array:

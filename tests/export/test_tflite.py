@@ -65,12 +65,20 @@ def test_on_emulated_aarch64(for_arm, runtime, tmp_path):
     assert min(snr(here[0], there[0]) for _, there, here in results) > 18
 
 
-@pytest.mark.parametrize("shape", [[1, 4, 12, 10], [4, 120]])
-def test_a_slice_with_steps_in_the_old_runtime(shape, tmp_path):
-    net = Net()
-    x = net.Slice(net.Reshape(net.conv("x", 4), shape), [1], [200], [-1], [2])
-    bundle = export_model(
-        net.save(tmp_path / "net.onnx", x), "arm", tmp_path / "out", precision="fp32"
-    )
+def test_a_stride_past_the_kernel_in_the_old_runtime(tmp_path):
+    net = Net((1, 3, 8, 23))
+    x = net.Conv("x", net.weight(6, 3, 4, 1), strides=[3, 3], auto_pad="SAME_UPPER")
+    file = net.save(tmp_path / "net.onnx", x)
+    bundle = export_model(file, "arm", tmp_path / "out", precision="fp32")
     [(_, there, here)] = boards.run_references(boards.old_python(), [bundle], tmp_path)
     assert snr(here[0], there[0]) > 80
+
+
+@pytest.mark.parametrize("effort", ["fast", "default"])
+def test_huge_weights_behind_a_dead_channel_still_load(effort, tmp_path):
+    """Batch norm makes them, by dividing by a variance of nothing."""
+    net, gains = Net(), np.reshape([1, 1, 1, 1e7], (4, 1, 1, 1))
+    x = net.Relu(net.Conv("x", net.weight(4, 3, 1, 1), [0.5, 0.5, 0.5, -99]))
+    file = net.save(tmp_path / "net.onnx", net.Conv(x, net.weight(4, 1, 3, 3) * gains, group=4))
+    bundle = export_model(file, "arm", tmp_path / "out", effort=effort)
+    assert min(check.snr_db for check in bundle.manifest.verification.outputs) > 25

@@ -26,8 +26,10 @@ def _weights(c: Lowering, node: Node, order: Sequence[int], channel_axis: int = 
 
 
 def _same_pads(size: Sequence[int], reach: Sequence[int], strides: Sequence[int]) -> list[int]:
+    """Negative where the last window ends early. 2.14's XNNPACK gets SAME wrong there, so no
+    real padding must compare equal."""
     totals = [
-        max(0, (math.ceil(n / stride) - 1) * stride + r - n)
+        (math.ceil(n / stride) - 1) * stride + r - n
         for n, r, stride in zip(size, reach, strides, strict=True)
     ]
     return [t // 2 for t in totals] + [t - t // 2 for t in totals]

@@ -33,11 +33,6 @@ def cut(c: Lowering, x: int, starts: list[int], size: list[int], steps: list[int
         raise Unsupported("with more than five axes")
     if set(steps) == {1}:
         return file.operator("SLICE", [x, file.ints(starts), file.ints(size)], file.like(x, size))
-    # In 2.14, XNNPACK looks only at the first step, and if that is 1 ignores the others.
-    if steps[0] == 1 and size[0] > 1:
-        wider = c.reshape(x, [1, *file.shape(x)])
-        return c.reshape(cut(c, wider, [0, *starts], [1, *size], [1, *steps]), size)
-    steps = [max(steps[0], 2), *steps[1:]]
     ends = [start + (n - 1) * step + 1 for start, n, step in zip(starts, size, steps, strict=True)]
     bounds = map(file.ints, (starts, ends, steps))
     return file.operator("STRIDED_SLICE", [x, *bounds], file.like(x, size))
