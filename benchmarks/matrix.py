@@ -1,6 +1,6 @@
 """Export every built-in model for every target, and write docs/matrix.md. `make matrix` runs this.
 
-Rows are kept in build/matrix, so a run that was cut off goes on. Remove that folder to start anew.
+Rows are kept in build/matrix until all are done, so that `--resume` can finish a run.
 """
 
 import argparse
@@ -106,7 +106,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--effort", default="fast")
     parser.add_argument("--only", nargs="+", metavar="MODEL", help="Export these, and stop.")
+    parser.add_argument("--resume", action="store_true")
     options, lines = parser.parse_args(), []
+    if not options.resume:
+        shutil.rmtree(WORK, ignore_errors=True)
     for name in options.only or registry():
         row = WORK / f"{name}.json"
         if row.exists():

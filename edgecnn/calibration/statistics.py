@@ -18,8 +18,8 @@ from edgecnn.runtime.board.spec import Array
 class Extent:
     """A tensor's least and greatest values, for each channel or for the whole.
 
-    `typical` is the root mean square of each image's largest magnitude, which new images repeat better than they
-    do the largest of all.
+    `typical` is the root mean square of each image's largest magnitude, which new images repeat
+    better than they do the largest of all.
     """
 
     low: Tensor

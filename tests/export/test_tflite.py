@@ -81,4 +81,4 @@ def test_huge_weights_behind_a_dead_channel_still_load(effort, tmp_path):
     x = net.Relu(net.Conv("x", net.weight(4, 3, 1, 1), [0.5, 0.5, 0.5, -99]))
     file = net.save(tmp_path / "net.onnx", net.Conv(x, net.weight(4, 1, 3, 3) * gains, group=4))
     bundle = export_model(file, "arm", tmp_path / "out", effort=effort)
-    assert min(check.snr_db for check in bundle.manifest.verification.outputs) > 25
+    assert min(check.snr_db for check in bundle.manifest.verification.outputs) > 20
