@@ -36,7 +36,8 @@ def overlaps(first: Sequence[Box], second: Sequence[Box]) -> Array:
     sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
     shared = sides.clip(min=0).prod(-1)
     union = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1) - shared
-    return np.divide(shared, union, out=np.zeros(shared.shape), where=union > 0)
+    ious: Array = np.divide(shared, union, out=np.zeros(shared.shape), where=union > 0)
+    return ious
 
 
 def average_precisions(

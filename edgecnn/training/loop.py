@@ -81,5 +81,5 @@ class Trainer:
 def _has_bf16(device: torch.device) -> bool:
     """In hardware. Emulated, it is slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
