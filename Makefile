@@ -25,7 +25,7 @@ peers: .tools/peers/nncf/ready .tools/peers/litert/ready  ## What benchmarks/ co
 .tools/peers/%/ready: benchmarks/requirements/%.txt
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
-	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps timm  # class names
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps timm --editable .
 	touch $@
 
 clean:

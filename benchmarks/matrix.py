@@ -5,6 +5,7 @@ Rows are kept in build/matrix until all are done, so that `--resume` can finish 
 
 import argparse
 import json
+import logging
 import platform
 import re
 import shutil
@@ -69,11 +70,8 @@ def check_on_board_tools(bundle: Bundle) -> None:
             raise EdgeCNNError(f"tflite-runtime 2.14 is {decibels:.1f} dB from LiteRT's answer.")
 
 
-def export_row(name: str, effort: str) -> list[Cell]:
-    try:
-        model = load_model(name)
-    except EdgeCNNError:  # its public weights are out of reach
-        model = load_model(name, "random")
+def export_row(name: str, public: bool, effort: str) -> list[Cell]:
+    model = load_model(name, None if public else "random")
     export, cells = exporter(model, WORK / name), []
     for target, precision in TARGETS:
         bundle = export(target, precision, effort)
@@ -106,8 +104,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--effort", default="fast")
     parser.add_argument("--only", nargs="+", metavar="MODEL", help="Export these, and stop.")
+    parser.add_argument(
+        "--public",
+        nargs="*",
+        default=["resnet18", "resnet50"],
+        metavar="MODEL",
+        help="Download these models' weights. The others get random ones.",
+    )
     parser.add_argument("--resume", action="store_true")
     options, lines = parser.parse_args(), []
+    logging.getLogger("edgecnn").setLevel(logging.ERROR)  # the page has what the warnings say
     if not options.resume:
         shutil.rmtree(WORK, ignore_errors=True)
     for name in options.only or registry():
@@ -115,7 +121,7 @@ def main() -> None:
         if row.exists():
             cells = [Cell(**cell) for cell in json.loads(row.read_bytes())]
         else:
-            cells = export_row(name, options.effort)
+            cells = export_row(name, name in options.public, options.effort)
         if not options.only:
             time_row(name, cells)
         row.write_text(json.dumps(list(map(asdict, cells))))

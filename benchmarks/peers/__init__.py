@@ -50,7 +50,7 @@ def measured(command: Sequence[object], log: Path) -> Cost:
             [sys.executable, "-c", meter, *map(str, command)],
             stdout=subprocess.PIPE,
             stderr=errors,
-            env={**os.environ, "PYTHONPATH": str(ROOT), "NNCF_CI": "1"},  # NNCF's telemetry is off
+            env={**os.environ, "NNCF_CI": "1"},  # NNCF's telemetry is off
         )
     if done.returncode:
         raise RuntimeError(f"{command} failed:\n{log.read_text()[-2000:]}")

@@ -83,8 +83,8 @@ class _Tracer:
         roots = np.array([self._root(index) for index in range(len(self.parents))])
         distinct, numbers = np.unique(roots, return_inverse=True)
         names = (self.graph.input, *self.graph.constants, *self.ids)
-        ids = {name: compact(numbers[self._of(name)]) for name in names}
-        return Channels(ids, len(distinct), self.ceilings)
+        numbered = {name: compact(numbers[self._of(name)]) for name in names}
+        return Channels(numbered, len(distinct), self.ceilings)
 
     def _through(self, node: Node) -> Array | None:
         """The ids of the node's output, or None if it lets no factor pass."""

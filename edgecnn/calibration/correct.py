@@ -44,7 +44,7 @@ def corrected_layers(
             x, weight, bias = node.inputs
             bounds = Bounds.of(node, scheme, tensors)
             source = bounds.source
-            inputs = [state.get(x, executor.constants.get(x)) for state in states]
+            inputs = [state[x] if x in state else executor.constants[x] for state in states]
             layer = _rounded(graph, node, bounds, inputs, effort)
             executor.constants[weight] = as_tensor(real_layer(node, layer, source)[0])
             wanted = _bias(graph, node, executor.constants[weight], inputs)

@@ -29,7 +29,7 @@ def generated_image(seed: int, height: int, width: int) -> Array:
     ):
         draw.polygon(outline[::step].ravel().tolist(), tuple(colour))
     pixels = np.asarray(canvas.filter(ImageFilter.GaussianBlur(rng.uniform(0.3, 1.2))), np.float32)
-    pixels = pixels * (1 + _noise(rng, height, width, 2) * rng.uniform(0.05, 0.3))  # lighting
+    pixels *= 1 + _noise(rng, height, width, 2) * rng.uniform(0.05, 0.3)  # lighting
     pixels += _noise(rng, height, width, rng.uniform(0.4, 1.2)) * rng.uniform(2, 25)  # texture
     return np.asarray(pixels.clip(0, 255), np.uint8)
 

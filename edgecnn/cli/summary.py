@@ -9,7 +9,8 @@ from rich.table import Table
 
 from edgecnn.cli.terminal import facts
 from edgecnn.runtime.board.bundle import Bundle
-from edgecnn.runtime.board.manifest import Calibration, Manifest, Tensor, Verification
+from edgecnn.runtime.board.manifest import Calibration, Manifest, Verification
+from edgecnn.runtime.board.spec import Tensor
 
 
 def document(bundle: Bundle) -> dict[str, Any]:

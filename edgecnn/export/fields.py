@@ -15,8 +15,7 @@ _MOST_FIELDS = 32  # more than this is a feature map with uneven channels, not a
 def find_fields(tensor: Tensor, values: Array, head: Head) -> Tensor:
     """`tensor` with its fields, if it has any. Each gain is the field's range over the smallest."""
     if head.kind == "yolov8":
-        levels = np.arange(tensor.shape[1]) < 4
-        return _with_fields(tensor, 1, levels, _ranges(values, 1))
+        return _with_fields(tensor, 1, np.arange(tensor.shape[1]) < 4, _ranges(values, 1))
     best, widest = tensor, float(_SPREAD)
     for axis in range(len(tensor.shape)):
         ranges = _ranges(values, axis)

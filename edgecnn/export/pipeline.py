@@ -71,8 +71,10 @@ def run_export(open_source: Callable[[], Source], job: Job) -> Bundle:
         exported = _run_file(engine, images.held_out)
         evidence = Evidence(expected, simulated, exported, runtime, images.held_out.generated)
         verification = verify(bundle.manifest, evidence)
-        if judge and not judge.passes(accuracy := accuracy or judge.score(engine)):
-            raise judge.failure(accuracy, "Use a higher --precision.")
+        if judge:
+            accuracy = accuracy or judge.score(engine)
+            if not judge.passes(accuracy):
+                raise judge.failure(accuracy, "Use a higher --precision.")
         verification = replace(verification, accuracy=accuracy)
         manifest = seal(replace(bundle.manifest, verification=verification), partial)
     _warn(manifest)

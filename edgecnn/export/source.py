@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -176,9 +177,9 @@ def _take_channels_first(model: ir.Model, image: ir.Value, shape: Shape) -> None
 
 def _hash_with_external_data(file: Path, model: ir.Model) -> str:
     tensors = (value.const_value for value in model.graph.initializers.values())
-    external = sorted({t.path for t in tensors if isinstance(t, ir.ExternalTensor)})
+    external = sorted({Path(t.path) for t in tensors if isinstance(t, ir.ExternalTensor)})
     hashes = [sha256(existing(path, "external data file")) for path in (file, *external)]
-    return "+".join(hashes)
+    return hashlib.sha256("".join(hashes).encode()).hexdigest() if external else hashes[0]
 
 
 def _labels(model: ir.Model) -> tuple[str, ...] | None:

@@ -107,8 +107,7 @@ POINTWISE: dict[str, Callable[..., Tensor]] = {
     "Tanh": _plain(torch.tanh),
 }
 
-OPERATORS: dict[str, Callable[..., Tensor]] = {
-    **POINTWISE,
+_OTHERS: dict[str, Callable[..., Tensor]] = {
     "AveragePool": _average_pool,
     "Concat": lambda a, *inputs: torch.cat(inputs, a["axis"]),
     "Conv": _conv,
@@ -129,6 +128,7 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Softmax": lambda a, x: x.softmax(a["axis"]),
     "Transpose": lambda a, x: x.permute(a["perm"]),
 }
+OPERATORS = POINTWISE | _OTHERS
 
 
 def output_shape(op: str, attrs: Attrs, shapes: list[tuple[int, ...]]) -> tuple[int, ...]:

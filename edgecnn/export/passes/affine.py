@@ -25,7 +25,7 @@ def per_channel(b: Rewriter, node: Node, axis: int) -> Array | None:
 def fold_into_previous(b: Rewriter, node: Node) -> str | None:
     """Batch norm, a bias or a layer scale after a layer with weights."""
     layer = b.feeder(node.inputs[0], *WEIGHT_AXIS)
-    values = layer and per_channel(b, node, b.graph.channel_axis(layer))
+    values = per_channel(b, node, b.graph.channel_axis(layer)) if layer else None
     if layer is None or values is None:
         return None
     constants, (_, weight, bias) = b.graph.constants, layer.inputs

@@ -75,7 +75,7 @@ def _composite(c: Lowering, node: Node) -> None:
     a, layout = node.attrs, c.layout(node.inputs[0])
     x = c.get(node.inputs[0], layout)
     if node.op == "Clip":
-        low, high = np.nan_to_num(np.float32([a["min"], a["max"]])).tolist()
+        low, high = np.nan_to_num(np.array([a["min"], a["max"]], np.float32)).tolist()
         y = _step(c, "MINIMUM", _step(c, "MAXIMUM", x, low), high)
     elif node.op == "HardSigmoid":
         y = _step(c, "ADD", _step(c, "MUL", x, a.get("alpha", 0.2)), a.get("beta", 0.5))
