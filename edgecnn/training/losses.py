@@ -12,7 +12,7 @@ from edgecnn.models.base import Network
 from edgecnn.runtime.board.spec import Head, Preprocessing
 
 PRESENT, ABSENT, ABSENT_WEIGHT, RECONSTRUCTION_WEIGHT = 0.9, 0.1, 0.5, 0.0005
-COORDINATE_WEIGHT, NO_OBJECT_WEIGHT = 5.0, 0.5
+COORDINATE_WEIGHT, NO_OBJECT_WEIGHT, PAPERS_GRID = 5.0, 0.5, 7
 # LeNet's outputs are squared distances in 84 dimensions, far too steep for a softmax as they are.
 DISTANCE_TEMPERATURE = 16.0
 
@@ -109,8 +109,11 @@ def yolo_terms(output: Tensor, objects: Tensor, head: Head) -> YoloTerms:
         distances = (shifts / grid).square().sum(2) + (roots**2 - sizes[:, None]).square().sum(2)
         best = torch.where(ious.amax(1) > 0, ious.argmax(1), distances.argmin(1))
     chosen, confidence = boxes[cells, best], confidences[cells, best]
+    # Offsets are in cells and sizes in images. On a finer grid than the paper's, a centre's error
+    # is measured in the paper's cells, or it would drown the other terms.
+    unit = (PAPERS_GRID / grid).clamp(max=1)
     return YoloTerms(
-        COORDINATE_WEIGHT * _squares(chosen[:, :2] - offsets),
+        COORDINATE_WEIGHT * _squares((chosen[:, :2] - offsets) * unit),
         COORDINATE_WEIGHT * _squares(chosen[:, 2:] - sizes.sqrt()),
         _squares(confidence - ious.amax(1)),
         NO_OBJECT_WEIGHT * (_squares(confidences) - _squares(confidence)),

@@ -97,6 +97,14 @@ def test_yolos_terms_in_darknets_three_blocks():
     assert terms(output, [OBJECT], Head("yolov1-darknet", 2, grid=(1, 2), boxes=2)) == TERMS
 
 
+def test_on_a_finer_grid_a_centres_error_is_measured_in_the_papers_cells():
+    output = torch.tensor([0.5, 0.5, 0.5, 0.5, 0, 1]).repeat(1, 14, 28, 1)
+    x, y = 10.9 / 28, 3.7 / 14  # 0.4 and 0.2 of a cell away, each a tenth of a seventh
+    objects = torch.tensor([[0, 0, x - 0.1, y - 0.1, x + 0.1, y + 0.1]])
+    found = yolo_terms(output, objects, Head("yolov1", 1, grid=(14, 28), boxes=1))
+    assert found.centre.item() == pytest.approx(5 * 2 * 0.1**2, rel=1e-4)
+
+
 def test_a_cell_learns_only_its_first_object():
     assert terms(cells(INSIDE, MISS), [OBJECT, [0, 0, 0.6, 0.4, 0.7, 0.5]]) == TERMS
 
