@@ -24,7 +24,9 @@ def load_model(
     if prefix in _LIBRARIES:
         return _LIBRARIES[prefix](rest, weights_choice(weights), input_shape)
     if prefix.endswith(".py"):
-        return load_factory(existing(prefix, "model file"), rest, weights_choice(weights), input_shape)
+        return load_factory(
+            existing(prefix, "model file"), rest, weights_choice(weights), input_shape
+        )
     if name.endswith(".py"):
         raise UsageError(f"Add the function or class that makes the model, as in {name}:build.")
     if name.endswith((".pt", ".pth", ".safetensors", ".ckpt", ".weights")):
