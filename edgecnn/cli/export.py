@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
@@ -64,5 +65,8 @@ def main(terminal: Terminal, **options: Any) -> None:
     MODEL is a name from `edgecnn models`, timm:NAME, torchvision:NAME, FILE.py:FACTORY or
     FILE.onnx. The options from --input-shape on describe your own model.
     """
+    if ".py:" not in options["model"]:
+        # torch's exporter loads this GPU compiler if it finds it, and never uses its 80 MB.
+        sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
     bundle = export_model(**options)
     terminal.result(document(bundle), summary(bundle), "", next_step(bundle))

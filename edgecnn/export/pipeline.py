@@ -1,5 +1,7 @@
 """The steps of an export, in order."""
 
+import ctypes
+import gc
 import logging
 from collections.abc import Callable
 from dataclasses import replace
@@ -43,12 +45,14 @@ def run_export(open_source: Callable[[], Source], job: Job) -> Bundle:
     check_replaceable(folder)
     writer = WRITERS[job.device.runtime](job.device, job.precision)
     graph = convert(source, writer)
+    _give_back_memory()
     manifest = draft(source, graph, job)
     judge = _judge(job.gate, source, manifest) if job.gate else None
     generated = EFFORTS[job.effort].generated if job.precision == "int8" else _GENERATED_FOR_FLOAT
     images = split_images(job.calibration, manifest.preprocessing, generated)
     expected = run_all(source.run, images.held_out, "Running the source model")
     del source
+    _give_back_memory()
     simplified = run_all(Executor(graph), images.held_out[:2], "Checking the conversion")
     check_simplified([output[:2] for output in expected], simplified, list(graph.outputs))
     manifest = numbers.with_fields(graph, manifest, images.calibration, writer)
@@ -59,6 +63,7 @@ def run_export(open_source: Callable[[], Source], job: Job) -> Bundle:
             quantisation, manifest, accuracy = _integers(
                 graph, manifest, images, writer, job, judge, partial
             )
+        _give_back_memory()
         plan = _plan(graph, quantisation, images, writer)
         simulation = numbers.simulation(graph, plan, job.precision)
         simulated = run_all(simulation, images.held_out, "Simulating")
@@ -79,6 +84,13 @@ def run_export(open_source: Callable[[], Source], job: Job) -> Bundle:
         manifest = seal(replace(bundle.manifest, verification=verification), partial)
     _warn(manifest)
     return Bundle(folder, manifest)
+
+
+def _give_back_memory() -> None:
+    """torch's exporter leaves the weights in reference cycles, and glibc keeps what is freed."""
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _judge(gate: Gate, source: Source, manifest: Manifest) -> Judge:
@@ -111,6 +123,7 @@ def _integers(
         may_use_float = judge.gate.allow_float or not writer.integer_outputs
         outcome = hold(judge, calibrator, quantisation, load, may_use_float)
         quantisation, accuracy, mixed = outcome.quantisation, outcome.accuracy, outcome.mixed
+    _give_back_memory()
     errors = numbers.layer_errors(graph, calibrator.sites(quantisation))
     record = Calibration(len(sample), sample.generated, images.sha256, job.effort, mixed, errors)
     return quantisation, replace(manifest, calibration=record), accuracy

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnx_ir as ir
-import onnxruntime
 import torch
 from torch.utils._pytree import tree_leaves
 
@@ -89,6 +88,8 @@ def torch_source(model: LoadedModel, shape: Shape | None = None) -> Source:
 
 
 def onnx_source(file: Path, shape: Shape | None) -> Source:
+    import onnxruntime  # a torch model never needs it
+
     model = _read(file)
     inputs = [value for value in model.graph.inputs if not value.is_initializer()]
     if len(inputs) != 1 or inputs[0].shape is None or len(inputs[0].shape) != 4:

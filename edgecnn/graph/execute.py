@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 import torch
 from torch import Tensor
 
@@ -74,6 +73,8 @@ class Executor:
 
 def _session(node: Node, feeds: dict[str, Array]) -> Any:
     """ONNX Runtime, for one operator that has no torch form here."""
+    import onnxruntime  # most models never need it
+
     helper = onnx.helper
     graph = helper.make_graph(
         [helper.make_node(node.op, node.inputs, node.outputs, **node.attrs)],
