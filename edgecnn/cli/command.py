@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from edgecnn.cli.completion import Completed
 from edgecnn.cli.terminal import Terminal, take_terminal
 from edgecnn.runtime.board.errors import EdgeCNNError, UsageError
 
@@ -35,6 +36,9 @@ def command(function: Callable[..., None]) -> click.Command:
             raise kind(_explain(error)) from error
 
     result = click.command()(callback)
+    for parameter in result.params:
+        if parameter.type is click.STRING:
+            parameter.type = Completed()
     result.params += [
         click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON document."),
         click.Option(["--verbose"], is_flag=True, help="Show what the libraries print."),

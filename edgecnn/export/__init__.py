@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edgecnn.devices import find_device
 from edgecnn.evaluation.datasets import read_calibration
-from edgecnn.export.describe import Overrides
+from edgecnn.export.describe import Overrides, read_labels
 from edgecnn.export.job import Gate, Job
 from edgecnn.runtime.board.bundle import Bundle
 from edgecnn.runtime.board.errors import EdgeCNNError, UsageError, missing_extra
@@ -60,6 +60,8 @@ def export_model(
     samples = (
         None if calib is None else read_calibration(calib, calib_split or (None if gate else split))
     )
+    if isinstance(labels, str | Path):
+        labels = read_labels(labels)
     overrides = Overrides(
         input_shape, scale, mean, std, bgr, resize, crop_fraction, interpolation, labels, head
     )

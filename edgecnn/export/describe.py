@@ -30,7 +30,7 @@ class Overrides:
     resize: str | None = None
     crop_fraction: float | None = None
     interpolation: str | None = None
-    labels: str | Path | Sequence[str] | None = None
+    labels: Sequence[str] | None = None
     head: str | None = None
 
     def __post_init__(self) -> None:
@@ -116,11 +116,9 @@ def choose_preprocessing(
     return spec, () if trusted else tuple(key for key in _GUESSED if key not in settled)
 
 
-def read_labels(labels: str | Path | Sequence[str]) -> tuple[str, ...]:
-    """A file has one name per line, in the order of the model's classes."""
-    if not isinstance(labels, str | Path):
-        return tuple(labels)
-    lines = read_text(labels, "labels file").split("\n")
+def read_labels(file: str | Path) -> tuple[str, ...]:
+    """One name per line, in the order of the model's classes."""
+    lines = read_text(file, "labels file").split("\n")
     return tuple(line.strip() for line in lines if line.strip())
 
 

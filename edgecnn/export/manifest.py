@@ -23,8 +23,7 @@ _TOOLS = ("edgecnn", "torch", "onnx", "onnxruntime", "openvino", "ai-edge-litert
 def draft(source: Source, graph: Graph, job: Job) -> Manifest:
     """What is known before anything is written."""
     user = job.overrides
-    describe.check_shape(source.shape)
-    labels = source.labels if user.labels is None else describe.read_labels(user.labels)
+    labels = source.labels if user.labels is None else tuple(user.labels)
     head = source.head
     if head is None or user.head not in (None, head.kind):
         plain, _ = describe.choose_preprocessing(None, False, source.shape, describe.RAW, user)

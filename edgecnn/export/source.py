@@ -13,6 +13,7 @@ import onnx_ir as ir
 import torch
 from torch.utils._pytree import tree_leaves
 
+from edgecnn.export.describe import check_shape
 from edgecnn.graph.core import Shape
 from edgecnn.models.base import LoadedModel
 from edgecnn.models.loading import load_model
@@ -21,6 +22,7 @@ from edgecnn.runtime.board.files import existing, sha256
 from edgecnn.runtime.board.spec import Array, Head, Preprocessing, Weights
 
 _OLDEST_OPSET = 11
+_MOST_WEIGHTS_GIB = 2
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ def torch_source(model: LoadedModel, shape: Shape | None = None) -> Source:
         raise UsageError(
             "The model does not say its input size. Add --input-shape, such as 1,3,224,224."
         )
+    _check_size(size, sum(t.numel() for t in (*module.parameters(), *module.buffers())))
 
     def run(image: Array) -> list[Array]:
         try:
@@ -104,6 +107,8 @@ def onnx_source(file: Path, shape: Shape | None) -> Source:
     channels_last = declared[3] in (1, 3) and declared[1] not in (1, 3)
     order = (0, 2, 3, 1) if channels_last else (0, 1, 2, 3)
     size = _input_shape(file, [declared[order.index(axis)] for axis in range(4)], shape)
+    stored = (value.const_value for value in model.graph.initializers.values())
+    _check_size(size, sum(tensor.size for tensor in stored if tensor is not None))
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -129,6 +134,15 @@ def onnx_source(file: Path, shape: Shape | None) -> Source:
         _take_channels_first(model, image, size)
     weights = Weights(file.name, _hash_with_external_data(file, model))
     return Source(file.stem, size, weights, run, lambda: model, labels=_labels(model))
+
+
+def _check_size(shape: Shape, weights: int) -> None:
+    check_shape(shape)
+    if (gib := weights * 4 / 2**30) > _MOST_WEIGHTS_GIB:
+        raise EdgeCNNError(
+            f"The model's weights take {gib:.1f} GiB as floats, and ONNX and TFLite files end at "
+            f"{_MOST_WEIGHTS_GIB} GiB. Use a smaller model."
+        )
 
 
 def _read(file: Path) -> ir.Model:

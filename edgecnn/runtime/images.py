@@ -11,6 +11,11 @@ from edgecnn.runtime.board.spec import Array
 
 ImageLike = str | os.PathLike[str] | Image.Image | Array
 
+_MOST_PIXELS = 250_000_000
+# Pillow warns from 89 million and refuses twice that, but phones take photos of 200 million.
+if Image.MAX_IMAGE_PIXELS is not None:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, _MOST_PIXELS)
+
 # By EXIF orientation. Pillow's exif_transpose also rewrites the other tags, and fails on odd ones.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -32,19 +37,26 @@ def read_image(image: ImageLike) -> Array:
             f"An image must be a path, a PIL image or a numpy array, not {type(image).__name__}."
         )
     source = image if isinstance(image, Image.Image) else existing(os.fspath(image), "image")
+    name = getattr(source, "filename", source)
     try:
         if isinstance(source, Image.Image):
             return _pixels(source)
         with Image.open(source) as opened:
             return _pixels(opened)
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        name = getattr(source, "filename", source)
+    except Image.DecompressionBombError as error:
+        raise EdgeCNNError(
+            f"The image '{name}' has over {_MOST_PIXELS // 10**6} million pixels. "
+            "Make it smaller, or remove it."
+        ) from error
+    except (OSError, SyntaxError, ValueError) as error:
         raise EdgeCNNError(
             f"Cannot read the image '{name}' ({error}). Save it again as JPEG or PNG, or remove it."
         ) from error
 
 
 def _pixels(image: Image.Image) -> Array:
+    if image.width * image.height > _MOST_PIXELS:
+        raise Image.DecompressionBombError(f"{image.width}×{image.height}")
     image.load()  # first, since this is where Pillow turns a TIFF by itself
     if (orientation := image.getexif().get(ExifTags.Base.Orientation)) in _TURNS:
         image = image.transpose(_TURNS[orientation])

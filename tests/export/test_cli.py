@@ -1,6 +1,9 @@
+import os
+import re
 import shutil
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -121,3 +124,31 @@ def test_a_failed_download_offers_other_weights(tmp_path, monkeypatch):
     assert "--weights FILE" in result.err
     assert "--weights random" in result.err
     assert "Traceback" not in result.err
+
+
+def test_version(capfd):
+    assert invoke(capfd, "--version").out == f"edgecnn, version {metadata.version('edgecnn')}\n"
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        ("ex", ["export"]),
+        ("export net.onnx --calib-", ["--calib-split"]),
+        ("export net.onnx --target rpi", ["rpi4", "rpi5"]),
+        ("export net.onnx --precision fp", ["fp32", "fp16"]),
+        ("export net.onnx --calib pho", ["-o", "default"]),  # which is bash's own, of paths
+        ("run bundle pho", ["-o", "default"]),
+    ],
+)
+def test_the_manuals_line_completes_in_bash(tmp_path, typed, expected):
+    manual = (Path(__file__).parents[2] / "docs/python.md").read_text(encoding="utf-8")
+    script = f"""{re.search(r"bash . `(.*)`", manual)[1]}
+        compopt() {{ echo "$@"; }}
+        COMP_WORDS=(edgecnn {typed}) COMP_CWORD={len(typed.split())}
+        _edgecnn_completion edgecnn
+        echo "${{COMPREPLY[@]}}"
+    """
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    done = subprocess.check_output(["bash", "-c", script], cwd=tmp_path, env={"PATH": path})
+    assert done.decode().split() == expected
