@@ -13,6 +13,7 @@ from edgecnn.calibration.ranges import best_scales, covering_scales
 from edgecnn.calibration.scheme import Affine, Quantisation, Scheme
 from edgecnn.calibration.sensitivity import Site, noise_sites
 from edgecnn.calibration.statistics import observe
+from edgecnn.calibration.unseen import excited, widened
 from edgecnn.calibration.weights import Bounds, round_to_nearest
 from edgecnn.graph.core import Graph
 from edgecnn.runtime.board.spec import Array
@@ -29,10 +30,15 @@ class Calibrator:
         images: Sequence[Array],
         effort: Effort,
         measure: Measure,
+        generated: bool = False,
     ) -> None:
         self.graph, self.scheme = graph, scheme
         self._images, self._effort, self._measure = images, effort, measure
+        if generated and effort.ranges:
+            self._images = excited(graph, images, measure)
         self._scales = self._choose_scales()
+        if generated and effort.ranges:
+            self._scales = widened(graph, scheme, self._scales)
 
     def quantise(self, part: Scheme | None = None) -> Quantisation:
         """Round the weights, for the whole scheme or for a part of it."""

@@ -21,7 +21,7 @@ class Effort:
 
 
 EFFORTS = {
-    "fast": Effort(),
+    "fast": Effort(generated=12),
     "default": Effort(equalise=12, ranges=48, weights=64, diagnose=6, block=1152, memory=600 << 20),
     "best": Effort(equalise=64, ranges=360, weights=360, diagnose=24, block=4608, memory=4 << 30),
 }

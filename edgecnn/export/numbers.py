@@ -45,7 +45,7 @@ def calibrator(
 ) -> Calibrator:
     scheme = writer.scheme(graph)
     samples = run_all(Executor(graph), images[:_FOR_MEASURE], "Looking at the outputs")
-    return Calibrator(graph, scheme, images, effort, _measure(manifest, samples))
+    return Calibrator(graph, scheme, images, effort, _measure(manifest, samples), images.generated)
 
 
 def _measure(manifest: Manifest, samples: Sequence[Array]) -> Measure:

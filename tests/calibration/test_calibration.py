@@ -134,3 +134,19 @@ def test_a_range_ignores_large_values_that_nothing_depends_on():
     x = net.Conv("x", net.weight(4, 3, 1, 1) * 30)
     model = net.model(net.conv(net.Tanh(net.Mul(x, 3.0)), 4))
     assert fidelity(model, "default") > fidelity(model, "fast") + 3
+
+
+def test_generated_images_get_ranges_with_room_but_none_past_a_relu6():
+    net = Net()
+    x = net.Clip(net.Conv("x", abs(net.weight(4, 3, 3, 3)) * 9), 0.0, 6.0)
+    model = net.model(net.conv(x, 4))
+    scales = []
+    for generated in (False, True):
+        graph, _ = import_graph(ir.from_proto(model), (1, 3, 12, 10))
+        calibrator = Calibrator(
+            graph, integer_scheme(graph), CALIBRATION, EFFORTS["default"], list, generated
+        )
+        scales.append([affine.scale for affine in calibrator.quantise().tensors.values()])
+    source, clipped, output = np.divide(scales[1], scales[0])
+    assert (source, clipped) == pytest.approx((1, 1), abs=0.1)
+    assert output > 1.5
