@@ -21,9 +21,6 @@ def summary(bundle: Bundle) -> Table:
     manifest = bundle.manifest
     target, weights = manifest.target, manifest.weights
     runtime = f"{target.runtime} {target.version or ''}".strip()
-    head = manifest.head.kind + (
-        f", {manifest.head.classes} classes" if manifest.head.classes else ""
-    )
     return facts(
         [
             ("bundle", f"{bundle.path} ({decimal(bundle.model_bytes)})"),
@@ -33,7 +30,7 @@ def summary(bundle: Bundle) -> Table:
             ("preprocessing", _preprocessing(manifest)),
             ("assumed", _assumed(manifest)),
             ("outputs", "\n".join(map(_tensor, manifest.outputs))),
-            ("head", head),
+            ("head", _head(manifest)),
             ("kept in fp32", ", ".join(manifest.fp32_layers) or None),
             *(_calibration(manifest.calibration) if manifest.calibration else ()),
             *(_verification(manifest.verification) if manifest.verification else ()),
@@ -69,9 +66,17 @@ def _preprocessing(manifest: Manifest) -> str:
     )
 
 
+def _head(manifest: Manifest) -> str:
+    if manifest.head.kind == "raw":
+        guessed = "head" in manifest.assumed
+        return "raw" + (", so outputs are not decoded (see --head)" if guessed else "")
+    unnamed = "" if manifest.labels else " without names (see --labels)"
+    return f"{manifest.head.kind}, {manifest.head.classes} classes{unnamed}"
+
+
 def _assumed(manifest: Manifest) -> str | None:
     flags = ", ".join(f"--{name}" for name in manifest.assumed)
-    return f"{flags}: give any that the model was not trained with" if flags else None
+    return f"{flags}: set any that were different in training" if flags else None
 
 
 def _calibration(calibration: Calibration) -> list[tuple[str, object]]:

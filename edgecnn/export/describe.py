@@ -102,7 +102,7 @@ def choose_preprocessing(
             and not given.keys() & {"scale", "mean", "std"}
         ):
             spec = replace(spec, mean=imagenet.MEAN, std=imagenet.STD)
-    if user.head == "yolov8":
+    if head.kind == "yolov8":
         spec = replace(spec, resize="letterbox", interpolation="opencv-linear")
     spec = replace(spec, height=shape[2], width=shape[3], **given)
     if spec.resize != "crop":
@@ -119,26 +119,30 @@ def choose_preprocessing(
 def read_labels(file: str | Path) -> tuple[str, ...]:
     """One name per line, in the order of the model's classes."""
     lines = read_text(file, "labels file").split("\n")
-    return tuple(line.strip() for line in lines if line.strip())
+    return tuple(" ".join(line.split()) for line in lines if line.strip())
 
 
 def choose_head(kind: str | None, outputs: list[Array], labels: tuple[str, ...] | None) -> Head:
-    """From the outputs for one image. A single vector is taken for a classifier's."""
+    """From the outputs for one image. With no `kind`, they and the labels decide."""
     shape = outputs[0].shape
+    rows = shape[1] if len(outputs) == 1 and len(shape) == 3 else 0
+    scored = rows > 4 and 0 <= outputs[0][:, 4:].min() <= outputs[0][:, 4:].max() <= 1
     vector = len(outputs) == 1 and len(shape) > 1 and outputs[0].size == shape[1] > 1
+    if kind is None and labels and scored and rows == 4 + len(labels):
+        kind = "yolov8"
     if kind == "raw" or (kind is None and not vector):
         return RAW
     if vector and kind in (None, "classifier"):
         scores = bool(outputs[0].min() >= 0 and outputs[0].max() <= 1)
         return Head("classifier", shape[1], softmax=not scores)
-    if kind == "yolov8" and len(outputs) == 1 and len(shape) == 3 and shape[1] > 4:
-        if outputs[0][:, 4:].min() < 0 or outputs[0][:, 4:].max() > 1:
+    if kind == "yolov8" and rows > 4:
+        if not scored:
             raise EdgeCNNError(
                 f"--head yolov8 needs [1, 4 + classes, N] with scores from 0 to 1, and the model's "
                 f"{list(shape)} holds other values. YOLOv5, YOLOv10, pose and segmentation models "
                 "have other layouts. Use --head raw."
             )
-        return Head(kind, shape[1] - 4)
+        return Head(kind, rows - 4)
     if kind == "yolov1" and len(outputs) == 1 and len(shape) == 4:
         classes = len(labels) if labels else shape[3] - 10  # the paper has two boxes per cell
         if 0 < classes < shape[3] and (shape[3] - classes) % 5 == 0:

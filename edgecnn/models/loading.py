@@ -29,7 +29,7 @@ def load_model(
         )
     if name.endswith(".py"):
         raise UsageError(f"Add the function or class that makes the model, as in {name}:build.")
-    if name.endswith((".pt", ".pth", ".safetensors", ".ckpt", ".weights")):
+    if name.endswith((".pt", ".pth", ".pth.tar", ".bin", ".safetensors", ".ckpt", ".weights")):
         raise UsageError(
             f"'{name}' holds weights. Name its architecture, and add --weights {name}. "
             + _OWN_MODELS

@@ -37,6 +37,7 @@ def test_help_imports_no_framework():
         ("net.onnx --target arm --calib photo", 2, "photos"),
         ("net.onnx --target arm --calib photos", 1, "There are no images"),
         ("nets.onnx --target arm", 2, "net.onnx"),
+        ("model_best.pth.tar --target arm", 2, "add --weights model_best.pth.tar"),
         ("lenet5 --target arm --weights tuned.pth", 2, "tuned.pt'"),
         ("lenet5 --target arm --weights tuned.pt", 1, "tuned.pt"),
         ("net.onnx --target arm --max-drop 1", 2, "Add --eval"),

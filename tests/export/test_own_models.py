@@ -58,6 +58,26 @@ def test_scores_beside_boxes_stay_usable_in_int8(head, tmp_path):
     assert isinstance(load(rounded).predict(picture)[0], Detection if head else np.ndarray)
 
 
+@pytest.mark.parametrize(
+    ("names", "activation", "expected"),
+    [
+        ({0: "cat", 1: "dog"}, "Sigmoid", ("yolov8", "letterbox")),
+        ({0: "cat", 1: "dog"}, "Identity", ("raw", "stretch")),
+        ({0: "cat"}, "Sigmoid", ("raw", "stretch")),  # as with a pose or mask after the scores
+    ],
+)
+def test_ultralytics_names_give_the_head_where_they_fit(tmp_path, names, activation, expected):
+    net = Net((1, 3, 8, 8))
+    rows = net.Reshape(net.conv("x", 6), np.array([1, 6, -1]))
+    model = net.model(getattr(net, activation)(rows))
+    onnx.helper.set_model_props(model, {"names": str(names)})
+    onnx.save(model, tmp_path / "best.onnx")
+    manifest = export_model(tmp_path / "best.onnx", "onnx", tmp_path / "out").manifest
+    assert (manifest.head.kind, manifest.preprocessing.resize) == expected
+    assert manifest.labels == tuple(names.values())
+    assert "head" in manifest.assumed
+
+
 def test_all_that_a_target_cannot_take_is_reported_before_calibration(tmp_path, monkeypatch):
     monkeypatch.delattr(numbers, "calibrator")
     with pytest.raises(EdgeCNNError) as refusal:
@@ -120,7 +140,7 @@ def test_a_file_that_is_not_a_whole_model_is_named(content, model):
 
 
 @pytest.mark.parametrize(
-    "saved", ["crème\nsea lion\n", "\ufeffcrème\r\nsea lion", "crème \n\nsea lion\n\n"]
+    "saved", ["crème\nsea lion\n", "\ufeffcrème\r\nsea lion", "crème \n\nsea\xa0lion\n\n"]
 )
 def test_labels_however_they_are_saved(tmp_path, saved):
     net = Net()

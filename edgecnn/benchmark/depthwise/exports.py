@@ -18,7 +18,7 @@ from edgecnn.calibration.generated import generated_image
 from edgecnn.devices import Device
 from edgecnn.evaluation.samples import Sample
 from edgecnn.export.convert import convert
-from edgecnn.export.describe import RAW, Overrides, check_shape, choose_preprocessing
+from edgecnn.export.describe import RAW, Overrides, choose_preprocessing
 from edgecnn.export.job import Job
 from edgecnn.export.pipeline import run_export
 from edgecnn.export.source import Source, onnx_source, open_source
@@ -57,7 +57,6 @@ def read_pair(model: str, shape: Sequence[int] | None) -> Pair:
     size: Shape | None = Overrides(shape).shape
     with progress.stage("Reading the model"), _quietly():
         source = open_source(model, None if model.lower().endswith(".onnx") else "random", size)
-        check_shape(source.shape)
         plain = Device("onnx", "onnxruntime", ("fp32",))
         graph = convert(source, WRITERS[plain.runtime](plain, "fp32"))
     layers = find_separable(graph)
