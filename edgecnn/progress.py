@@ -11,11 +11,11 @@ T = TypeVar("T")
 Display = Callable[[str, int | None], AbstractContextManager[Callable[[], None]]]
 
 
-def _silent(description: str, total: int | None) -> AbstractContextManager[Callable[[], None]]:
+def silent(description: str, total: int | None) -> AbstractContextManager[Callable[[], None]]:
     return nullcontext(lambda: None)
 
 
-display: ContextVar[Display] = ContextVar("display", default=_silent)
+display: ContextVar[Display] = ContextVar("display", default=silent)
 
 
 def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
@@ -31,3 +31,18 @@ def stage(description: str) -> Iterator[None]:
     """Work that has no steps to count."""
     with display.get()(description, None):
         yield
+
+
+@contextmanager
+def percent_bar(description: str) -> Iterator[Callable[[float], None]]:
+    """A bar that is told the share that is done."""
+    shown = 0
+    with display.get()(description, 100) as advance:
+
+        def done(share: float) -> None:
+            nonlocal shown
+            while shown < share * 100:
+                shown += 1
+                advance()
+
+        yield done

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edgecnn.benchmark import cautions, statistics
-from edgecnn.benchmark.boards import Board, Host, connect
+from edgecnn.benchmark.boards import Board, Host
 from edgecnn.benchmark.choose import NoRuntime, Timers
+from edgecnn.benchmark.fleet import connect
 from edgecnn.benchmark.layers import with_macs
 from edgecnn.benchmark.link import LinkLost
 from edgecnn.benchmark.results import Bench, Comparison, Conditions, Failure, Machine, Timing

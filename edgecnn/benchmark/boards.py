@@ -1,4 +1,4 @@
-"""A machine to run on, this one or a board, and several of them at once."""
+"""A machine to run on, this one or a board."""
 
 import errno
 import hashlib
@@ -7,28 +7,24 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from contextvars import copy_context
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from rich.filesize import decimal
 
 from edgecnn import progress
 from edgecnn.benchmark.link import Link, check_destination
-from edgecnn.benchmark.results import Failure, Machine
+from edgecnn.benchmark.results import Machine
 from edgecnn.devices import load_devices
 from edgecnn.runtime import board as board_code
 from edgecnn.runtime.board.agent.wire import Header, Message
 from edgecnn.runtime.board.bundle import MANIFEST, Bundle
 from edgecnn.runtime.board.engines.tensorrt_options import TRTEXEC
-from edgecnn.runtime.board.errors import EdgeCNNError, UsageError
+from edgecnn.runtime.board.errors import EdgeCNNError
 from edgecnn.runtime.board.files import sha256
 from edgecnn.runtime.board.records import from_json
-
-T = TypeVar("T")
 
 # Time limits, in seconds.
 SHORT_S, LONG_S, BUILD_S, TURN_S = 60.0, 600.0, 3600.0, 1800.0
@@ -226,44 +222,3 @@ def _ending(status: int | None) -> str:
     if status is not None and status < 0:
         return str(signal.strsignal(-status)).lower()
     return f"exit status {status}"
-
-
-class Fleet:
-    """Boards that work at once. One that fails joins `failures`, and the others go on."""
-
-    def __init__(self, boards: Sequence[Board]) -> None:
-        self.boards = list(boards)
-        self.failures: list[Failure] = []
-
-    def each(self, job: Callable[[Board], T]) -> list[T]:
-        """The results of the boards that finished, in their order."""
-        boards, results = self.boards, []
-        with ThreadPoolExecutor(max(len(boards), 1)) as pool:
-            try:
-                futures = [pool.submit(copy_context().run, job, board) for board in boards]
-                errors = [future.exception() for future in futures]
-            except BaseException:  # Ctrl-C: hanging up ends the jobs, there and in our threads
-                for board in boards:
-                    board.close()
-                raise
-        self.boards = []
-        for board, future, error in zip(boards, futures, errors, strict=True):
-            if isinstance(error, EdgeCNNError) and not isinstance(error, UsageError):
-                self.failures.append(Failure(board.host.name, None, str(error)))
-            else:
-                results.append(future.result())
-                self.boards.append(board)
-        return results
-
-
-@contextmanager
-def connect(hosts: Sequence[Host]) -> Iterator[Fleet]:
-    with ExitStack() as stack:
-        boards = []
-        for host in hosts:
-            boards.append(Board(host))
-            stack.callback(boards[-1].close)
-        fleet = Fleet(boards)
-        with progress.stage("Connecting"):
-            fleet.each(Board.connect)
-        yield fleet

@@ -1,25 +1,17 @@
-"""Results as files: JSON that holds everything, and CSV with one line per result."""
+"""Saving results, and loading them from the JSON that holds everything."""
 
-import csv
-import io
 import json
 import os
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
-from edgecnn.benchmark.cautions import sensed
 from edgecnn.benchmark.results import (
     FORMAT,
     Bench,
     Depthwise,
-    Interval,
-    Row,
-    Study,
-    Timing,
-    Whole,
 )
+from edgecnn.benchmark.spreadsheet import as_csv
 from edgecnn.runtime.board.bundle import MANIFEST
 from edgecnn.runtime.board.errors import EdgeCNNError, UsageError
 from edgecnn.runtime.board.files import write_atomically
@@ -46,7 +38,7 @@ def save(result: Result, path: Path) -> None:
     if path.suffix.lower() == ".json":
         text = json.dumps(asdict(result), indent=1, allow_nan=False) + "\n"
     else:
-        text = _as_csv(result)
+        text = as_csv(result)
     write_atomically(path, text.encode(errors="replace"))
 
 
@@ -79,81 +71,3 @@ def _check(result: Result) -> None:
                 raise ValueError("'samples_ms' does not agree with 'rounds'")
     if any(len(interval) != 2 for interval in intervals):
         raise ValueError("an interval lacks an end")
-
-
-def _as_csv(result: Result) -> str:
-    if isinstance(result, Bench):
-        lines = list(map(_timing_line, result.results))
-    else:
-        lines = [
-            _study_line(study, part)
-            for study in result.studies
-            for part in (*result.rows_of(study), study.whole)
-            if part is not None
-        ]
-    stream = io.StringIO()
-    writer = csv.DictWriter(stream, list(dict.fromkeys(key for line in lines for key in line)))
-    writer.writeheader()
-    writer.writerows({key: _cell(value) for key, value in line.items()} for line in lines)
-    return stream.getvalue()
-
-
-def _cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"
-    return f"{value:.6g}" if isinstance(value, float) else value
-
-
-def _with_ends(name: str, value: float | None, interval: Interval) -> dict[str, Any]:
-    return dict(zip((name, f"{name}_low", f"{name}_high"), (value, *interval), strict=True))
-
-
-def _setting(where: Timing | Study) -> dict[str, Any]:
-    machine, runtime = where.machine, asdict(where.runtime)
-    return {
-        "target": where.target,
-        "host": machine.host,
-        "machine": machine.name,
-        "hardware": machine.hardware,
-        "runtime": runtime.pop("name"),
-        **runtime,
-    }
-
-
-def _circumstances(where: Timing | Study) -> dict[str, Any]:
-    said = {name.lower().replace(" ", "_"): text for name, text in sensed(where.conditions).items()}
-    return said | {"warnings": " ".join(where.warnings)}
-
-
-def _timing_line(timing: Timing) -> dict[str, Any]:
-    accuracy, comparison = timing.accuracy, timing.comparison
-    return {
-        "bundle": timing.bundle,
-        "model": timing.model,
-        **_setting(timing),
-        **_with_ends("p50_ms", timing.p50_ms, timing.p50_interval),
-        **_with_ends("p90_ms", timing.p90_ms, timing.p90_interval),
-        **_with_ends("p99_ms", timing.p99_ms, timing.p99_interval),
-        "calls": len(timing.samples_ms),
-        "load_ms": timing.load_ms,
-        "first_ms": timing.first_ms,
-        "peak_memory_bytes": timing.peak_memory_bytes,
-        "reference_snr_db": timing.reference_snr_db,
-        "metric": accuracy and accuracy.metric,
-        "accuracy": accuracy and accuracy.exported,
-        "baseline": comparison and comparison.baseline,
-        "ratio": comparison and comparison.ratio,
-        "verdict": comparison and comparison.verdict,
-        **_circumstances(timing),
-    }
-
-
-def _study_line(study: Study, part: Row | Whole) -> dict[str, Any]:
-    values = asdict(part)
-    if isinstance(part, Whole):
-        values["layer"] = f"all of {values.pop('model')}"
-    else:
-        values |= {key: "x".join(map(str, values[key])) for key in ("kernel", "stride")}
-    measured = _with_ends("measured", values.pop("measured"), values.pop("interval"))
-    return {**_setting(study), **values, **measured, **_circumstances(study)}

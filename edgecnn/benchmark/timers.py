@@ -1,6 +1,6 @@
 """Starting and timing bundles on one machine, through its runtime's Python module."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
@@ -81,7 +81,7 @@ class EngineTimer:
 
     def time(self, subjects: Sequence[Subject], seconds: float) -> tuple[list[Series], Conditions]:
         board = self._board
-        with self.loaded(subjects) as starts, percent_bar(board.label("Timing")) as done:
+        with self.loaded(subjects) as starts, progress.percent_bar(board.label("Timing")) as done:
             # However slow a model is, it is called some twenty times.
             slow_s = sum(start.first_ms or 0 for start in starts) / 1e3 * 40
             limit_s = boards.LONG_S + 3 * seconds * len(subjects) + slow_s
@@ -137,18 +137,3 @@ class EngineTimer:
         snr_db = check_reference(bundle, unpack_outputs(bundle, blobs), info)
         runtime = Runtime(info.runtime, info.version, info.device, info.precision, info.threads)
         return Start(runtime, reference_snr_db=snr_db, **reply)
-
-
-@contextmanager
-def percent_bar(description: str) -> Iterator[Callable[[float], None]]:
-    """A progress bar that is told the share that is done."""
-    shown = 0
-    with progress.display.get()(description, 100) as advance:
-
-        def done(share: float) -> None:
-            nonlocal shown
-            while shown < share * 100:
-                shown += 1
-                advance()
-
-        yield done

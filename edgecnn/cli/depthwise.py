@@ -7,13 +7,13 @@ from rich.console import RenderableType
 from edgecnn.benchmark import wording
 from edgecnn.benchmark.boards import find_hosts
 from edgecnn.benchmark.results import Depthwise
+from edgecnn.cli import values
 from edgecnn.cli.command import Terminal, command
-from edgecnn.cli.export import _shape
 from edgecnn.cli.hosts import hosts_options, threads_option
 from edgecnn.cli.measuring import Positive, check_outputs, hand_over, machine_lines, output_option
 from edgecnn.cli.terminal import table
 from edgecnn.devices import find_device
-from edgecnn.runtime.board.errors import EdgeCNNError, missing_extra
+from edgecnn.runtime.board.errors import EdgeCNNError, importing
 
 
 @command
@@ -38,7 +38,7 @@ from edgecnn.runtime.board.errors import EdgeCNNError, missing_extra
     help="Seconds of timing for each stack of blocks. [default: 0.5]",
 )
 @click.option(
-    "--input-shape", metavar="1,C,H,W", callback=_shape, help="The size of MODEL's input."
+    "--input-shape", metavar="1,C,H,W", callback=values.shape, help="The size of MODEL's input."
 )
 @output_option
 def main(
@@ -58,10 +58,8 @@ def main(
         raise click.UsageError("--input-shape describes MODEL. Give one, or leave it out.")
     files, machines = check_outputs(outputs), find_hosts(hosts, devices)
     entries = list(dict.fromkeys(find_device(target, devices) for target in targets))
-    try:
+    with importing("export"):
         from edgecnn.benchmark.depthwise.study import Options, run_study
-    except ModuleNotFoundError as error:
-        raise missing_extra(str(error.name), "export") from error
     result = run_study(entries, machines, Options(**options))
     hand_over(terminal, result, result.studies, files, _shown(result))
     if result.failures:

@@ -5,8 +5,9 @@ from importlib import metadata
 from rich.console import RenderableType
 
 from edgecnn.benchmark import wording
-from edgecnn.benchmark.boards import connect, find_hosts
+from edgecnn.benchmark.boards import find_hosts
 from edgecnn.benchmark.doctor import Checkup, examine
+from edgecnn.benchmark.fleet import connect
 from edgecnn.cli.command import Terminal, command
 from edgecnn.cli.hosts import hosts_options
 from edgecnn.cli.terminal import facts

@@ -1,38 +1,14 @@
 import sys
-from collections.abc import Callable
-from fractions import Fraction
 from typing import Any
 
 import click
 
 from edgecnn.calibration.effort import EFFORTS
+from edgecnn.cli import values
 from edgecnn.cli.command import Terminal, command, devices_option
 from edgecnn.cli.summary import document, next_step, summary
 from edgecnn.export import export_model
 from edgecnn.runtime.board.spec import INTERPOLATIONS, RESIZES
-
-
-def _parsed(parse: Callable[[str], object], example: str) -> Callable[..., object]:
-    def callback(context: click.Context, option: click.Option, text: str | None) -> object:
-        try:
-            return None if text is None else parse(text)
-        except (ValueError, ZeroDivisionError, OverflowError) as error:
-            raise click.BadParameter(f"expected something like {example}, not '{text}'.") from error
-
-    return callback
-
-
-def _number(text: str) -> float:
-    top, _, bottom = text.partition("/")
-    return float(Fraction(top.strip()) / Fraction(bottom.strip() or 1))
-
-
-def _items(text: str) -> list[str]:
-    return text.strip("[]() ").lower().replace("x", ",").replace(",", " ").split()
-
-
-_shape = _parsed(lambda text: tuple(map(int, _items(text))), "1,3,224,224")
-_numbers = _parsed(lambda text: tuple(map(_number, _items(text))), "0.485,0.456,0.406")
 
 
 @command
@@ -49,10 +25,12 @@ _numbers = _parsed(lambda text: tuple(map(_number, _items(text))), "0.485,0.456,
 @click.option("--max-drop", type=float, metavar="POINTS", help="The most accuracy to lose.")
 @click.option("--allow-float", is_flag=True, help="Lets --max-drop use float layers on arm.")
 @devices_option
-@click.option("--input-shape", metavar="1,C,H,W", callback=_shape, help="The size to export at.")
-@click.option("--scale", metavar="S", callback=_parsed(_number, "1/255"), help="Multiplies pixels.")
-@click.option("--mean", metavar="R,G,B", callback=_numbers, help="Subtracted after --scale.")
-@click.option("--std", metavar="R,G,B", callback=_numbers, help="Divides after --mean.")
+@click.option(
+    "--input-shape", metavar="1,C,H,W", callback=values.shape, help="The size to export at."
+)
+@click.option("--scale", metavar="S", callback=values.number, help="Multiplies pixels.")
+@click.option("--mean", metavar="R,G,B", callback=values.numbers, help="Subtracted after --scale.")
+@click.option("--std", metavar="R,G,B", callback=values.numbers, help="Divides after --mean.")
 @click.option("--bgr/--rgb", default=None, help="The model's channel order.")
 @click.option("--resize", metavar="|".join(RESIZES), help="How an image gets to the input size.")
 @click.option("--crop-fraction", type=float, metavar="F", help="The part that crop keeps.")

@@ -2,15 +2,16 @@ from dataclasses import asdict
 
 from edgecnn.cli.command import Terminal, command
 from edgecnn.cli.terminal import table
-from edgecnn.runtime.board.errors import require
+from edgecnn.runtime.board.errors import importing
 
 
 @command
 def main(terminal: Terminal) -> None:
     """List the built-in models."""
-    require("torch", "export")
-    from edgecnn.models.registry import registry
-    from edgecnn.models.summary import summarise
+    with importing("export"):
+        from edgecnn.models.loading import OWN_MODELS
+        from edgecnn.models.registry import registry
+        from edgecnn.models.summary import summarise
 
     models = [summarise(model) for model in registry().values()]
     rows = (
@@ -27,5 +28,5 @@ def main(terminal: Terminal) -> None:
     terminal.result(
         list(map(asdict, models)),
         table(("model", "idea", "weights", "input", "parameters", "MACs"), rows, right=3),
-        "Your own model is timm:NAME, torchvision:NAME, FILE.py:FACTORY or FILE.onnx.",
+        OWN_MODELS,
     )

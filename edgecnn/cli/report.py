@@ -3,7 +3,7 @@ import click
 from edgecnn.benchmark import storage
 from edgecnn.cli.command import Terminal, command
 from edgecnn.progress import stage
-from edgecnn.runtime.board.errors import missing_extra
+from edgecnn.runtime.board.errors import importing
 from edgecnn.runtime.board.files import write_atomically
 
 
@@ -16,10 +16,8 @@ def main(terminal: Terminal, results: tuple[str, ...], output: str) -> None:
     """Make one self-contained HTML page from what `bench` and `depthwise` saved."""
     file = storage.check_output(output, (".html", ".htm"))
     loaded = list(map(storage.load, dict.fromkeys(results)))
-    try:
+    with importing("report"):
         from edgecnn.benchmark.report import render
-    except ModuleNotFoundError as error:
-        raise missing_extra(str(error.name), "report") from error
     with stage("Drawing the charts"):
         write_atomically(file, render(loaded).encode(errors="replace"))
     terminal.result({"report": str(file)}, f"The report is {file}")

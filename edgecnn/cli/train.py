@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
+from edgecnn.cli import values
 from edgecnn.cli.command import Terminal, command
-from edgecnn.cli.export import _shape
-from edgecnn.runtime.board.errors import missing_extra
+from edgecnn.runtime.board.errors import importing
 from edgecnn.runtime.board.files import existing
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ _PER_MODEL = "[default: the model's]"
 @click.option("--split", metavar="NAME", help="A list or sub-set of DATA. [default: train]")
 @click.option("--weights", metavar="FILE|random", help="To start from. [default: the public ones]")
 @click.option("--resume", is_flag=True, help="Go on with the run that was stopped.")
-@click.option("--input-shape", metavar="1,C,H,W", callback=_shape, help=_PER_MODEL)
+@click.option("--input-shape", metavar="1,C,H,W", callback=values.shape, help=_PER_MODEL)
 @click.option("--epochs", type=click.IntRange(1), metavar="N", help=_PER_MODEL)
 @click.option("--batch-size", type=click.IntRange(2), metavar="N", help=_PER_MODEL)
 @click.option(
@@ -42,11 +42,9 @@ def main(terminal: Terminal, model: str, data: str, output: str, **options: Any)
     files or YOLO labels. The weights carry the class names and preprocessing for `export`.
     """
     folder, file = existing(data, "data folder"), Path(output).expanduser()
-    try:
+    with importing("export"):
         from edgecnn.training.state import state_path
         from edgecnn.training.train import METRICS, Options, train
-    except ModuleNotFoundError as error:
-        raise missing_extra(str(error.name), "export") from error
     try:
         trained = train(model, folder, file, Options(**options))
     except (KeyboardInterrupt, SystemExit, OSError, MemoryError):

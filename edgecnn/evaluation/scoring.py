@@ -35,10 +35,6 @@ class Score:
     map_11_point: float | None = None
     classes: tuple[ClassPrecision, ...] = ()
 
-    @property
-    def top1(self) -> float | None:
-        return self.value if self.metric == "top1" else None
-
 
 @dataclass(frozen=True)
 class Evaluation:

@@ -9,7 +9,7 @@ from edgecnn.evaluation.datasets import read_calibration
 from edgecnn.export.describe import Overrides, read_labels
 from edgecnn.export.job import Gate, Job
 from edgecnn.runtime.board.bundle import Bundle
-from edgecnn.runtime.board.errors import EdgeCNNError, UsageError, missing_extra
+from edgecnn.runtime.board.errors import EdgeCNNError, UsageError, importing
 from edgecnn.runtime.board.files import existing
 
 __all__ = ["export_model"]
@@ -69,9 +69,7 @@ def export_model(
     if folder and Path(name).resolve().parent == folder.resolve() and Path(name).exists():
         raise EdgeCNNError(f"'{folder}' holds the model itself. Choose another folder with -o.")
     job = Job(device, precision, folder, samples, overrides, effort, gate)
-    try:  # only now, so that the mistakes above are reported at once
+    with importing("export"):  # only now, so that the mistakes above are reported at once
         from edgecnn.export.pipeline import run_export
         from edgecnn.export.source import open_source
-    except ModuleNotFoundError as error:
-        raise missing_extra(str(error.name), "export") from error
     return run_export(lambda: open_source(name, weights, overrides.shape), job)

@@ -70,6 +70,10 @@ def _slice(a: Attrs, x: Tensor) -> Tensor:
     return x[tuple(map(slice, a["starts"], a["ends"], a["steps"]))]
 
 
+def _concat(a: Attrs, *inputs: Tensor) -> Tensor:
+    return torch.cat(inputs, a["axis"])
+
+
 def _gather(a: Attrs, x: Tensor) -> Tensor:
     return x.index_select(a["axis"], torch.tensor(a["indices"], device=x.device))
 
@@ -109,7 +113,7 @@ POINTWISE: dict[str, Callable[..., Tensor]] = {
 
 _OTHERS: dict[str, Callable[..., Tensor]] = {
     "AveragePool": _average_pool,
-    "Concat": lambda a, *inputs: torch.cat(inputs, a["axis"]),
+    "Concat": _concat,
     "Conv": _conv,
     "ConvTranspose": _conv_transpose,
     "Gather": _gather,

@@ -11,7 +11,7 @@ from edgecnn.runtime.board.errors import UsageError, nearest, unknown
 from edgecnn.runtime.board.files import existing
 
 _LIBRARIES = {"timm": load_timm, "torchvision": load_torchvision}
-_OWN_MODELS = "Your own model is timm:NAME, torchvision:NAME, FILE.py:FACTORY or FILE.onnx."
+OWN_MODELS = "Your own model is timm:NAME, torchvision:NAME, FILE.py:FACTORY or FILE.onnx."
 
 
 def load_model(
@@ -32,11 +32,11 @@ def load_model(
     if name.endswith((".pt", ".pth", ".pth.tar", ".bin", ".safetensors", ".ckpt", ".weights")):
         raise UsageError(
             f"'{name}' holds weights. Name its architecture, and add --weights {name}. "
-            + _OWN_MODELS
+            + OWN_MODELS
         )
     if prefix and (library := nearest(prefix, _LIBRARIES)):
         raise UsageError(f"Unknown library '{prefix}'. Did you mean '{library}:{rest}'?")
-    raise UsageError(f"{unknown('model', name, registry())} {_OWN_MODELS}")
+    raise UsageError(f"{unknown('model', name, registry())} {OWN_MODELS}")
 
 
 def weights_choice(weights: str | Path | None) -> Choice:

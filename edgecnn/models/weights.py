@@ -13,10 +13,6 @@ from edgecnn.runtime.board.errors import EdgeCNNError, require
 log = logging.getLogger(__name__)
 
 
-class DownloadError(EdgeCNNError):
-    """Public weights are not in the cache and could not be fetched."""
-
-
 class PublicWeights(ABC):
     @property
     @abstractmethod
@@ -39,7 +35,7 @@ class PublicWeights(ABC):
         except Exception as error:  # The HTTP clients' errors share no narrower base class.
             log.debug("The download failed.", exc_info=True)
             reason = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
-            raise DownloadError(
+            raise EdgeCNNError(
                 f"Could not download the weights {self.source}: {reason}. Pass a checkpoint with "
                 "--weights FILE, or use --weights random, which is good for timing only."
             ) from error

@@ -112,7 +112,7 @@ def _quietly() -> Iterator[None]:
     """Warnings about accuracy mean nothing here, and each export's progress bars would flicker."""
     loggers = [logging.getLogger(f"edgecnn.{name}") for name in ("export", "models", "calibration")]
     levels = [logger.level for logger in loggers]
-    token = progress.display.set(progress._silent)
+    token = progress.display.set(progress.silent)
     try:
         for logger in loggers:
             logger.setLevel(logging.ERROR)

@@ -12,11 +12,12 @@ import numpy as np
 
 from edgecnn import progress
 from edgecnn.benchmark import cautions
-from edgecnn.benchmark.boards import Board, Host, connect
+from edgecnn.benchmark.boards import Board, Host
 from edgecnn.benchmark.choose import NoRuntime, Timers
 from edgecnn.benchmark.depthwise import blocks, exports
 from edgecnn.benchmark.depthwise.blocks import EXTRA_BLOCKS, KINDS, Block, Stack, stacks
 from edgecnn.benchmark.depthwise.verdicts import advice, speed_up, verdict
+from edgecnn.benchmark.fleet import connect
 from edgecnn.benchmark.results import (
     Conditions,
     Depthwise,

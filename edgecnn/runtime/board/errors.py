@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import difflib
 import importlib
+from contextlib import contextmanager
 from types import ModuleType
-from typing import Iterable
+from typing import Iterable, Iterator
 
 
 class EdgeCNNError(Exception):
@@ -37,6 +38,15 @@ def missing_extra(module: str, extra: str) -> EdgeCNNError:
     return EdgeCNNError(
         f"{module} is not installed. In a checkout of edgecnn, run: pip install '.[{extra}]'"
     )
+
+
+@contextmanager
+def importing(extra: str) -> Iterator[None]:
+    """Around imports of our own modules that need an extra."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise missing_extra(str(error.name), extra) from error
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -1,93 +1,21 @@
-"""The user's model, whether torch or ONNX, as something to run and to read."""
+"""The user's ONNX file as a source."""
 
 import ast
 import contextlib
 import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import onnx
 import onnx_ir as ir
-import torch
-from torch.utils._pytree import tree_leaves
 
-from edgecnn.export.describe import check_shape
+from edgecnn.export.source.base import Source, check_size
 from edgecnn.graph.core import Shape
-from edgecnn.models.base import LoadedModel
-from edgecnn.models.loading import load_model
 from edgecnn.runtime.board.errors import EdgeCNNError, UsageError
 from edgecnn.runtime.board.files import existing, sha256
-from edgecnn.runtime.board.spec import Array, Head, Preprocessing, Weights
+from edgecnn.runtime.board.spec import Array, Weights
 
 _OLDEST_OPSET = 11
-_MOST_WEIGHTS_GIB = 2
-
-
-@dataclass(frozen=True)
-class Source:
-    """`run` is the reference for verification. None stands for what the model does not say."""
-
-    name: str
-    shape: Shape
-    weights: Weights
-    run: Callable[[Array], list[Array]]
-    to_onnx: Callable[[], ir.Model]
-    preprocessing: Preprocessing | None = None
-    head: Head | None = None
-    labels: tuple[str, ...] | None = None
-    assumed: bool = False
-
-
-def open_source(model: str, weights: str | Path | None, shape: Shape | None) -> Source:
-    if not model.lower().endswith(".onnx"):
-        return torch_source(load_model(model, weights, shape), shape)
-    if weights is not None:
-        raise UsageError("An ONNX file holds its own weights. Leave out --weights.")
-    return onnx_source(existing(model, "model file"), shape)
-
-
-def torch_source(model: LoadedModel, shape: Shape | None = None) -> Source:
-    module = model.module
-    size = shape or (model.preprocessing.shape if model.preprocessing else None)
-    if size is None:
-        raise UsageError(
-            "The model does not say its input size. Add --input-shape, such as 1,3,224,224."
-        )
-    _check_size(size, sum(t.numel() for t in (*module.parameters(), *module.buffers())))
-
-    def run(image: Array) -> list[Array]:
-        try:
-            with torch.no_grad():
-                results = tree_leaves(module(torch.tensor(image)))  # a copy: it may work in place
-        except Exception as error:  # the user's code
-            raise EdgeCNNError(
-                f"The model cannot run on an input of shape {list(size)}: {error}\n"
-                "Check --input-shape."
-            ) from error
-        return [result.float().numpy() for result in results if isinstance(result, torch.Tensor)]
-
-    def to_onnx() -> ir.Model:
-        try:
-            program = torch.onnx.export(
-                module, (torch.zeros(size),), dynamo=True, optimize=False, verbose=False
-            )
-        except torch.onnx.OnnxExporterError as error:
-            reason = str(error.__cause__ or error).strip().splitlines()[0]
-            raise EdgeCNNError(
-                f"torch cannot export this model to ONNX: {reason}\nRemove any control flow that "
-                "depends on the data from forward(). --verbose shows torch's full report."
-            ) from error
-        assert program is not None
-        graph = program.model.graph
-        graph.inputs[0].name = "input"
-        for index, value in enumerate(graph.outputs):
-            value.name = "output" if len(graph.outputs) == 1 else f"output_{index}"
-        return program.model
-
-    described = (model.preprocessing, model.head, model.labels, model.assumed)
-    return Source(model.name, size, model.weights, run, to_onnx, *described)
 
 
 def onnx_source(file: Path, shape: Shape | None) -> Source:
@@ -108,7 +36,7 @@ def onnx_source(file: Path, shape: Shape | None) -> Source:
     order = (0, 2, 3, 1) if channels_last else (0, 1, 2, 3)
     size = _input_shape(file, [declared[order.index(axis)] for axis in range(4)], shape)
     stored = (value.const_value for value in model.graph.initializers.values())
-    _check_size(size, sum(tensor.size for tensor in stored if tensor is not None))
+    check_size(size, sum(tensor.size for tensor in stored if tensor is not None))
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -134,15 +62,6 @@ def onnx_source(file: Path, shape: Shape | None) -> Source:
         _take_channels_first(model, image, size)
     weights = Weights(file.name, _hash_with_external_data(file, model))
     return Source(file.stem, size, weights, run, lambda: model, labels=_labels(model))
-
-
-def _check_size(shape: Shape, weights: int) -> None:
-    check_shape(shape)
-    if (gib := weights * 4 / 2**30) > _MOST_WEIGHTS_GIB:
-        raise EdgeCNNError(
-            f"The model's weights take {gib:.1f} GiB as floats, and ONNX and TFLite files end at "
-            f"{_MOST_WEIGHTS_GIB} GiB. Use a smaller model."
-        )
 
 
 def _read(file: Path) -> ir.Model:

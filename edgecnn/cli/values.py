@@ -1,0 +1,30 @@
+"""Reading shapes and numbers as people type them. Each is a callback for an option."""
+
+from collections.abc import Callable
+from fractions import Fraction
+
+import click
+
+
+def _parsed(parse: Callable[[str], object], example: str) -> Callable[..., object]:
+    def callback(context: click.Context, option: click.Option, text: str | None) -> object:
+        try:
+            return None if text is None else parse(text)
+        except (ValueError, ZeroDivisionError, OverflowError) as error:
+            raise click.BadParameter(f"expected something like {example}, not '{text}'.") from error
+
+    return callback
+
+
+def _number(text: str) -> float:
+    top, _, bottom = text.partition("/")
+    return float(Fraction(top.strip()) / Fraction(bottom.strip() or 1))
+
+
+def _items(text: str) -> list[str]:
+    return text.strip("[]() ").lower().replace("x", ",").replace(",", " ").split()
+
+
+shape = _parsed(lambda text: tuple(map(int, _items(text))), "1,3,224,224")
+number = _parsed(_number, "1/255")
+numbers = _parsed(lambda text: tuple(map(_number, _items(text))), "0.485,0.456,0.406")
