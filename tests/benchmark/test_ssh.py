@@ -12,10 +12,13 @@ import numpy as np
 import pytest
 from benchmark.loopback import make_key, script, wait_for
 from cli_runner import invoke
+from onnx_models import small_classifier
 from PIL import Image
 
 from edgecnn.benchmark import boards as remote
 from edgecnn.benchmark import link
+from edgecnn.export import export_model
+from edgecnn.runtime import load
 
 QUICK = ("--duration", 0.05, "--threads", 1)
 ENDLESS = ("--duration", 100, "--threads", 1)
@@ -96,6 +99,19 @@ def test_run_and_eval_give_the_answers_that_they_give_here(capfd, bundle, lab, t
     here, there = (invoke(capfd, "eval", *words, *more).json for more in ((), host))
     assert (there["top1"], there["top5"], there["images"]) == (here["top1"], here["top5"], 6)
     assert invoke(capfd, "run", *words, *host, "--host", "nuc").status == 2
+
+
+def test_a_board_never_runs_the_bundle_that_an_export_replaced(capfd, lab, tmp_path):
+    lab.add("nuc", boards.old_python("intel"))
+    Image.new("RGB", (16, 16), "red").save(image := tmp_path / "red.png")
+    scores = []
+    for seed in (0, 1):
+        model = small_classifier(tmp_path / "net.onnx", seed)
+        bundle = export_model(model, "onnx", tmp_path / "out")
+        [there] = invoke(capfd, "run", bundle.path, image, "--host", "nuc", "--json").json
+        scores.append(there["predictions"][0]["score"])
+        assert scores[-1] == pytest.approx(load(bundle).predict(image)[0].score, abs=1e-4)
+    assert abs(scores[0] - scores[1]) > 0.01
 
 
 def test_a_dead_board_does_not_lose_the_others_results(capfd, bundle, lab, pi, tmp_path):

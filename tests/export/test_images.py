@@ -10,6 +10,7 @@ from PIL import Image
 
 from edgecnn import EdgeCNNError
 from edgecnn.evaluation.datasets import read_images
+from edgecnn.evaluation.scoring import prepare_evaluation
 from edgecnn.export import export_model, images
 from edgecnn.runtime import load
 from edgecnn.runtime.board.spec import Preprocessing
@@ -64,7 +65,7 @@ def test_a_folder_of_unreadable_images_is_an_error(model):
         export_model(model, "arm", calib="photos")
 
 
-def test_calibration_and_predict_see_the_same_tensor(model, monkeypatch):
+def test_calibration_predict_and_eval_see_the_same_tensor(model, monkeypatch):
     pixels = np.zeros((100, 300, 3), np.uint8)
     pixels[..., 0], pixels[:, :110, 1], pixels[-9:, :, 2] = 255, 200, 255
     Path("one").mkdir()
@@ -77,7 +78,10 @@ def test_calibration_and_predict_see_the_same_tensor(model, monkeypatch):
     run = loaded._engine.run
     monkeypatch.setattr(loaded._engine, "run", lambda x: seen.append(x.copy()) or run(x))
     loaded.predict("one/wide.png")
-    np.testing.assert_array_equal(seen[0], calibrated)
+    Path("one/labels.txt").write_text("wide.png 0")
+    manifest = bundle.manifest
+    prepare_evaluation("one", manifest.head, None, manifest.preprocessing).score(loaded.infer)
+    np.testing.assert_array_equal(seen, [calibrated] * 2)
     assert calibrated[0, 2].min() > 2  # red is last
 
 

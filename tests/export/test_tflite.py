@@ -1,11 +1,13 @@
 import boards
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 from onnx_models import Net, run, snr
 from reduced import load_reduced
 from sources import exporter
 
+from edgecnn import EdgeCNNError
 from edgecnn.export import export_model
 from edgecnn.runtime import load
 
@@ -41,6 +43,18 @@ def test_padding_never_wins_a_max_pool(tmp_path):
     pooled = net.MaxPool(negative, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     bundle = export_model(net.save(tmp_path / "net.onnx", pooled), "arm", tmp_path / "out")
     assert load(bundle).infer(np.full((1, 1, 8, 8), 0.5))[0].max() == pytest.approx(-1.5, abs=0.02)
+
+
+def test_an_operator_too_new_for_the_board_is_found_in_the_file(model, monkeypatch):
+    finished = schema.OperatorCodeT.Pack
+
+    def newer(code, builder):
+        code.version += 10
+        return finished(code, builder)
+
+    monkeypatch.setattr(schema.OperatorCodeT, "Pack", newer)
+    with pytest.raises(EdgeCNNError, match="version 11 is too new for tflite-runtime"):
+        export_model(model, "arm", precision="fp32")
 
 
 def test_erf_in_float(tmp_path):
