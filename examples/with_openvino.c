@@ -18,6 +18,8 @@ static void check(ov_status_e status) {
 
 static ov_compiled_model_t *compile(const ov_core_t *core, const char *path) {
     ov_compiled_model_t *model;
+    if (!strstr(path, ".xml")) /* OpenVINO would take a folder for a TensorFlow model */
+        fail(path, "Give the bundle's model.xml.");
     /* Left to itself, a CPU that has bf16 uses it, and the results are not the verified ones. */
     const int exact = !strcmp(MODEL_DEVICE, "CPU") || !strcmp(MODEL_PRECISION, "fp32");
     check(ov_core_compile_model_from_file(core, path, MODEL_DEVICE, exact ? 4 : 2, &model,

@@ -36,6 +36,8 @@ def test_with_openvino(run, build, bundle, workspace, tmp_path, head):
 
     with pytest.raises(AssertionError, match="OpenVINO: "):
         run(folder / "with_openvino", tmp_path / "missing.xml", scene)
+    with pytest.raises(AssertionError, match="Give the bundle"):
+        run(folder / "with_openvino", exported.path, scene)
 
 
 @pytest.mark.parametrize(
