@@ -161,13 +161,9 @@ def _check_faithful(check: OutputCheck, manifest: Manifest, runtime: str) -> Non
     expected = min(check.simulated_snr_db, _SIMULATION_CAP_DB[manifest.precision])
     if check.snr_db >= expected - _MARGIN_DB:
         return
-    advice = (
-        "This is a fault in the conversion or in the runtime; another --precision may avoid it."
-    )
-    if manifest.target.runtime == "openvino" and manifest.precision == "int8":
-        advice = (
-            "If this CPU has no VNNI, its int8 sums may be saturating: use --target intel-avx2."
-        )
+    advice = "This is a fault in the conversion or the runtime; another --precision may avoid it."
+    if manifest.target.name == "intel" and manifest.precision == "int8":
+        advice += " On a CPU without VNNI, whose int8 sums can saturate, use --target intel-avx2."
     raise VerificationError(
         f"In {runtime}, '{check.name}' reaches {check.snr_db:.1f} dB, where its "
         f"{manifest.precision} arithmetic should give {check.simulated_snr_db:.1f} dB. {advice}"
