@@ -21,7 +21,7 @@ from edgecnn.export.manifest import draft, seal, with_file
 from edgecnn.export.source import Source
 from edgecnn.export.targets import WRITERS
 from edgecnn.export.targets.base import Plan, Writer
-from edgecnn.export.verify import Evidence, check_simplified, inference, verify
+from edgecnn.export.verify import ArithmeticMismatch, Evidence, check_simplified, inference, verify
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor
 from edgecnn.progress import stage
@@ -39,11 +39,21 @@ _GENERATED_FOR_FLOAT = 8
 
 def run_export(open_source: Callable[[], Source], job: Job) -> Bundle:
     """Opens the source itself, so that it can let go of each copy of the weights in turn."""
+    writer = WRITERS[job.device.runtime](job.device, job.precision)
+    try:
+        return _export(open_source, job, writer)
+    except ArithmeticMismatch:
+        if not (fallback := writer.fallback()):
+            raise
+    log.warning("%s", fallback.reason)
+    return _export(open_source, job, fallback.writer)
+
+
+def _export(open_source: Callable[[], Source], job: Job, writer: Writer) -> Bundle:
     with stage("Loading the model"):
         source = open_source()
     folder = job.destination(source.name)
     check_replaceable(folder)
-    writer = WRITERS[job.device.runtime](job.device, job.precision)
     graph = convert(source, writer)
     _give_back_memory()
     manifest = draft(source, graph, job)

@@ -29,6 +29,10 @@ class VerificationError(EdgeCNNError):
     """The exported model does not compute what the source model does."""
 
 
+class ArithmeticMismatch(VerificationError):
+    """The runtime's results are much worse than a simulation of the same numbers."""
+
+
 @dataclass(frozen=True)
 class Evidence:
     """The held-out images' outputs: from the source, the simulation and the exported file."""
@@ -86,7 +90,7 @@ def verify(manifest: Manifest, evidence: Evidence) -> Verification:
         manifest.outputs, evidence.source, evidence.simulated, evidence.exported, strict=True
     )
     for tensor, source, simulated, exported in outputs:
-        _check_alive(tensor.name, source, exported)
+        _check_alive(tensor.name, source, simulated, exported)
         for name, part in parts(tensor):
             check = OutputCheck(
                 name,
@@ -140,7 +144,7 @@ def _check_agreement(agreement: float, kind: str, images: int) -> list[str]:
     return [f"{message} Measure the cost with --eval."] if agreement < _UNSURE else []
 
 
-def _check_alive(name: str, source: Array, exported: Array) -> None:
+def _check_alive(name: str, source: Array, simulated: Array, exported: Array) -> None:
     if not np.isfinite(exported).all():
         raise VerificationError(
             f"The exported '{name}' is NaN or infinite. Use a higher --precision."
@@ -151,7 +155,8 @@ def _check_alive(name: str, source: Array, exported: Array) -> None:
             "preprocessing."
         )
     if (exported == exported[0]).all():
-        raise VerificationError(
+        fault = VerificationError if (simulated == simulated[0]).all() else ArithmeticMismatch
+        raise fault(
             f"The exported '{name}' is the same for every image. Calibrate on images like the real "
             "ones, or use a higher --precision."
         )
@@ -161,12 +166,10 @@ def _check_faithful(check: OutputCheck, manifest: Manifest, runtime: str) -> Non
     expected = min(check.simulated_snr_db, _SIMULATION_CAP_DB[manifest.precision])
     if check.snr_db >= expected - _MARGIN_DB:
         return
-    advice = "This is a fault in the conversion or the runtime; another --precision may avoid it."
-    if manifest.target.name == "intel" and manifest.precision == "int8":
-        advice += " On a CPU without VNNI, whose int8 sums can saturate, use --target intel-avx2."
-    raise VerificationError(
+    raise ArithmeticMismatch(
         f"In {runtime}, '{check.name}' reaches {check.snr_db:.1f} dB, where its "
-        f"{manifest.precision} arithmetic should give {check.simulated_snr_db:.1f} dB. {advice}"
+        f"{manifest.precision} arithmetic should give {check.simulated_snr_db:.1f} dB. This is a "
+        "fault in the conversion or the runtime; another --precision may avoid it."
     )
 
 

@@ -1,3 +1,8 @@
+import os
+import platform
+import subprocess
+import sys
+
 import boards
 import numpy as np
 import openvino
@@ -6,6 +11,7 @@ from onnx_models import Net, run, snr
 
 from edgecnn.export import export_model
 from edgecnn.runtime import load
+from edgecnn.runtime.board.bundle import open_bundle
 from edgecnn.runtime.board.engines import open_engine
 
 
@@ -37,6 +43,26 @@ def test_without_vnni_no_pair_of_products_can_saturate(model, effort):
     assert all(2 * 255 * abs(np.int32(weight)).max() <= 32767 for weight in weights)
     general = constants(export_model(model, "intel", effort=effort), openvino.Type.i8)
     assert max(weight.max() for weight in general) == 127
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 saturates")
+@pytest.mark.parametrize("target", ["intel", "intel-npu"])
+def test_a_workstation_that_saturates_gets_7_bit_weights(tmp_path, target):
+    net = Net()
+    bright = net.Relu(net.Add(net.conv("x", 32), np.float32(8)))
+    model = net.save(tmp_path / "net.onnx", net.Conv(bright, 1 + net.weight(8, 32, 1, 1) / 10))
+    command = ["export", model, "--target", target, "--effort", "fast", "-o", tmp_path / "out"]
+    done = subprocess.run(
+        [sys.executable, "-m", "edgecnn", *command],
+        env={**os.environ, "ONEDNN_MAX_CPU_ISA": "AVX2"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "7-bit weights" in done.stderr
+    bundle = open_bundle(tmp_path / "out")
+    assert max(abs(weight).max() for weight in constants(bundle, openvino.Type.i8)) == 63
+    assert bundle.manifest.verification.outputs[0].snr_db > 30
 
 
 @pytest.mark.parametrize("axes", [[2, 3], [1]])

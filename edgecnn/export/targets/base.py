@@ -32,6 +32,12 @@ class Written:
     trtexec: str | None = None
 
 
+@dataclass(frozen=True)
+class Fallback:
+    writer: "Writer"
+    reason: str
+
+
 class Writer(ABC):
     """The steps come in this order: prepare, objections, then for int8 scheme, and write."""
 
@@ -57,6 +63,10 @@ class Writer(ABC):
     ) -> tuple[str, ...]:
         """`integer` are the layers that run in int8."""
         return ()
+
+    def fallback(self) -> Fallback | None:
+        """What to try if the runtime computes this writer's file worse than it should."""
+        return None
 
     @abstractmethod
     def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:

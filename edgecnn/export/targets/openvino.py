@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from edgecnn.calibration.scheme import Scheme
 from edgecnn.export.passes.convolutions import plain_transposed
 from edgecnn.export.targets import onnx_file
-from edgecnn.export.targets.base import Plan, Writer, Written, count_operators, float_ends
+from edgecnn.export.targets.base import Fallback, Plan, Writer, Written, count_operators, float_ends
 from edgecnn.export.targets.qdq import QdqWriter, mark, skip_branches
 from edgecnn.export.unsupported import Objection
 from edgecnn.graph.build import Rewriter, rewrite
@@ -53,10 +54,19 @@ class OpenVinoWriter(Writer):
         that bit: a signed input is shifted to the middle of 0..255, while one from a ReLU is
         seldom large twice running.
         """
-        if self.device.vnni or self.device.device in ("GPU", "NPU"):
-            return 127
-        safe = self.device.vnni is None and node.inputs[0] in unsigned
-        return 127 if safe else 63
+        if self.device.vnni is not None:
+            return 127 if self.device.vnni else 63
+        return 127 if self.device.device in ("GPU", "NPU") or node.inputs[0] in unsigned else 63
+
+    def fallback(self) -> Fallback | None:
+        if self.precision != "int8" or self.device.vnni is False:
+            return None
+        return Fallback(
+            OpenVinoWriter(replace(self.device, vnni=False), self.precision),
+            "With 8-bit weights the file fails verification here, as when int8 sums saturate on a "
+            "CPU without VNNI. Exporting again with 7-bit weights, which cannot saturate. To keep "
+            "all 8 bits for other hardware, export on a CPU with VNNI.",
+        )
 
     def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:
         ov = require("openvino", "intel")
