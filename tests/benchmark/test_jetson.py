@@ -98,5 +98,6 @@ def test_ctrl_c_ends_a_build(bundle, nano):
             wait_for((nano.home / "builds").exists)
         finally:
             process.send_signal(signal.SIGINT)
+        process.wait(20)
     wait_for(lambda: not nano.running, 10)
     assert not list(nano.store.glob(".scratch*"))
