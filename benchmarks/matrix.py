@@ -41,6 +41,8 @@ is fully integer, and also ran in tflite-runtime 2.14.
 A cell gives the model file's size, its worst output's signal to noise against the source model,
 and the median latency on one thread. **The latencies are the workstation's, and no board's**:
 {cpu}, OpenVINO {openvino}, LiteRT {litert}.
+Each is timed alone for half a second, so on a shared machine it can be off by a factor
+of two: compare bundles with `edgecnn bench`.
 No `jetson` file was timed, and ONNX Runtime verified them. * marks random weights.
 
 | model | jetson fp16 | jetson int8 | intel int8 | arm int8 |
