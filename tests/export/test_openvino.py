@@ -81,3 +81,20 @@ def test_the_runtimes_of_an_old_python_take_new_bundles(model, tmp_path):
     results = list(boards.run_references(boards.old_python("intel"), bundles, tmp_path))
     assert [name for name, _, _ in results] == ["openvino"] * 2 + ["onnxruntime"] * 2
     assert min(snr(here[0], there[0]) for _, there, here in results) > 35
+
+
+@pytest.mark.parametrize("effort", ["fast", "default"])
+def test_values_are_not_rounded_again_after_max_pools(tmp_path, effort):
+    net = Net()
+    x = net.Sub(net.conv("x", 8), np.float32(1))  # its largest magnitudes do not pass the pools
+    for _ in range(2):
+        x = net.MaxPool(x, kernel_shape=[2, 2], strides=[2, 2])
+    model = net.save(tmp_path / "net.onnx", net.conv(x, 6, 1))
+    bundle = export_model(model, "intel", tmp_path / "out", effort=effort)
+    operators = openvino.Core().read_model(bundle.model_files[0]).get_ordered_ops()
+    _, *tops = (
+        op.input_value(2).get_node().data.item()
+        for op in operators
+        if op.get_type_name() == "FakeQuantize"
+    )
+    assert tops == [tops[0]] * 3

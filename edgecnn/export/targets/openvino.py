@@ -1,7 +1,7 @@
 """OpenVINO IR, converted by OpenVINO itself from our ONNX."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -45,7 +45,7 @@ class OpenVinoWriter(Writer):
         unsigned = non_negative(graph)
         layers = {node.output: self._limit(node, unsigned) for node in graph.nodes if node.weighted}
         groups = mark(graph, lambda node: wanted.intersection(node.inputs))
-        return Scheme(groups, layers, "unsigned")
+        return Scheme(_joined_across_pools(graph, groups), layers, "unsigned")
 
     def _limit(self, node: Node, unsigned: set[str]) -> int:
         """Without VNNI, x86 adds two 8×8-bit products in 16 bits, which 7-bit weights never exceed.
@@ -85,6 +85,17 @@ class OpenVinoWriter(Writer):
         file.unlink()
         stored = ov.Core().read_model(folder / "model.xml")
         return Written(*float_ends(graph), count_operators(_operators(stored)))
+
+
+def _joined_across_pools(graph: Graph, groups: Sequence[tuple[str]]) -> tuple[tuple[str, ...], ...]:
+    """A max-pool copies rounded values, which a scale of its own would round a second time."""
+    group_of = {name: [name] for (name,) in groups}
+    for node in graph.nodes:
+        copies = node.op in ("MaxPool", "Quantize") and not node.foreign
+        if copies and (group := group_of.get(node.inputs[0])):
+            group.append(node.output)
+            group_of[node.output] = group
+    return tuple(dict.fromkeys(map(tuple, group_of.values())))
 
 
 def _maximum_as_pool(b: Rewriter, node: Node) -> str | None:
