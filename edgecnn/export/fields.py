@@ -5,11 +5,34 @@ from dataclasses import replace
 
 import numpy as np
 
+from edgecnn.export.images import Images, run_all
+from edgecnn.export.passes.gains import scale_output
+from edgecnn.export.targets.base import Writer
+from edgecnn.graph.core import Graph
+from edgecnn.graph.execute import Executor
+from edgecnn.runtime.board.manifest import Manifest
 from edgecnn.runtime.board.spec import Array, Field, Head, Tensor
 
+_FOR_FIELDS = 8
 _GAP = 4  # ranges this many times apart, with none between them, belong to different fields
 _SPREAD = 8  # a smaller difference between the fields costs under three bits
 _MOST_FIELDS = 32  # more than this is a feature map with uneven channels, not a record
+
+
+def with_fields(graph: Graph, manifest: Manifest, images: Images, writer: Writer) -> Manifest:
+    """Finds the outputs' fields. Where the outputs are int8, the graph gets their gains."""
+    if manifest.head.kind not in ("raw", "yolov8"):
+        return manifest
+    samples = run_all(Executor(graph), images[:_FOR_FIELDS], "Looking at the outputs")
+    outputs = []
+    for tensor, values in zip(manifest.outputs, samples, strict=True):
+        tensor = find_fields(tensor, values, manifest.head)
+        if writer.integer_outputs and writer.precision == "int8":
+            scale_output(graph, tensor.name, 1 / tensor.gains())
+        else:
+            tensor = replace(tensor, fields=tuple(replace(f, gain=1.0) for f in tensor.fields))
+        outputs.append(tensor)
+    return replace(manifest, outputs=tuple(outputs))
 
 
 def find_fields(tensor: Tensor, values: Array, head: Head) -> Tensor:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -12,32 +11,15 @@ from edgecnn.calibration.effort import Effort
 from edgecnn.calibration.gradients import Measure
 from edgecnn.calibration.sensitivity import Site
 from edgecnn.calibration.simulate import simulator
-from edgecnn.export.fields import find_fields, parts
+from edgecnn.export.fields import parts
 from edgecnn.export.images import Images, run_all
-from edgecnn.export.passes.gains import scale_output
 from edgecnn.export.targets.base import Plan, Writer
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor
 from edgecnn.runtime.board.manifest import LayerError, Manifest
 from edgecnn.runtime.board.spec import Array, Tensor
 
-_FOR_FIELDS, _FOR_MEASURE = 8, 4
-
-
-def with_fields(graph: Graph, manifest: Manifest, images: Images, writer: Writer) -> Manifest:
-    """Finds the outputs' fields. Where the outputs are int8, the graph gets their gains."""
-    if manifest.head.kind not in ("raw", "yolov8"):
-        return manifest
-    samples = run_all(Executor(graph), images[:_FOR_FIELDS], "Looking at the outputs")
-    outputs = []
-    for tensor, values in zip(manifest.outputs, samples, strict=True):
-        tensor = find_fields(tensor, values, manifest.head)
-        if writer.integer_outputs and writer.precision == "int8":
-            scale_output(graph, tensor.name, 1 / tensor.gains())
-        else:
-            tensor = replace(tensor, fields=tuple(replace(f, gain=1.0) for f in tensor.fields))
-        outputs.append(tensor)
-    return replace(manifest, outputs=tuple(outputs))
+_FOR_MEASURE = 4
 
 
 def calibrator(

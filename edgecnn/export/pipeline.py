@@ -14,6 +14,7 @@ from edgecnn.evaluation.scoring import prepare_evaluation
 from edgecnn.export import numbers
 from edgecnn.export.convert import convert
 from edgecnn.export.destination import check_replaceable, staged
+from edgecnn.export.fields import with_fields
 from edgecnn.export.gate import Judge, hold
 from edgecnn.export.images import Images, ImageSets, run_all, split_images
 from edgecnn.export.job import Gate, Job
@@ -35,6 +36,7 @@ log = logging.getLogger(__name__)
 
 _FOR_OVERFLOW = 32
 _GENERATED_FOR_FLOAT = 8
+_WORTH_COLLECTING = 16 << 20  # bytes of weights: a collection takes longer than a small export
 
 
 def run_export(open_source: Callable[[], Source], job: Job) -> Bundle:
@@ -55,22 +57,23 @@ def _export(open_source: Callable[[], Source], job: Job, writer: Writer) -> Bund
     folder = job.destination(source.name)
     check_replaceable(folder)
     graph = convert(source, writer)
-    _give_back_memory()
+    large = sum(array.nbytes for array in graph.constants.values()) > _WORTH_COLLECTING
+    _give_back_memory(collect=large)
     manifest = draft(source, graph, job)
     judge = _judge(job.gate, source, manifest) if job.gate else None
     generated = EFFORTS[job.effort].generated if job.precision == "int8" else _GENERATED_FOR_FLOAT
     images = split_images(job.calibration, manifest.preprocessing, generated)
     expected = run_all(source.run, images.held_out, "Running the source model")
     del source
-    _give_back_memory()
+    _give_back_memory(collect=large)
     simplified = run_all(Executor(graph), images.held_out[:2], "Checking the conversion")
     check_simplified([output[:2] for output in expected], simplified, list(graph.outputs))
-    manifest = numbers.with_fields(graph, manifest, images.calibration, writer)
+    manifest = with_fields(graph, manifest, images.calibration, writer)
 
     with staged(folder) as partial:
         quantisation, accuracy = Quantisation({}, {}), None
         if job.precision == "int8":
-            quantisation, manifest, accuracy = _integers(
+            graph, quantisation, manifest, accuracy = _integers(
                 graph, manifest, images, writer, job, judge, partial
             )
         _give_back_memory()
@@ -96,9 +99,10 @@ def _export(open_source: Callable[[], Source], job: Job, writer: Writer) -> Bund
     return Bundle(folder, manifest)
 
 
-def _give_back_memory() -> None:
+def _give_back_memory(collect: bool = False) -> None:
     """torch's exporter leaves the weights in reference cycles, and glibc keeps what is freed."""
-    gc.collect()
+    if collect:
+        gc.collect()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
 
@@ -117,11 +121,11 @@ def _integers(
     job: Job,
     judge: Judge | None,
     scratch: Path,
-) -> tuple[Quantisation, Manifest, Accuracy | None]:
-    """The accuracy is there if the gate has measured it."""
+) -> tuple[Graph, Quantisation, Manifest, Accuracy | None]:
+    """The graph is the calibrator's form of it. The accuracy is there if the gate measured it."""
     sample = images.calibration
     calibrator = numbers.calibrator(graph, manifest, sample, writer, EFFORTS[job.effort])
-    quantisation, accuracy, mixed = calibrator.quantise(), None, None
+    graph, quantisation, accuracy, mixed = calibrator.graph, calibrator.quantise(), None, None
 
     def load(trial: Quantisation) -> Engine:
         with TemporaryDirectory(dir=scratch) as folder:
@@ -136,7 +140,7 @@ def _integers(
     _give_back_memory()
     errors = numbers.layer_errors(graph, calibrator.sites(quantisation))
     record = Calibration(len(sample), sample.generated, images.sha256, job.effort, mixed, errors)
-    return quantisation, replace(manifest, calibration=record), accuracy
+    return graph, quantisation, replace(manifest, calibration=record), accuracy
 
 
 def _plan(graph: Graph, quantisation: Quantisation, images: ImageSets, writer: Writer) -> Plan:
