@@ -14,10 +14,10 @@ class Net:
         self.nodes, self.constants = [], []
 
     def __getattr__(self, op):
-        def add(*inputs, outputs=1, name=None, **attrs):
+        def add(*inputs, outputs=1, name=None, domain=None, **attrs):
             names = [f"{op}{len(self.nodes)}_{index}" for index in range(outputs)]
             inputs = [x if isinstance(x, str) else self.constant(x) for x in inputs]
-            self.nodes.append(helper.make_node(op, inputs, names, name, **attrs))
+            self.nodes.append(helper.make_node(op, inputs, names, name, domain=domain, **attrs))
             return names if outputs > 1 else names[0]
 
         return add
@@ -45,6 +45,7 @@ class Net:
         results = map(helper.make_empty_tensor_value_info, outputs)
         graph = helper.make_graph(self.nodes, "net", [source], list(results), self.constants)
         opsets = [helper.make_opsetid("", self.opset)]
+        opsets += [helper.make_opsetid(d, 1) for d in {n.domain for n in self.nodes} - {""}]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def shape(self, x):

@@ -1,4 +1,4 @@
-"""An ONNX model of any opset from 11 on, to the graph."""
+"""An ONNX model of any opset from 7 on, to the graph."""
 
 from typing import Any
 
@@ -9,6 +9,8 @@ from onnx_ir.passes import common
 
 from edgecnn.export.importer import arithmetic, layers, movement
 from edgecnn.export.importer.call import READERS, Call
+from edgecnn.export.importer.fused import check_portable, unfuse
+from edgecnn.export.importer.upgrade import upgraded
 from edgecnn.export.unsupported import Objection, Unsupported
 from edgecnn.graph.build import Builder
 from edgecnn.graph.core import Graph, Node, Shape
@@ -20,6 +22,8 @@ __all__ = ["arithmetic", "import_graph", "layers", "movement"]  # importing them
 
 def import_graph(model: ir.Model, input_shape: Shape) -> tuple[Graph, list[Objection]]:
     """Changes `model`. With objections, which hold for every target, the graph is incomplete."""
+    check_portable(model)
+    model = upgraded(model)
     _fold(model, input_shape)
     return _Importer(model).run()
 
@@ -34,6 +38,7 @@ def _fold(model: ir.Model, input_shape: Shape) -> None:
         for node in model.graph:
             for value in node.outputs:
                 value.shape = None
+    unfuse(model)
     modified = True
     while modified:
         modified = onnxscript.optimizer.fold_constants_ir(
@@ -44,6 +49,7 @@ def _fold(model: ir.Model, input_shape: Shape) -> None:
             should_fold=lambda node: True if node.op_type == "ConstantOfShape" else None,
         ).modified
         common.RemoveUnusedNodesPass()(model)
+        modified |= unfuse(model)
 
 
 class _Importer:

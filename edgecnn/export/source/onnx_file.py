@@ -15,7 +15,7 @@ from edgecnn.runtime.board.errors import EdgeCNNError, UsageError
 from edgecnn.runtime.board.files import existing, sha256
 from edgecnn.runtime.board.spec import Array, Weights
 
-_OLDEST_OPSET = 11
+_OLDEST_OPSET = 7  # ONNX Runtime, which gives the reference, runs none before it
 
 
 def onnx_source(file: Path, shape: Shape | None) -> Source:
