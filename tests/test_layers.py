@@ -13,6 +13,7 @@ ROWS = (
     "text progress __init__",
     "graph devices",
     "calibration models evaluation",
+    "verification",
     "export training",
     "benchmark",
     "cli",

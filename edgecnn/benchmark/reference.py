@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgecnn.export.verify import snr_db
 from edgecnn.runtime.board.bundle import Bundle
 from edgecnn.runtime.board.engines.base import EngineInfo
 from edgecnn.runtime.board.errors import EdgeCNNError
 from edgecnn.runtime.board.spec import Array
+from edgecnn.verification.measure import snr_db
 
 _ENOUGH_DB = {"fp32": 50.0, "fp16": 25.0, "int8": 15.0}
 # Two right kernels that round differently can each be as far from float as the export was, which

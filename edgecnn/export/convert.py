@@ -10,13 +10,20 @@ from edgecnn.export.unsupported import refusal
 from edgecnn.graph.build import rewrite
 from edgecnn.graph.core import Graph
 from edgecnn.progress import stage
+from edgecnn.verification.structure import Structure, output_structures
 
 
 def convert(source: Source, writer: Writer) -> Graph:
     """Raises an error that lists every operator that the target cannot take."""
+    return convert_and_trace(source, writer)[0]
+
+
+def convert_and_trace(source: Source, writer: Writer) -> tuple[Graph, list[Structure]]:
+    """`convert`, and how the source model makes each of its outputs."""
     with stage("Converting to ONNX"):
         graph, objections = import_graph(source.to_onnx(), source.shape)
     others = [] if objections else _other_targets(graph, writer.device)
+    structures = []
     if not objections:
         rewrite(
             graph,
@@ -25,10 +32,11 @@ def convert(source: Source, writer: Writer) -> Graph:
             convolutions.matrices_as_groups,
             affine.fold_into_previous,
         )
+        structures = output_structures(graph)
         writer.prepare(graph)
     if objections := [*objections, *writer.objections(graph)]:
         raise refusal(writer.device.name, objections, others)
-    return graph
+    return graph, structures
 
 
 def _other_targets(graph: Graph, device: Device) -> list[str]:

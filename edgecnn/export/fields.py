@@ -1,53 +1,67 @@
 """Finding outputs that mix ranges, such as boxes in pixels beside scores from 0 to 1."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from edgecnn.export.images import Images, run_all
+from edgecnn.export.describe import RAW
 from edgecnn.export.passes.gains import scale_output
 from edgecnn.export.targets.base import Writer
 from edgecnn.graph.core import Graph
-from edgecnn.graph.execute import Executor
 from edgecnn.runtime.board.manifest import Manifest
 from edgecnn.runtime.board.spec import Array, Field, Head, Tensor
+from edgecnn.verification.parts import SPREAD, levels, with_parts
+from edgecnn.verification.spans import count_spans
+from edgecnn.verification.structure import Structure
 
-_FOR_FIELDS = 8
-_GAP = 4  # ranges this many times apart, with none between them, belong to different fields
-_SPREAD = 8  # a smaller difference between the fields costs under three bits
-_MOST_FIELDS = 32  # more than this is a feature map with uneven channels, not a record
+_MOST_SPANS = 32  # more than this is a feature map with uneven channels, not a record
+_MOST_FIELDS = 4096  # each is a line in the manifest and in the header
 
 
-def with_fields(graph: Graph, manifest: Manifest, images: Images, writer: Writer) -> Manifest:
-    """Finds the outputs' fields. Where the outputs are int8, the graph gets their gains."""
-    if manifest.head.kind not in ("raw", "yolov8"):
-        return manifest
-    samples = run_all(Executor(graph), images[:_FOR_FIELDS], "Looking at the outputs")
+def with_fields(
+    manifest: Manifest, samples: Sequence[Array], structures: Sequence[Structure]
+) -> Manifest:
+    """The outputs with their fields and their parts. `samples` are a few images' values."""
     outputs = []
-    for tensor, values in zip(manifest.outputs, samples, strict=True):
-        tensor = find_fields(tensor, values, manifest.head)
-        if writer.integer_outputs and writer.precision == "int8":
-            scale_output(graph, tensor.name, 1 / tensor.gains())
-        else:
-            tensor = replace(tensor, fields=tuple(replace(f, gain=1.0) for f in tensor.fields))
-        outputs.append(tensor)
+    for index, tensor in enumerate(manifest.outputs):
+        head = RAW if index else manifest.head
+        if head.kind in ("raw", "yolov8"):
+            tensor = _find_fields(tensor, samples[index], head, structures[index])
+        outputs.append(with_parts(tensor, samples[index], head, structures[index]))
     return replace(manifest, outputs=tuple(outputs))
 
 
-def find_fields(tensor: Tensor, values: Array, head: Head) -> Tensor:
+def apply_gains(graph: Graph, manifest: Manifest, writer: Writer) -> Manifest:
+    """Where the outputs are int8, the graph gets the fields' gains. Elsewhere they become 1."""
+    if writer.integer_outputs and writer.precision == "int8":
+        for tensor in manifest.outputs:
+            scale_output(graph, tensor.name, 1 / tensor.gains())
+        return manifest
+    plain = (
+        replace(tensor, fields=tuple(replace(field, gain=1.0) for field in tensor.fields))
+        for tensor in manifest.outputs
+    )
+    return replace(manifest, outputs=tuple(plain))
+
+
+def _find_fields(tensor: Tensor, values: Array, head: Head, structure: Structure) -> Tensor:
     """`tensor` with its fields, if it has any. Each gain is the field's range over the smallest."""
     if head.kind == "yolov8":
         return _with_fields(tensor, 1, np.arange(tensor.shape[1]) < 4, _ranges(values, 1))
-    best, widest = tensor, float(_SPREAD)
+    best, widest = tensor, float(SPREAD)
     for axis in range(len(tensor.shape)):
         ranges = _ranges(values, axis)
-        ordered = np.sort(ranges)
-        levels = np.searchsorted(ordered[1:][ordered[1:] >= _GAP * ordered[:-1]], ranges, "right")
-        candidate = _with_fields(tensor, axis, levels, ranges)
-        spread = max(field.gain for field in candidate.fields)
-        if spread >= widest and len(candidate.fields) <= _MOST_FIELDS:
-            best, widest = candidate, spread
+        _, scores = structure.along(axis, tensor.shape)
+        # The graph knows its scores even where the other ranges leave no gap down to them.
+        for labels in (np.where(scores, -1, levels(ranges)), scores):
+            candidate = _with_fields(tensor, axis, labels, ranges)
+            spread = max(field.gain for field in candidate.fields)
+            if spread < widest or len(candidate.fields) > _MOST_FIELDS:
+                continue
+            if labels is scores or count_spans(labels) <= _MOST_SPANS:
+                best, widest = candidate, spread
+                break
     return best
 
 
@@ -67,11 +81,11 @@ def _ranges(values: Array, axis: int) -> Array:
     return np.where((low >= 0) & (high <= 1), 1, np.maximum(-low, high))
 
 
-def _with_fields(tensor: Tensor, axis: int, levels: Array, ranges: Array) -> Tensor:
-    peaks = {level: float(ranges[levels == level].max()) for level in np.unique(levels)}
-    starts = [0, *(np.flatnonzero(levels[1:] != levels[:-1]) + 1).tolist()]
+def _with_fields(tensor: Tensor, axis: int, labels: Array, ranges: Array) -> Tensor:
+    peaks = {label: float(ranges[labels == label].max()) for label in np.unique(labels)}
+    starts = [0, *(np.flatnonzero(labels[1:] != labels[:-1]) + 1).tolist()]
     fields = tuple(
-        Field(start, stop, peaks[levels[start]] / min(peaks.values()))
-        for start, stop in zip(starts, [*starts[1:], len(levels)], strict=True)
+        Field(start, stop, peaks[labels[start]] / min(peaks.values()))
+        for start, stop in zip(starts, [*starts[1:], len(labels)], strict=True)
     )
     return replace(tensor, field_axis=axis, fields=fields)

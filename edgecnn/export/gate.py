@@ -14,11 +14,11 @@ from edgecnn.calibration.promote import ladder
 from edgecnn.calibration.scheme import Quantisation
 from edgecnn.evaluation.scoring import Evaluation
 from edgecnn.export.job import Gate
-from edgecnn.export.verify import VerificationError, inference
 from edgecnn.graph.core import Graph
 from edgecnn.runtime.board.engines.base import Engine
 from edgecnn.runtime.board.manifest import Accuracy, MixedPrecision
 from edgecnn.runtime.board.timing import interleave, warm_up
+from edgecnn.verification.verdict import VerificationError, inference
 
 log = logging.getLogger(__name__)
 

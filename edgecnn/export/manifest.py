@@ -5,6 +5,8 @@ from dataclasses import asdict, replace
 from importlib import metadata
 from pathlib import Path
 
+import numpy as np
+
 from edgecnn.calibration.generated import generated_image
 from edgecnn.export import describe
 from edgecnn.export.header import HEADER, render_header
@@ -15,20 +17,27 @@ from edgecnn.graph.core import Graph, Node
 from edgecnn.runtime.board.bundle import MANIFEST
 from edgecnn.runtime.board.files import sha256
 from edgecnn.runtime.board.manifest import FORMAT, Layer, Manifest
+from edgecnn.runtime.board.spec import Array, Preprocessing
 from edgecnn.runtime.preprocess import preprocess
+from edgecnn.verification.parts import is_record
+from edgecnn.verification.structure import Structure
 
 _TOOLS = ("edgecnn", "torch", "onnx", "onnxruntime", "openvino", "ai-edge-litert")
+_PROBES = 4
+_FOUND_IN_OUTPUTS = ("field_axis", "fields", "channel_axis", "parts")
 
 
-def draft(source: Source, graph: Graph, job: Job) -> Manifest:
+def draft(source: Source, graph: Graph, structures: list[Structure], job: Job) -> Manifest:
     """What is known before anything is written."""
     user = job.overrides
     labels = source.labels if user.labels is None else tuple(user.labels)
     head = source.head
     if head is None or user.head not in (None, head.kind):
         plain, _ = describe.choose_preprocessing(None, False, source.shape, describe.RAW, user)
-        probe = preprocess(generated_image(0, plain.height, plain.width), plain)
-        head = describe.choose_head(user.head, source.run(probe), labels)
+        head = describe.choose_head(user.head, _probe(source, plain, 0), labels)
+        if head.kind == "classifier" and user.head is None and labels is None:
+            vectors = np.stack([_probe(source, plain, seed)[0] for seed in range(_PROBES)])
+            head = describe.RAW if is_record(vectors, structures[0]) else head
     if labels is not None:
         describe.check_labels(labels, head)
     preprocessing, assumed = describe.choose_preprocessing(
@@ -51,12 +60,16 @@ def draft(source: Source, graph: Graph, job: Job) -> Manifest:
     )
 
 
+def _probe(source: Source, spec: Preprocessing, seed: int) -> list[Array]:
+    return source.run(preprocess(generated_image(seed, spec.height, spec.width), spec))
+
+
 def with_file(manifest: Manifest, graph: Graph, written: Written) -> Manifest:
     return replace(
         manifest,
         input=written.input,
         outputs=tuple(
-            replace(stored, field_axis=found.field_axis, fields=found.fields)
+            replace(stored, **{key: getattr(found, key) for key in _FOUND_IN_OUTPUTS})
             for stored, found in zip(written.outputs, manifest.outputs, strict=True)
         ),
         operators=written.operators,

@@ -12,17 +12,17 @@ from edgecnn.calibration.effort import EFFORTS
 from edgecnn.calibration.scheme import Quantisation
 from edgecnn.evaluation.scoring import prepare_evaluation
 from edgecnn.export import numbers
-from edgecnn.export.convert import convert
+from edgecnn.export.convert import convert_and_trace
 from edgecnn.export.destination import check_replaceable, staged
-from edgecnn.export.fields import with_fields
+from edgecnn.export.fields import apply_gains, with_fields
 from edgecnn.export.gate import Judge, hold
 from edgecnn.export.images import Images, ImageSets, run_all, split_images
 from edgecnn.export.job import Gate, Job
 from edgecnn.export.manifest import draft, seal, with_file
+from edgecnn.export.simulation import simulation
 from edgecnn.export.source import Source
 from edgecnn.export.targets import WRITERS
 from edgecnn.export.targets.base import Plan, Writer
-from edgecnn.export.verify import ArithmeticMismatch, Evidence, check_simplified, inference, verify
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor
 from edgecnn.progress import stage
@@ -31,9 +31,17 @@ from edgecnn.runtime.board.engines import open_engine
 from edgecnn.runtime.board.engines.base import Engine
 from edgecnn.runtime.board.manifest import Accuracy, Calibration, Manifest
 from edgecnn.runtime.board.spec import Array
+from edgecnn.verification.verdict import (
+    ArithmeticMismatch,
+    Evidence,
+    check_simplified,
+    inference,
+    verify,
+)
 
 log = logging.getLogger(__name__)
 
+_FOR_FIELDS = 8
 _FOR_OVERFLOW = 32
 _GENERATED_FOR_FLOAT = 8
 _WORTH_COLLECTING = 16 << 20  # bytes of weights: a collection takes longer than a small export
@@ -56,10 +64,10 @@ def _export(open_source: Callable[[], Source], job: Job, writer: Writer) -> Bund
         source = open_source()
     folder = job.destination(source.name)
     check_replaceable(folder)
-    graph = convert(source, writer)
+    graph, structures = convert_and_trace(source, writer)
     large = sum(array.nbytes for array in graph.constants.values()) > _WORTH_COLLECTING
     _give_back_memory(collect=large)
-    manifest = draft(source, graph, job)
+    manifest = draft(source, graph, structures, job)
     judge = _judge(job.gate, source, manifest) if job.gate else None
     generated = EFFORTS[job.effort].generated if job.precision == "int8" else _GENERATED_FOR_FLOAT
     images = split_images(job.calibration, manifest.preprocessing, generated)
@@ -68,7 +76,9 @@ def _export(open_source: Callable[[], Source], job: Job, writer: Writer) -> Bund
     _give_back_memory(collect=large)
     simplified = run_all(Executor(graph), images.held_out[:2], "Checking the conversion")
     check_simplified([output[:2] for output in expected], simplified, list(graph.outputs))
-    manifest = with_fields(graph, manifest, images.calibration, writer)
+    samples = run_all(Executor(graph), images.calibration[:_FOR_FIELDS], "Looking at the outputs")
+    manifest = apply_gains(graph, with_fields(manifest, samples, structures), writer)
+    del samples, structures
 
     with staged(folder) as partial:
         quantisation, accuracy = Quantisation({}, {}), None
@@ -78,10 +88,8 @@ def _export(open_source: Callable[[], Source], job: Job, writer: Writer) -> Bund
             )
         _give_back_memory()
         plan = _plan(graph, quantisation, images, writer)
-        simulation = numbers.simulation(graph, plan, job.precision)
-        simulated = run_all(simulation, images.held_out, "Simulating")
+        simulated = run_all(simulation(graph, plan, job.precision), images.held_out, "Simulating")
         simulated = [y * t.gains() for y, t in zip(simulated, manifest.outputs, strict=True)]
-        del simulation
         bundle = _write(graph, plan, manifest, writer, partial)
         del graph, plan, quantisation
         engine = _open(bundle)

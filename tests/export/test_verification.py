@@ -10,9 +10,9 @@ from edgecnn import EdgeCNNError
 from edgecnn.export import export_model
 from edgecnn.export.passes import affine
 from edgecnn.export.targets.tflite import TfliteWriter
-from edgecnn.export.verify import Evidence, snr_db, verify
 from edgecnn.runtime.board.bundle import read_manifest
 from edgecnn.runtime.board.spec import Field, Head, Tensor, Weights
+from edgecnn.verification.verdict import Evidence, snr_db, verify
 
 MANIFEST = read_manifest(Path(__file__).with_name("format-1"))
 RANDOM = np.random.default_rng(0)

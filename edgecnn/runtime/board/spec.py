@@ -86,10 +86,23 @@ class Field:
 
 
 @dataclass(frozen=True)
+class Part:
+    """Indices of an output's `channel_axis` that hold one quantity, and are judged on its scale.
+
+    Each of `spans` is a start, a stop and a step; with none, the part is the whole output.
+    `scores` run from 0 to 1. A `guessed` part is told from the rest only by its smaller values.
+    """
+
+    spans: Tuple[Tuple[int, ...], ...] = ()
+    scores: bool = False
+    guessed: bool = False
+
+
+@dataclass(frozen=True)
 class Tensor:
     """An input or output of the stored model: real = (stored - zero_point) * scale * gain.
 
-    `shape` and `field_axis` are in the source model's order. With `channels_last`, the file holds
+    `shape` and the axes are in the source model's order. With `channels_last`, the file holds
     that NCHW shape as NHWC.
     """
 
@@ -101,6 +114,8 @@ class Tensor:
     zero_point: int = 0
     field_axis: int = 0
     fields: Tuple[Field, ...] = ()
+    channel_axis: int = 0
+    parts: Tuple[Part, ...] = ()
 
     @property
     def stored_shape(self) -> tuple[int, ...]:

@@ -1,17 +1,16 @@
 """Comparing what was written with the source model. docs/verification.md has the rules."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from edgecnn.evaluation.detection import output_agreement
-from edgecnn.export.fields import parts
 from edgecnn.runtime.board.engines.base import Engine
 from edgecnn.runtime.board.errors import EdgeCNNError
 from edgecnn.runtime.board.manifest import Manifest, OutputCheck, Verification
 from edgecnn.runtime.board.spec import Array, Head
+from edgecnn.verification.measure import snr_db, views
 
 Outputs = Sequence[Array]  # one array per output, with the images along a new first axis
 
@@ -55,18 +54,6 @@ def inference(engine: Engine) -> Callable[[Array], list[Array]]:
     return infer
 
 
-def snr_db(reference: Array, actual: Array, head: Head) -> float:
-    """10·log10(Σ reference² / Σ error²). A shift of all logits is harmless, and left out."""
-    reference, actual = reference.astype(np.float64), actual.astype(np.float64)
-    if head.kind == "classifier" and head.softmax:
-        axes = tuple(range(1, reference.ndim))
-        reference, actual = (x - x.mean(axes, keepdims=True) for x in (reference, actual))
-    signal, noise = float(np.square(reference).sum()), float(np.square(actual - reference).sum())
-    if not math.isfinite(noise) or (noise and not signal):
-        return -_EXACT_DB
-    return min(10 * math.log10(signal / noise), _EXACT_DB) if noise else _EXACT_DB
-
-
 def check_simplified(source: Outputs, simplified: Outputs, names: Sequence[str]) -> None:
     """The simulation shares any fault of the graph's rewrites, so those are checked apart."""
     for name, expected, actual in zip(names, source, simplified, strict=True):
@@ -91,16 +78,17 @@ def verify(manifest: Manifest, evidence: Evidence) -> Verification:
     )
     for tensor, source, simulated, exported in outputs:
         _check_alive(tensor.name, source, simulated, exported)
-        for name, part in parts(tensor):
+        for view in views(tensor, manifest.head):
+            name, (s, m, e) = view.name, map(view.of, (source, simulated, exported))
             check = OutputCheck(
                 name,
-                round(snr_db(source[part], exported[part], manifest.head), 2),
-                round(snr_db(source[part], simulated[part], manifest.head), 2),
-                float(np.abs(exported[part] - source[part]).max()),
+                round(snr_db(s, e, manifest.head), 2),
+                round(snr_db(s, m, manifest.head), 2),
+                float(np.abs(e - s).max()),
             )
             _check_faithful(check, manifest, evidence.runtime)
             if tensor.fields:
-                _check_field(check, float(np.abs(source[part]).max()))
+                _check_field(check, float(np.abs(s).max()))
             if check.snr_db < _NOISY_DB:
                 warnings.append(
                     f"'{name}' is noisy, at {check.snr_db:.1f} dB. Measure the cost with --eval."

@@ -1,0 +1,1 @@
+"""The one comparison that every check uses. docs/verification.md has the rules."""

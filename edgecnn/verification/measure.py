@@ -1,0 +1,132 @@
+"""An output's values by part and by channel, and the scale on which each is judged."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgecnn.runtime.board.spec import Array, Head, Part, Tensor
+from edgecnn.runtime.decode import DEFAULT_SCORE
+from edgecnn.verification.spans import indices_of, sliced
+
+EXACT_DB = 150.0  # stands for no error at all, which JSON cannot hold
+CONFIDENT = DEFAULT_SCORE
+_FEWEST_FOR_A_SCALE = 16  # a channel with fewer values in an image borrows the scale of its part
+_FAINTEST_CHANNEL = 0.1  # of its part: a channel that is always near zero carries nothing
+
+
+def decibels(signal: float, noise: float) -> float:
+    """From two sums of squares."""
+    if not math.isfinite(noise) or (noise and not signal):
+        return -EXACT_DB
+    return max(min(10 * math.log10(signal / noise), EXACT_DB), -EXACT_DB) if noise else EXACT_DB
+
+
+def snr_db(reference: Array, actual: Array, head: Head) -> float:
+    """10·log10(Σ reference² / Σ error²) of whole arrays, with the images along the first axis."""
+    reference, actual = (_centred(x.astype(np.float64), head) for x in (reference, actual))
+    return decibels(float(np.square(reference).sum()), float(np.square(actual - reference).sum()))
+
+
+def _centred(values: Array, head: Head) -> Array:
+    """A shift of all logits changes no answer."""
+    if head.kind == "classifier" and head.softmax:
+        return np.asarray(values - values.mean(tuple(range(1, values.ndim)), keepdims=True))
+    return values
+
+
+def energy(values: Array) -> Array:
+    """The sum of squares for each image and channel."""
+    return np.asarray(np.einsum("icv,icv->ic", values, values, dtype=np.float64))
+
+
+@dataclass(frozen=True)
+class View:
+    """One part of one output. `of` lays out its values, and the other methods take them so."""
+
+    tensor: Tensor
+    part: Part
+    head: Head
+
+    @property
+    def name(self) -> str:
+        tensor = self.tensor
+        if len(tensor.parts or tensor.fields) < 2:
+            return tensor.name
+        return sliced(tensor.name, self.axis or 0, self.part.spans)
+
+    @property
+    def axis(self) -> int | None:
+        if not self.part.spans:
+            return None
+        return self.tensor.channel_axis if self.tensor.parts else self.tensor.field_axis
+
+    @property
+    def indices(self) -> Array:
+        return indices_of(self.part.spans)
+
+    def channel_name(self, channel: int) -> str:
+        if self.axis is None:
+            return self.name
+        return f"{self.tensor.name}[{':, ' * self.axis}{self.indices[channel]}]"
+
+    def of(self, outputs: Array) -> Array:
+        """From the output for several images, stacked, to [images, channels, values]."""
+        if self.axis is None:
+            return _centred(outputs, self.head).reshape(len(outputs), 1, -1)
+        values = np.moveaxis(_centred(outputs, self.head), self.axis + 1, 1)
+        values = values[:, self.indices] if len(self.indices) < values.shape[1] else values
+        return values.reshape(*values.shape[:2], -1)
+
+    def step(self) -> float:
+        """What one step of an int8 output is worth here, or 0 for a float one."""
+        gains = self.tensor.gains().ravel()
+        return (self.tensor.scale or 0.0) * float(gains[self.indices[0] if len(gains) > 1 else 0])
+
+    def may_be_quiet(self, source: Array) -> bool:
+        """Whether these are scores, or look like them, so that small values mean "nothing here"."""
+        return self.part.scores or (self.part.guessed and float(np.abs(source).max()) <= 1)
+
+    def scale(self, source: Array) -> float:
+        """The part's root mean square. Scores count as if each image had one confident value."""
+        least = CONFIDENT**2 / source[0].size if self.part.scores else 0.0
+        return math.sqrt(max(float(energy(source).sum()) / source.size, least))
+
+    def channel_scales(self, source: Array) -> Array:
+        """Each channel's root mean square, as far down as it can be told from noise."""
+        least = self.scale(source) * (_FAINTEST_CHANNEL if has_channel_scales(source) else 1)
+        if self.part.scores:
+            least = max(least, CONFIDENT / math.sqrt(source.shape[2]))
+        return np.asarray(np.sqrt(energy(source).mean(0) / source.shape[2]).clip(least))
+
+
+def has_channel_scales(values: Array) -> bool:
+    return bool(values.shape[2] >= _FEWEST_FOR_A_SCALE)
+
+
+def views(tensor: Tensor, head: Head) -> Iterator[View]:
+    """A bundle from before `parts` has only the fields that it was stored with."""
+    stored = tuple(Part(((field.start, field.stop, 1),)) for field in tensor.fields)
+    for part in tensor.parts or stored or (Part(),):
+        yield View(tensor, part, head)
+
+
+def judged_scales(tensor: Tensor, values: Array, head: Head) -> Array:
+    """The scale on which each element's error is judged, as an array that broadcasts to `tensor`.
+
+    `values` are its float values for some images, stacked. The scale is the norm, in a typical
+    image, of the part that the element is in. So Σ (error / scale)² over one image is the sum of
+    the parts' noise-to-signal ratios, and each part counts alike. Logits need centring first.
+    """
+    scales = np.ones((), np.float32)
+    for view in views(tensor, head):
+        source = view.of(values)
+        norm = view.scale(source) * math.sqrt(source[0].size) or 1.0
+        if view.axis is None:
+            return np.array(norm, np.float32)
+        if not scales.ndim:
+            trailing = len(tensor.shape) - view.axis - 1
+            scales = np.ones((tensor.shape[view.axis], *[1] * trailing), np.float32)
+        scales[view.indices] = norm
+    return scales
