@@ -9,6 +9,7 @@ from edgecnn.cli.command import Terminal, command, devices_option
 from edgecnn.cli.summary import document, next_step, summary
 from edgecnn.export import export_model
 from edgecnn.runtime.board.spec import INTERPOLATIONS, RESIZES
+from edgecnn.verification.limits import MIN_AGREEMENT
 
 
 @command
@@ -24,6 +25,13 @@ from edgecnn.runtime.board.spec import INTERPOLATIONS, RESIZES
 @click.option("--split", metavar="NAME", help="A part of --eval, or without it of --calib.")
 @click.option("--max-drop", type=float, metavar="POINTS", help="The most accuracy to lose.")
 @click.option("--allow-float", is_flag=True, help="Lets --max-drop use float layers on arm.")
+@click.option(
+    "--min-agreement",
+    type=float,
+    default=MIN_AGREEMENT,
+    metavar="FRACTION",
+    help=f"The least share of answers to keep. [default: {MIN_AGREEMENT}]",
+)
 @devices_option
 @click.option(
     "--input-shape", metavar="1,C,H,W", callback=values.shape, help="The size to export at."

@@ -9,8 +9,10 @@ from rich.table import Table
 
 from edgecnn.cli.terminal import facts
 from edgecnn.runtime.board.bundle import Bundle
-from edgecnn.runtime.board.manifest import Calibration, Manifest, Verification
+from edgecnn.runtime.board.manifest import Calibration, Manifest, OutputCheck, Verification
 from edgecnn.runtime.board.spec import Tensor
+
+_WORTH_SHOWING_DB = 6
 
 
 def document(bundle: Bundle) -> dict[str, Any]:
@@ -19,7 +21,7 @@ def document(bundle: Bundle) -> dict[str, Any]:
 
 def summary(bundle: Bundle) -> Table:
     manifest = bundle.manifest
-    target, weights = manifest.target, manifest.weights
+    target, weights, verified = manifest.target, manifest.weights, manifest.verification
     runtime = f"{target.runtime} {target.version or ''}".strip()
     return facts(
         [
@@ -33,7 +35,7 @@ def summary(bundle: Bundle) -> Table:
             ("head", _head(manifest)),
             ("kept in fp32", ", ".join(manifest.fp32_layers) or None),
             *(_calibration(manifest.calibration) if manifest.calibration else ()),
-            *(_verification(manifest.verification) if manifest.verification else ()),
+            *(_verification(verified, manifest.precision == "fp16") if verified else ()),
         ]
     )
 
@@ -93,15 +95,26 @@ def _calibration(calibration: Calibration) -> list[tuple[str, object]]:
     return rows
 
 
-def _verification(result: Verification) -> list[tuple[str, object]]:
+def _check(check: OutputCheck, half: bool) -> str:
+    text = f"{check.name}: {check.snr_db:.1f} dB signal to noise"
+    if half and check.simulated_snr_db < check.snr_db - _WORTH_SHOWING_DB:
+        text += f", and {check.simulated_snr_db:.1f} dB with fp16 arithmetic simulated"
+    worst = check.worst_channel_snr_db
+    if check.worst_channel and worst is not None and worst < check.snr_db - _WORTH_SHOWING_DB:
+        text += f"; {worst:.1f} dB in {check.worst_channel}"
+    return text
+
+
+def _verification(result: Verification, half: bool) -> list[tuple[str, object]]:
     kind = "generated" if result.generated else "held-out"
     lines = [f"in {result.runtime}, on {result.images} {kind} images"]
-    lines += [f"{check.name}: {check.snr_db:.1f} dB signal to noise" for check in result.outputs]
+    lines += [_check(check, half) for check in result.outputs]
     if result.top1_agreement is not None:
         lines.append(f"top-1 agrees with the source model on {result.top1_agreement:.0%}")
     if result.detection_agreement is not None:
         lines.append(f"{result.detection_agreement:.0%} of the detections match the source model's")
     rows: list[tuple[str, object]] = [("verified", "\n".join(lines))]
+    rows.append(("thin evidence", "\n".join(result.thin_evidence) or None))
     if score := result.accuracy:
         metric = "mAP" if score.metric == "map" else "top-1"
         text = f"{score.exported:.2%}, and {score.source:.2%} in float, on {score.images} images"

@@ -10,7 +10,7 @@ from edgecnn.runtime.board.spec import Array, Head, Preprocessing
 from edgecnn.runtime.decode import DEFAULT_SCORE, Detection, decode_detections
 
 IOU = 0.5
-_SCORE_TOLERANCE = 0.15
+SCORE_TOLERANCE = 0.15
 
 
 @dataclass(frozen=True)
@@ -89,42 +89,33 @@ def _precision(index: int, objects: int, outcomes: list[tuple[float, bool]]) -> 
     return ClassPrecision(index, objects, all_point, float(np.mean(points)))
 
 
-def agreement(
-    first: Sequence[Sequence[Detection]],
-    second: Sequence[Sequence[Detection]],
-    score: float = DEFAULT_SCORE,
-) -> float | None:
-    """The share of both sides' detections from `score` up that have a partner on the other side.
+def partners(
+    first: Sequence[Detection], second: Sequence[Detection], score: float = DEFAULT_SCORE
+) -> tuple[bool, ...]:
+    """For each of both sides' detections from `score` up, whether the other side has its partner.
 
-    Each side has a list per image. Partners have one class, an IoU of 0.5 and scores within 0.15.
-    The lists should reach that far below `score`, so that a box just under it can be a partner.
-    None says that neither side detects anything.
+    Partners have one class, an IoU of 0.5 and scores within 0.15. The lists should reach that far
+    below `score`, so that a box just under it can be a partner.
     """
     partnered: list[bool] = []
-    for ones, others in zip(first, second, strict=True):
-        for asking, offered in ((ones, others), (others, ones)):
-            confident = sorted((d for d in asking if d.score >= score), key=lambda d: -d.score)
-            gaps = np.subtract.outer([d.score for d in confident], [d.score for d in offered])
-            fits = np.where(abs(gaps) <= _SCORE_TOLERANCE, _class_overlaps(confident, offered), -1)
-            for row in fits:
-                partnered.append(bool(row.max(initial=0) >= IOU))
-                if partnered[-1]:
-                    fits[:, row.argmax()] = -1
-    return float(np.mean(partnered)) if partnered else None
+    for asking, offered in ((first, second), (second, first)):
+        confident = sorted((d for d in asking if d.score >= score), key=lambda d: -d.score)
+        gaps = np.subtract.outer([d.score for d in confident], [d.score for d in offered])
+        fits = np.where(abs(gaps) <= SCORE_TOLERANCE, _class_overlaps(confident, offered), -1)
+        for row in fits:
+            partnered.append(bool(row.max(initial=0) >= IOU))
+            if partnered[-1]:
+                fits[:, row.argmax()] = -1
+    return tuple(partnered)
 
 
-def output_agreement(
-    first: Iterable[Array], second: Iterable[Array], head: Head, spec: Preprocessing
-) -> float | None:
-    """`agreement` of two runs of a detector, from each image's first float output."""
-    lowest = DEFAULT_SCORE - _SCORE_TOLERANCE
+def output_partners(
+    first: Array, second: Array, head: Head, spec: Preprocessing
+) -> tuple[bool, ...]:
+    """`partners` for two runs of a detector on one image, from its first float output."""
+    lowest = DEFAULT_SCORE - SCORE_TOLERANCE
     ones, others = (
-        [
-            decode_detections(
-                [output], head, spec, None, width=spec.width, height=spec.height, score=lowest
-            )
-            for output in outputs
-        ]
-        for outputs in (first, second)
+        decode_detections([y], head, spec, None, width=spec.width, height=spec.height, score=lowest)
+        for y in (first, second)
     )
-    return agreement(ones, others)
+    return partners(ones, others)

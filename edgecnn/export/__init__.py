@@ -11,6 +11,7 @@ from edgecnn.export.job import Gate, Job
 from edgecnn.runtime.board.bundle import Bundle
 from edgecnn.runtime.board.errors import EdgeCNNError, UsageError, importing
 from edgecnn.runtime.board.files import existing
+from edgecnn.verification.limits import MIN_AGREEMENT
 
 __all__ = ["export_model"]
 
@@ -28,6 +29,7 @@ def export_model(
     split: str | None = None,
     max_drop: float | None = None,
     allow_float: bool = False,
+    min_agreement: float = MIN_AGREEMENT,
     effort: str = "default",
     devices: str | Path | None = None,
     input_shape: Sequence[int] | None = None,
@@ -68,7 +70,7 @@ def export_model(
     folder, name = None if output is None else Path(output), os.fspath(model)
     if folder and Path(name).resolve().parent == folder.resolve() and Path(name).exists():
         raise EdgeCNNError(f"'{folder}' holds the model itself. Choose another folder with -o.")
-    job = Job(device, precision, folder, samples, overrides, effort, gate)
+    job = Job(device, precision, folder, samples, overrides, effort, gate, min_agreement)
     with importing("export"):  # only now, so that the mistakes above are reported at once
         from edgecnn.export.pipeline import run_export
         from edgecnn.export.source import open_source

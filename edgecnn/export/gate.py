@@ -18,7 +18,8 @@ from edgecnn.graph.core import Graph
 from edgecnn.runtime.board.engines.base import Engine
 from edgecnn.runtime.board.manifest import Accuracy, MixedPrecision
 from edgecnn.runtime.board.timing import interleave, warm_up
-from edgecnn.verification.verdict import VerificationError, inference
+from edgecnn.verification.errors import VerificationError
+from edgecnn.verification.running import inference
 
 log = logging.getLogger(__name__)
 

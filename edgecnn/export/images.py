@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import overload
 
@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 _MOST_HELD_OUT = 32
 _FEWEST_HELD_OUT = 2
 _GENERATED_FOR_CHECKS = 8
+_FEWEST_CHECKED = 16
+_MOST_SPARE = 256
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,22 @@ class ImageSets:
     calibration: Images
     held_out: Images
     sha256: str
+
+    @property
+    def checked(self) -> Images:
+        """`held_out`, and where those are too few to judge by, some of `calibration` after them."""
+        samples = [*self.held_out.samples, *self.calibration.samples[: self.borrowed]]
+        return replace(self.held_out, samples=samples)
+
+    @property
+    def borrowed(self) -> int:
+        wanted = 0 if self.held_out.generated else _FEWEST_CHECKED - len(self.held_out)
+        return min(max(wanted, 0), len(self.calibration))
+
+    @property
+    def spare(self) -> Images:
+        """More of `calibration`, for when the answers to `checked` leave a doubt."""
+        return self.calibration[self.borrowed :][:_MOST_SPARE]
 
 
 def split_images(

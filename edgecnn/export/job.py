@@ -9,6 +9,7 @@ from edgecnn.devices import Device
 from edgecnn.evaluation.datasets import Sample
 from edgecnn.export.describe import Overrides
 from edgecnn.runtime.board.errors import UsageError, unknown
+from edgecnn.verification.limits import MIN_AGREEMENT, check_min_agreement
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,12 @@ class Job:
     overrides: Overrides = field(default_factory=Overrides)
     effort: str = "default"
     gate: Gate | None = None
+    min_agreement: float = MIN_AGREEMENT
 
     def __post_init__(self) -> None:
         if self.effort not in EFFORTS:
             raise unknown("effort", self.effort, EFFORTS)
+        check_min_agreement(self.min_agreement)
 
     def destination(self, model: str) -> Path:
         own = self.precision == self.device.precisions[0]

@@ -8,43 +8,49 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from edgecnn.calibration.effort import EFFORTS
 from edgecnn.calibration.scheme import Quantisation
 from edgecnn.evaluation.scoring import prepare_evaluation
 from edgecnn.export import numbers
 from edgecnn.export.convert import convert_and_trace
+from edgecnn.export.describe import RAW
 from edgecnn.export.destination import check_replaceable, staged
+from edgecnn.export.evidence import more_outputs, write_reference
 from edgecnn.export.fields import apply_gains, with_fields
 from edgecnn.export.gate import Judge, hold
 from edgecnn.export.images import Images, ImageSets, run_all, split_images
 from edgecnn.export.job import Gate, Job
+from edgecnn.export.locate import located
 from edgecnn.export.manifest import draft, seal, with_file
-from edgecnn.export.simulation import simulation
+from edgecnn.export.simulation import Simulation, computes_in_half
 from edgecnn.export.source import Source
 from edgecnn.export.targets import WRITERS
-from edgecnn.export.targets.base import Plan, Writer
+from edgecnn.export.targets.base import Plan, Writer, float_ends
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor
 from edgecnn.progress import stage
-from edgecnn.runtime.board.bundle import REFERENCE_INPUT, REFERENCE_OUTPUT, Bundle
+from edgecnn.runtime.board.bundle import Bundle
 from edgecnn.runtime.board.engines import open_engine
 from edgecnn.runtime.board.engines.base import Engine
 from edgecnn.runtime.board.manifest import Accuracy, Calibration, Manifest
 from edgecnn.runtime.board.spec import Array
-from edgecnn.verification.verdict import (
-    ArithmeticMismatch,
-    Evidence,
-    check_simplified,
-    inference,
-    verify,
-)
+from edgecnn.verification.board import most_telling
+from edgecnn.verification.errors import ArithmeticMismatch
+from edgecnn.verification.rewritten import check_rewritten, check_source
+from edgecnn.verification.running import inference
+from edgecnn.verification.structure import Structure
+from edgecnn.verification.verdict import Evidence, verify
 
 log = logging.getLogger(__name__)
 
 _FOR_FIELDS = 8
 _FOR_OVERFLOW = 32
+_FOR_REWRITES = 4
 _GENERATED_FOR_FLOAT = 8
 _WORTH_COLLECTING = 16 << 20  # bytes of weights: a collection takes longer than a small export
+_WORTH_KEEPING = 128 << 20  # bytes of weights that may stay in memory beside the runtime's copy
 
 
 def run_export(open_source: Callable[[], Source], job: Job) -> Bundle:
@@ -65,20 +71,19 @@ def _export(open_source: Callable[[], Source], job: Job, writer: Writer) -> Bund
     folder = job.destination(source.name)
     check_replaceable(folder)
     graph, structures = convert_and_trace(source, writer)
-    large = sum(array.nbytes for array in graph.constants.values()) > _WORTH_COLLECTING
+    large = _bytes(graph) > _WORTH_COLLECTING
     _give_back_memory(collect=large)
     manifest = draft(source, graph, structures, job)
     judge = _judge(job.gate, source, manifest) if job.gate else None
     generated = EFFORTS[job.effort].generated if job.precision == "int8" else _GENERATED_FOR_FLOAT
     images = split_images(job.calibration, manifest.preprocessing, generated)
-    expected = run_all(source.run, images.held_out, "Running the source model")
+    checked = images.checked
+    expected = run_all(source.run, checked, "Running the source model")
     del source
     _give_back_memory(collect=large)
-    simplified = run_all(Executor(graph), images.held_out[:2], "Checking the conversion")
-    check_simplified([output[:2] for output in expected], simplified, list(graph.outputs))
-    samples = run_all(Executor(graph), images.calibration[:_FOR_FIELDS], "Looking at the outputs")
-    manifest = apply_gains(graph, with_fields(manifest, samples, structures), writer)
-    del samples, structures
+    manifest = _check_graph(graph, manifest, structures, images, expected)
+    manifest = apply_gains(graph, manifest, writer)
+    del structures
 
     with staged(folder) as partial:
         quantisation, accuracy = Quantisation({}, {}), None
@@ -88,15 +93,33 @@ def _export(open_source: Callable[[], Source], job: Job, writer: Writer) -> Bund
             )
         _give_back_memory()
         plan = _plan(graph, quantisation, images, writer)
-        simulated = run_all(simulation(graph, plan, job.precision), images.held_out, "Simulating")
+        simulation = Simulation(graph, plan, writer)
+        simulated = run_all(simulation, checked, "Simulating")
         simulated = [y * t.gains() for y, t in zip(simulated, manifest.outputs, strict=True)]
+        overflows = tuple(simulation.overflows)
+        del simulation
         bundle = _write(graph, plan, manifest, writer, partial)
+        locate = _locator(graph, plan, manifest, writer, checked, partial)
         del graph, plan, quantisation
         engine = _open(bundle)
-        runtime = f"{engine.info.runtime} {engine.info.version} ({engine.info.device})"
-        exported = _run_file(engine, images.held_out)
-        evidence = Evidence(expected, simulated, exported, runtime, images.held_out.generated)
-        verification = verify(bundle.manifest, evidence)
+        exported = run_all(inference(engine), checked, "Verifying")
+        evidence = Evidence(
+            expected,
+            simulated,
+            exported,
+            f"{engine.info.runtime} {engine.info.version} ({engine.info.device})",
+            checked.generated,
+            images.borrowed,
+            lambda: more_outputs(open_source, (checked[0], expected[0][0]), engine, images.spare),
+            engine.info.stand_in and computes_in_half(writer),
+            overflows,
+        )
+        try:
+            verification = verify(bundle.manifest, evidence, job.min_agreement)
+        except ArithmeticMismatch as error:
+            raise locate(error) from None
+        held_out = [output[: evidence.held_out] for output in exported]
+        write_reference(engine, checked[most_telling(bundle.manifest, held_out)])
         if judge:
             accuracy = accuracy or judge.score(engine)
             if not judge.passes(accuracy):
@@ -105,6 +128,30 @@ def _export(open_source: Callable[[], Source], job: Job, writer: Writer) -> Bund
         manifest = seal(replace(bundle.manifest, verification=verification), partial)
     _warn(manifest)
     return Bundle(folder, manifest)
+
+
+def _check_graph(
+    graph: Graph,
+    manifest: Manifest,
+    structures: list[Structure],
+    images: ImageSets,
+    expected: list[Array],
+) -> Manifest:
+    """Finds the outputs' fields and parts, and holds the rewritten graph to the source in each."""
+    check_source(manifest, expected)
+    samples = run_all(Executor(graph), images.calibration[:_FOR_FIELDS], "Looking at the outputs")
+    rewritten = run_all(Executor(graph), images.checked[:_FOR_REWRITES], "Checking the conversion")
+    makers = graph.producers()
+    layers = {out: makers[n].layer if n in makers else "" for out, n in graph.outputs.items()}
+    if all(np.isfinite(values).all() for values in samples):
+        manifest = with_fields(manifest, samples, structures)
+    check_rewritten(manifest, [y[:_FOR_REWRITES] for y in expected], rewritten, layers)
+    check_source(manifest, samples)
+    return manifest
+
+
+def _bytes(graph: Graph) -> int:
+    return sum(array.nbytes for array in graph.constants.values())
 
 
 def _give_back_memory(collect: bool = False) -> None:
@@ -167,14 +214,19 @@ def _open(bundle: Bundle) -> Engine:
         return open_engine(bundle, stand_in=True)
 
 
-def _run_file(engine: Engine, images: Images) -> list[Array]:
-    """The file's float outputs. The first image becomes the bundle's reference."""
-    folder, manifest = engine.bundle.path, engine.bundle.manifest
-    reference = manifest.input.encode(images[0])
-    reference.tofile(folder / REFERENCE_INPUT)
-    for index, output in enumerate(engine.run(reference)):
-        output.tofile(folder / REFERENCE_OUTPUT.format(index))
-    return run_all(inference(engine), images, "Verifying")
+def _locator(
+    graph: Graph, plan: Plan, manifest: Manifest, writer: Writer, images: Images, scratch: Path
+) -> Callable[[ArithmeticMismatch], ArithmeticMismatch]:
+    """Adds the faulty layers to an error, unless a retry follows or the graph is too big."""
+    if writer.fallback() or _bytes(graph) > _WORTH_KEEPING:
+        return lambda error: error
+
+    def load(part: Graph) -> Engine:
+        described = replace(manifest, head=RAW, outputs=float_ends(part)[1])
+        with TemporaryDirectory(dir=scratch) as folder:
+            return _open(_write(part, plan, described, writer, Path(folder)))
+
+    return lambda error: located(error, graph, plan, writer, images, load)
 
 
 def _warn(manifest: Manifest) -> None:

@@ -13,6 +13,7 @@ from edgecnn.verification.spans import indices_of, sliced
 EXACT_DB = 150.0  # stands for no error at all, which JSON cannot hold
 CONFIDENT = DEFAULT_SCORE
 _FEWEST_FOR_A_SCALE = 16  # a channel with fewer values in an image borrows the scale of its part
+_LARGEST_SCORE = 1.5
 _FAINTEST_CHANNEL = 0.1  # of its part: a channel that is always near zero carries nothing
 
 
@@ -86,7 +87,7 @@ class View:
 
     def may_be_quiet(self, source: Array) -> bool:
         """Whether these are scores, or look like them, so that small values mean "nothing here"."""
-        return self.part.scores or (self.part.guessed and float(np.abs(source).max()) <= 1)
+        return self.part.scores or (self.part.guessed and is_small(source))
 
     def scale(self, source: Array) -> float:
         """The part's root mean square. Scores count as if each image had one confident value."""
@@ -99,6 +100,11 @@ class View:
         if self.part.scores:
             least = max(least, CONFIDENT / math.sqrt(source.shape[2]))
         return np.asarray(np.sqrt(energy(source).mean(0) / source.shape[2]).clip(least))
+
+
+def is_small(values: Array) -> bool:
+    """Whether they could be scores. Those that no sigmoid bounds overshoot a little."""
+    return float(np.abs(values).max()) <= _LARGEST_SCORE
 
 
 def has_channel_scales(values: Array) -> bool:

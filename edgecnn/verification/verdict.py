@@ -1,170 +1,195 @@
-"""Comparing what was written with the source model. docs/verification.md has the rules."""
+"""The checks of a written file, in order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from edgecnn.evaluation.detection import output_agreement
-from edgecnn.runtime.board.engines.base import Engine
-from edgecnn.runtime.board.errors import EdgeCNNError
 from edgecnn.runtime.board.manifest import Manifest, OutputCheck, Verification
-from edgecnn.runtime.board.spec import Array, Head
-from edgecnn.verification.measure import snr_db, views
+from edgecnn.runtime.board.spec import Array
+from edgecnn.verification import floors
+from edgecnn.verification.advice import advice, listed
+from edgecnn.verification.agreement import Agreement, agreement, candidate_agreement
+from edgecnn.verification.comparison import Comparison, Outputs, compare
+from edgecnn.verification.errors import ArithmeticMismatch, VerificationError
+from edgecnn.verification.faithful import KERNEL_DB, difference
+from edgecnn.verification.limits import MIN_AGREEMENT
+from edgecnn.verification.measure import CONFIDENT, has_channel_scales
 
-Outputs = Sequence[Array]  # one array per output, with the images along a new first axis
-
-_EXACT_DB = 150.0  # stands for no error at all, which JSON cannot hold
-_MARGIN_DB = 6.0
-# Above these, differences between a runtime's kernels and the simulation outweigh the rounding.
-_SIMULATION_CAP_DB = {"fp32": 66.0, "fp16": 40.0, "int8": 30.0}
-_NOISY_DB = 10.0
-_LOST_FIELD_DB, _LOST_FIELD_ERROR = 6.0, 0.02
-_COLLAPSED, _UNSURE = 0.5, 0.9  # agreement of the answers
-_FEWEST_FOR_COLLAPSE = 8
-
-
-class VerificationError(EdgeCNNError):
-    """The exported model does not compute what the source model does."""
-
-
-class ArithmeticMismatch(VerificationError):
-    """The runtime's results are much worse than a simulation of the same numbers."""
+_FEWEST_IMAGES = 8  # with an answer, or with a confident score
+_OVERFLOW_DB = 30.0  # an overflow that leaves the outputs this close, as in a mask, is meant
+_MEASURE = "Measure the cost with --eval."
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """The held-out images' outputs: from the source, the simulation and the exported file."""
+    """Some images' outputs: from the source, the simulation and the exported file.
+
+    The last `calibrated` images also served for calibration. They flatter the export, so they can
+    fail it but are in none of its figures. `more` gives the first output of the source and the file
+    for further such images. With `stand_in`, the file did not run in its target's fp16, and only
+    the simulation shows that; `overflows` are the layers that it found too large.
+    """
 
     source: Outputs
     simulated: Outputs
     exported: Outputs
     runtime: str
     generated: bool
+    calibrated: int = 0
+    more: Callable[[], Iterable[tuple[Array, Array]]] = tuple
+    stand_in: bool = False
+    overflows: Sequence[str] = ()
+
+    @property
+    def held_out(self) -> int:
+        return len(self.source[0]) - self.calibrated
 
 
-def inference(engine: Engine) -> Callable[[Array], list[Array]]:
-    """The model file as a function like the source model: float in, and float out."""
-    manifest = engine.bundle.manifest
-
-    def infer(image: Array) -> list[Array]:
-        stored = engine.run(manifest.input.encode(image))
-        return [tensor.decode(x) for tensor, x in zip(manifest.outputs, stored, strict=True)]
-
-    return infer
-
-
-def check_simplified(source: Outputs, simplified: Outputs, names: Sequence[str]) -> None:
-    """The simulation shares any fault of the graph's rewrites, so those are checked apart."""
-    for name, expected, actual in zip(names, source, simplified, strict=True):
-        if not np.isfinite(expected).all():
-            raise VerificationError(
-                f"The source model's '{name}' is NaN or infinite. Check its weights, and that "
-                "--scale, --mean and --std are those that it was trained with."
-            )
-        if expected.shape != actual.shape or snr_db(expected, actual, Head("raw")) < 40:
-            raise VerificationError(
-                f"'{name}' differs from the source model's before any rounding. If the model uses "
-                "random numbers or keeps state between calls, remove that; otherwise this is a "
-                "fault in the conversion, so please report it."
-            )
-
-
-def verify(manifest: Manifest, evidence: Evidence) -> Verification:
+def verify(
+    manifest: Manifest, evidence: Evidence, min_agreement: float = MIN_AGREEMENT
+) -> Verification:
     """Raises VerificationError for a broken export. A noisy one gets warnings."""
-    checks, warnings = [], []
-    outputs = zip(
-        manifest.outputs, evidence.source, evidence.simulated, evidence.exported, strict=True
-    )
-    for tensor, source, simulated, exported in outputs:
-        _check_alive(tensor.name, source, simulated, exported)
-        for view in views(tensor, manifest.head):
-            name, (s, m, e) = view.name, map(view.of, (source, simulated, exported))
-            check = OutputCheck(
-                name,
-                round(snr_db(s, e, manifest.head), 2),
-                round(snr_db(s, m, manifest.head), 2),
-                float(np.abs(e - s).max()),
-            )
-            _check_faithful(check, manifest, evidence.runtime)
-            if tensor.fields:
-                _check_field(check, float(np.abs(s).max()))
-            if check.snr_db < _NOISY_DB:
-                warnings.append(
-                    f"'{name}' is noisy, at {check.snr_db:.1f} dB. Measure the cost with --eval."
-                )
-            checks.append(check)
-    kind, agreement = manifest.head.kind, _agreement(manifest, evidence)
-    # On generated images, or with random weights, the best answer is often a near tie.
-    if agreement is not None and manifest.weights.trained and not evidence.generated:
-        warnings += _check_agreement(agreement, kind, len(evidence.source[0]))
+    sides = (manifest, evidence.source, evidence.exported, evidence.simulated)
+    _check_source_varies(manifest, evidence)
+    for exported, simulated in compare(*sides):
+        _check_arithmetic(manifest, evidence, exported, simulated)
+    checks, warnings, quiet = [], [], []
+    for exported, simulated in compare(*sides):
+        half = evidence.stand_in and simulated.snr_db < exported.snr_db
+        judged = simulated if half else exported
+        warnings += _check_floors(manifest, judged, evidence.held_out, min_agreement)
+        checks.append(_figures(exported[: evidence.held_out], simulated[: evidence.held_out]))
+        if judged.view.part.scores and judged.telling.sum() < min(_FEWEST_IMAGES, len(judged) / 2):
+            quiet.append(judged.view.name)
+    thin = [f"{listed(quiet)} reached {CONFIDENT} in few of the images, or none"] if quiet else []
+    if evidence.generated:
+        thin.append("generated images are unlike the real ones: add --calib")
+    elif evidence.held_out < _FEWEST_IMAGES:
+        thin.append(f"the figures rest on {evidence.held_out} images: give --calib more")
+    kind, share = manifest.head.kind, None
+    if kind != "raw":
+        found = agreement(manifest, zip(evidence.source[0], evidence.exported[0], strict=True))
+        share = found.first(evidence.held_out).share
+        if manifest.weights.trained:  # the best answer of random weights is often a near tie
+            _check_answers(manifest, evidence, found, min_agreement, warnings, thin)
+    if evidence.stand_in and evidence.overflows:
+        warnings.append(
+            f"The values in {listed(evidence.overflows)} are at or near the limit of fp16, which "
+            "this target computes in. If other images give wrong answers, use --precision fp32."
+        )
     return Verification(
         evidence.runtime,
-        len(evidence.source[0]),
+        evidence.held_out,
         evidence.generated,
         tuple(checks),
-        top1_agreement=agreement if kind == "classifier" else None,
-        detection_agreement=None if kind == "classifier" else agreement,
+        top1_agreement=share if kind == "classifier" else None,
+        detection_agreement=None if kind == "classifier" else share,
         warnings=tuple(warnings),
+        thin_evidence=tuple(thin),
     )
 
 
-def _agreement(manifest: Manifest, evidence: Evidence) -> float | None:
-    source, exported = evidence.source[0], evidence.exported[0]
-    if manifest.head.kind == "raw":
-        return None
-    if manifest.head.kind != "classifier":
-        return output_agreement(source, exported, manifest.head, manifest.preprocessing)
-    best = [values.reshape(len(values), -1).argmax(1) for values in (source, exported)]
-    return float(np.mean(best[0] == best[1]))
+def _check_source_varies(manifest: Manifest, evidence: Evidence) -> None:
+    """Scores alone may be the same throughout: zero, where the images hold nothing to find."""
+    for tensor, values in zip(manifest.outputs, evidence.source, strict=True):
+        scores = tensor.parts and all(part.scores for part in tensor.parts)
+        may_be_empty = scores and manifest.head.kind != "classifier"
+        if (values == values[0]).all() and not (may_be_empty and (values == values.round()).all()):
+            raise VerificationError(
+                f"The source model's '{tensor.name}' is the same for every image. Check its "
+                "weights, and that --scale, --mean and --std are those that it was trained with."
+            )
 
 
-def _check_agreement(agreement: float, kind: str, images: int) -> list[str]:
-    subject = "Top-1 agrees" if kind == "classifier" else "The detections agree"
-    message = (
-        f"{subject} with the source model's only {agreement:.0%} of the time, on {images} images."
+def _check_arithmetic(
+    manifest: Manifest, evidence: Evidence, exported: Comparison, simulated: Comparison
+) -> None:
+    view = exported.view
+    overflowed = evidence.overflows and difference(simulated, exported, _OVERFLOW_DB)
+    wrong = simulated if evidence.stand_in else exported
+    if not (wrong.finite or simulated.finite) or (evidence.stand_in and overflowed):
+        result = f"at {wrong.snr_db:.1f} dB" if wrong.finite else "NaN or infinite"
+        cause = f", since fp16 cannot hold the values in {listed(evidence.overflows)}"
+        raise VerificationError(
+            f"On '{manifest.target.name}', '{view.name}' would be {result}"
+            f"{cause if evidence.overflows else ''}. Use a higher --precision, or scale those "
+            "values down in the model."
+        )
+    if found := difference(exported, simulated, KERNEL_DB[manifest.precision]):
+        raise ArithmeticMismatch(view.tensor.name, f"In {evidence.runtime}, {found}.")
+
+
+def _check_floors(
+    manifest: Manifest, every: Comparison, held_out: int, min_agreement: float
+) -> list[str]:
+    floor_db = floors.FLOOR_DB if min_agreement >= MIN_AGREEMENT else floors.LOWEST_FLOOR_DB
+    coarse = floors.too_coarse(every)
+    if not coarse and floors.ignores_the_image(every):
+        raise VerificationError(
+            f"The exported '{every.view.name}' is the same for every image.{advice(manifest)}"
+        )
+    lost = coarse or floors.drowned(every[:held_out], floor_db) or floors.drowned(every, floor_db)
+    if lost and manifest.weights.trained:  # a file for timing is as fast whatever it computes
+        raise VerificationError(lost + advice(manifest))
+    warning = floors.noisy(every[:held_out], every)
+    return [f"{warning} {_MEASURE}"] if warning else []
+
+
+def _figures(exported: Comparison, simulated: Comparison) -> OutputCheck:
+    several = exported.reference.shape[1] > 1 and has_channel_scales(exported.reference)
+    channel, decibels = exported.worst_channel()
+    return OutputCheck(
+        exported.view.name,
+        round(exported.snr_db, 2),
+        round(simulated.snr_db, 2),
+        exported.max_error,
+        channel if several else None,
+        round(decibels, 2),
     )
-    if agreement < _COLLAPSED and images >= _FEWEST_FOR_COLLAPSE:
-        raise VerificationError(
-            f"{message} Check the preprocessing, calibrate on more images like the real ones, or "
-            "use a higher --precision."
+
+
+def _check_answers(
+    manifest: Manifest,
+    evidence: Evidence,
+    found: Agreement,
+    least: float,
+    warnings: list[str],
+    thin: list[str],
+) -> None:
+    """Adds to `warnings` and `thin`."""
+    subject = "Top-1 agrees" if manifest.head.kind == "classifier" else "The detections agree"
+    held_out = found.first(evidence.held_out)
+    if not evidence.generated:  # on generated images, the best answer is often a near tie
+        doubtful = found.images < _FEWEST_IMAGES or (found.share or 0) < floors.UNSURE
+        if doubtful and not found.shown_over(least) and not held_out.shown_under(least):
+            found += agreement(manifest, evidence.more())
+        warnings += _hold_to(manifest, subject, (held_out, found), least)
+        if held_out.images and not held_out.shown_over(least):
+            thin.append(f"{held_out.images} images cannot show that {least:.0%} of answers agree")
+    if manifest.head.kind != "classifier" and found.images < _FEWEST_IMAGES:
+        pairs = zip(evidence.source[0], evidence.exported[0], strict=True)
+        nearest = candidate_agreement(manifest, pairs)
+        warnings += _hold_to(manifest, "The best-scoring boxes agree", [nearest], least)
+    if not found.images and not evidence.generated:
+        warnings.append(
+            f"The detector finds nothing in {len(found.answers)} images, so its confident scores "
+            "are unchecked. Give --calib images that show its objects."
         )
-    return [f"{message} Measure the cost with --eval."] if agreement < _UNSURE else []
 
 
-def _check_alive(name: str, source: Array, simulated: Array, exported: Array) -> None:
-    if not np.isfinite(exported).all():
-        raise VerificationError(
-            f"The exported '{name}' is NaN or infinite. Use a higher --precision."
-        )
-    if (source == source[0]).all():
-        raise VerificationError(
-            f"The source model's '{name}' is the same for every image. Check its weights and its "
-            "preprocessing."
-        )
-    if (exported == exported[0]).all():
-        fault = VerificationError if (simulated == simulated[0]).all() else ArithmeticMismatch
-        raise fault(
-            f"The exported '{name}' is the same for every image. Calibrate on images like the real "
-            "ones, or use a higher --precision."
+def _hold_to(
+    manifest: Manifest, subject: str, sets: Sequence[Agreement], least: float
+) -> list[str]:
+    def finding(found: Agreement) -> str:
+        return (
+            f"{subject} with the source model's only {found.share:.0%} of the time, on "
+            f"{found.images} images"
         )
 
-
-def _check_faithful(check: OutputCheck, manifest: Manifest, runtime: str) -> None:
-    expected = min(check.simulated_snr_db, _SIMULATION_CAP_DB[manifest.precision])
-    if check.snr_db >= expected - _MARGIN_DB:
-        return
-    raise ArithmeticMismatch(
-        f"In {runtime}, '{check.name}' reaches {check.snr_db:.1f} dB, where its "
-        f"{manifest.precision} arithmetic should give {check.simulated_snr_db:.1f} dB. This is a "
-        "fault in the conversion or the runtime; another --precision may avoid it."
-    )
-
-
-def _check_field(check: OutputCheck, peak: float) -> None:
-    if check.snr_db < _LOST_FIELD_DB and check.max_error > _LOST_FIELD_ERROR * max(peak, 1):
-        raise VerificationError(
-            f"'{check.name}' is lost ({check.snr_db:.1f} dB, off by up to {check.max_error:.3g}), "
-            "most likely because it shares a tensor with much larger values. Return it as an "
-            "output of its own, or use a higher --precision."
-        )
+    for found in sets:
+        if found.shown_under(least):
+            raise VerificationError(
+                f"{finding(found)}, where {least:.0%} is the least.{advice(manifest)} To accept "
+                "it, lower --min-agreement."
+            )
+    unsure = [found for found in sets if found.images and (found.share or 0) < floors.UNSURE]
+    return [f"{finding(unsure[-1])}. {_MEASURE}"] if unsure else []

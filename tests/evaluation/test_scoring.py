@@ -9,7 +9,7 @@ import pytest
 from data_sets import save_image, save_text, save_voc, voc_object
 
 from edgecnn.evaluation.datasets import read_labelled
-from edgecnn.evaluation.detection import Truth, agreement, average_precisions, output_agreement
+from edgecnn.evaluation.detection import Truth, average_precisions, output_partners, partners
 from edgecnn.evaluation.layouts.voc import from_inclusive
 from edgecnn.evaluation.scoring import prepare_evaluation
 from edgecnn.runtime.board.errors import EdgeCNNError
@@ -117,7 +117,7 @@ def test_average_precision_by_hand():
     ],
 )
 def test_agreement(others, share):
-    assert agreement([[found(A, 0.9), found(B, 0.3)], []], [others, []]) == pytest.approx(share)
+    assert np.mean(partners([found(A, 0.9), found(B, 0.3)], others)) == pytest.approx(share)
 
 
 def left_half(scores=(0, 1), confidence=0.9):
@@ -129,8 +129,9 @@ def left_half(scores=(0, 1), confidence=0.9):
 
 def test_agreement_of_outputs():
     same, other, faint = left_half(confidence=0.8), left_half((1, 0)), left_half(confidence=0.1)
-    assert output_agreement([left_half()] * 2, [same, other], DETECTOR, SPEC) == 0.5
-    assert output_agreement([faint], [faint], DETECTOR, SPEC) is None
+    assert output_partners(left_half(), same, DETECTOR, SPEC) == (True, True)
+    assert output_partners(left_half(), other, DETECTOR, SPEC) == (False, False)
+    assert output_partners(faint, faint, DETECTOR, SPEC) == ()
 
 
 def test_a_detector_scores_the_same_on_voc_and_yolo_labels(tmp_path):

@@ -64,12 +64,17 @@ class Calibration:
 
 @dataclass(frozen=True)
 class OutputCheck:
-    """One output, or one field of it, against the source model."""
+    """One output, or one part of it, against the source model.
+
+    `worst_channel` is named where the part has several, each with enough values to be judged alone.
+    """
 
     name: str
     snr_db: float
     simulated_snr_db: float
     max_error: float
+    worst_channel: Optional[str] = None
+    worst_channel_snr_db: Optional[float] = None
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,8 @@ class Accuracy:
 
 @dataclass(frozen=True)
 class Verification:
+    """`thin_evidence` says what these images could not show."""
+
     runtime: str
     images: int
     generated: bool
@@ -92,6 +99,7 @@ class Verification:
     detection_agreement: Optional[float] = None
     accuracy: Optional[Accuracy] = None
     warnings: Tuple[str, ...] = ()
+    thin_evidence: Tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.serialize import OnnxWriter
 from edgecnn.runtime.board.spec import Array
 
-_LARGEST = 65504 / 4  # leaves room for images that calibration did not see
+LARGEST = 65504 / 4  # leaves room for images that calibration did not see
 _SMALLEST = 6e-8  # an epsilon below this is zero in fp16
 
 
@@ -19,7 +19,7 @@ def overflowing(graph: Graph, images: Sequence[Array]) -> list[Node]:
     names = {graph.input, *graph.constants, *graph.producers()} - graph.non_float
     names -= {name for name, array in graph.constants.items() if array.dtype.kind != "f"}
     extents = observe(graph, dict.fromkeys(names, ()), images, "Checking for fp16 overflow")
-    risky = {name for name, extent in extents.items() if extent.peak > _LARGEST}
+    risky = {name for name, extent in extents.items() if extent.peak > LARGEST}
     for node in graph.nodes:
         scalars = [
             graph.constants[name]

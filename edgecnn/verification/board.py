@@ -1,0 +1,61 @@
+"""Whether another machine's outputs are a bundle's reference outputs, as far as kernels allow."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgecnn.runtime.board.manifest import Manifest, OutputCheck
+from edgecnn.verification.comparison import SCORE_ERROR, Comparison, Outputs, compare
+from edgecnn.verification.floors import FLOOR_DB
+
+_ENOUGH_DB = {"fp32": 50.0, "fp16": 25.0, "int8": 15.0}
+# Two right kernels that round differently can each be as far from float as the export was, which
+# costs 3 dB, and one image strays from the average of many. One channel of it strays further.
+_MARGIN_DB, _CHANNEL_MARGIN_DB = 9.0, 6.0
+_LEAST_DB = 1.0  # an output of all zeros scores 0
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One part or channel. `needed_db` is None where its error is harmless at any level."""
+
+    name: str
+    snr_db: float
+    needed_db: float | None
+
+    @property
+    def wrong(self) -> bool:
+        return self.needed_db is not None and self.snr_db < self.needed_db
+
+
+def findings(manifest: Manifest, stored: Outputs, outputs: Outputs) -> Iterator[Finding]:
+    """One for each part, and one for each part's worst channel if that is wrong."""
+    checks = {c.name: c for c in manifest.verification.outputs} if manifest.verification else {}
+    enough = _ENOUGH_DB[manifest.precision]
+    for [part] in compare(manifest, stored, outputs):
+        check = checks.get(part.view.name)
+        if check and manifest.precision == "int8" and _within_rounding(part, check):
+            yield Finding(part.view.name, part.judged_db, None)
+            continue
+        needed = min(enough, check.snr_db - _MARGIN_DB) if check else enough
+        weak = check is not None and part.view.part.guessed and check.snr_db < FLOOR_DB
+        yield Finding(part.view.name, part.judged_db, needed if weak else max(needed, _LEAST_DB))
+        if check and check.worst_channel_snr_db is not None:
+            needed = min(needed, check.worst_channel_snr_db - _MARGIN_DB)
+        channel = Finding(*part.worst_channel(), needed - _CHANNEL_MARGIN_DB)
+        if channel.wrong:
+            yield channel
+
+
+def _within_rounding(part: Comparison, check: OutputCheck) -> bool:
+    """One image's scores may hang on one value, which can move as far as any did at export."""
+    if not part.may_be_quiet or part.max_error > max(2 * check.max_error, SCORE_ERROR):
+        return False
+    return part.snr_db >= _LEAST_DB or not part.telling.any()
+
+
+def most_telling(manifest: Manifest, outputs: Outputs) -> int:
+    """The image to keep as the reference: lost scores show only where some are confident."""
+    telling = [part.telling for [part] in compare(manifest, outputs, outputs)]
+    return int(np.sum(telling, 0).argmax())

@@ -1,0 +1,22 @@
+"""Whether a few images show something, or could have given it by chance."""
+
+import math
+
+
+def at_most(count: int, trials: int, rate: float) -> float:
+    """The probability of `count` successes or fewer."""
+    if count >= trials or rate <= 0:
+        return float(count >= 0)
+    if rate >= 1:
+        return 0.0
+    return sum(
+        math.exp(
+            math.log(math.comb(trials, k)) + k * math.log(rate) + (trials - k) * math.log1p(-rate)
+        )
+        for k in range(count + 1)
+    )
+
+
+def lopsided(wins: int, losses: int, images: int, chance: float) -> bool:
+    """Whether a fair coin would give so many wins that rarely. Winning every image is enough."""
+    return wins == images or at_most(losses, wins + losses, 0.5) <= chance

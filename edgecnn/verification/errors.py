@@ -1,0 +1,18 @@
+"""The ways in which an export fails its checks."""
+
+from edgecnn.runtime.board.errors import EdgeCNNError
+
+
+class VerificationError(EdgeCNNError):
+    """The exported model does not compute what the source model does."""
+
+
+class ArithmeticMismatch(VerificationError):
+    """The runtime's `output` differs from a simulation of the same numbers, as `finding` says."""
+
+    def __init__(self, output: str, finding: str, where: str = "") -> None:
+        super().__init__(
+            f"{finding} {where}This is a fault in the conversion or the runtime, so please report "
+            "it. Another --precision or --target may avoid it."
+        )
+        self.output, self.finding = output, finding

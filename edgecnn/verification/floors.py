@@ -1,0 +1,86 @@
+"""How far an export may be from its source, whatever its arithmetic allows."""
+
+import numpy as np
+
+from edgecnn.evaluation.detection import SCORE_TOLERANCE
+from edgecnn.verification.chance import lopsided
+from edgecnn.verification.comparison import SCORE_ERROR, Comparison
+from edgecnn.verification.measure import CONFIDENT, has_channel_scales, is_small
+
+FLOOR_DB = 3.0  # the noise has half the power of the signal
+LOWEST_FLOOR_DB = 0.0  # for a user who accepts more changed answers: zeros would do as well
+_GUESSED_FLOOR_DB = -6.0  # the part may only be a weak feature, which nothing reads by itself
+_NOISY_DB, _NOISY_CHANNEL_DB = 10.0, 6.0
+_STEADY_DB = 30.0
+_BY_CHANCE = 0.02
+_FEWEST_SCORES = 10
+UNSURE = 0.9  # agreement
+
+
+def ignores_the_image(every: Comparison) -> bool:
+    """A part beside others may be all but constant in the source too."""
+    same = (every.actual == every.actual[0]).all() and (every.reference != every.reference[0]).any()
+    steady = len(every.view.tensor.parts) > 1 and every.snr_db >= _STEADY_DB
+    return bool(same and not steady and not every.harmless and _clear_cases(every) > 1)
+
+
+def too_coarse(every: Comparison) -> str | None:
+    """Whether the file cannot hold a score at all, which needs no image that has one."""
+    step = every.view.step()
+    if every.view.part.scores and step > 2 * SCORE_ERROR and is_small(every.reference):
+        return (
+            f"'{every.view.name}' is lost: its scores are stored in steps of {step:.2g}, since "
+            "they share a tensor with much larger values. Return them as an output of their own."
+        )
+    return None
+
+
+def _clear_cases(every: Comparison) -> int:
+    """A score that only just counts may be lost by a sound export."""
+    if not every.may_be_quiet or every.view.head.kind == "classifier":
+        return len(every)
+    return int((np.abs(every.reference).max((1, 2)) >= 2 * CONFIDENT).sum())
+
+
+def drowned(some: Comparison, floor_db: float) -> str | None:
+    """Whether noise has taken the part's place. Only sparse scores need several images for it."""
+    if some.harmless or not some.telling.any():
+        return None
+    floor_db = _GUESSED_FLOOR_DB if some.view.part.guessed else floor_db
+    telling = some[some.telling]
+    if telling.snr_db >= floor_db:
+        return None
+    if some.may_be_quiet and some.view.head.kind != "classifier":
+        under = sum(telling[i : i + 1].snr_db < floor_db for i in range(len(telling)))
+        if not lopsided(under, len(telling) - under, max(len(some), 4), _BY_CHANCE):
+            return None
+    return (
+        f"'{some.view.name}' is lost in noise: it reaches {telling.snr_db:.1f} dB, where "
+        f"{floor_db:.0f} dB is the least, and is off by up to {telling.max_error:.3g}."
+    )
+
+
+def noisy(held_out: Comparison, every: Comparison) -> str | None:
+    """What deserves a warning."""
+    name = every.view.name
+    for some in (held_out, every):
+        if some.snr_db < _NOISY_DB and not some.harmless:
+            return f"'{name}' is noisy, at {some.snr_db:.1f} dB."
+    if every.view.head.kind == "raw" and every.may_be_quiet:
+        kept, confident = confident_scores(every)
+        if confident >= _FEWEST_SCORES and kept < UNSURE * confident:
+            return (
+                f"'{name}' is noisy where it counts: {confident - kept} of its {confident} values "
+                f"from {CONFIDENT} up move by more than {SCORE_TOLERANCE}."
+            )
+    channel, decibels = every.worst_channel()
+    if decibels < _NOISY_CHANNEL_DB and has_channel_scales(every.reference) and not every.harmless:
+        return f"'{channel}' is noisy, at {decibels:.1f} dB."
+    return None
+
+
+def confident_scores(some: Comparison) -> tuple[int, int]:
+    """How many stay in place, of how many that are confident on either side."""
+    confident = np.maximum(some.reference, some.actual) >= CONFIDENT
+    moves = np.abs(some.actual[confident] - some.reference[confident])
+    return int((moves <= SCORE_TOLERANCE).sum()), len(moves)

@@ -1,0 +1,42 @@
+"""The rewritten float graph against the source. The simulation would share its faults."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from edgecnn.runtime.board.manifest import Manifest
+from edgecnn.verification.comparison import Outputs, compare
+from edgecnn.verification.errors import VerificationError
+
+_PART_DB, _CHANNEL_DB = 40.0, 34.0
+
+
+def check_source(manifest: Manifest, source: Outputs) -> None:
+    for tensor, values in zip(manifest.outputs, source, strict=True):
+        if not np.isfinite(values).all():
+            raise VerificationError(
+                f"The source model's '{tensor.name}' is NaN or infinite. Check its weights, and "
+                "that --scale, --mean and --std are those that it was trained with."
+            )
+
+
+def check_rewritten(
+    manifest: Manifest, source: Outputs, rewritten: Outputs, layers: Mapping[str, str]
+) -> None:
+    """`layers` names the layer that makes each output."""
+
+    def failure(output: str, name: str, how: str) -> VerificationError:
+        return VerificationError(
+            f"'{name}', which '{layers[output] or output}' makes, differs from the source model's "
+            f"before any rounding ({how}). If the model uses random numbers or keeps state between "
+            "calls, remove that; otherwise this is a fault in the conversion, so please report it."
+        )
+
+    for tensor, expected, actual in zip(manifest.outputs, source, rewritten, strict=True):
+        if expected.shape != actual.shape:
+            raise failure(tensor.name, tensor.name, f"its shape is {list(actual.shape[1:])}")
+    for [part] in compare(manifest, source, rewritten):
+        findings = ((part.view.name, part.judged_db), part.worst_channel())
+        for (name, decibels), least in zip(findings, (_PART_DB, _CHANNEL_DB), strict=True):
+            if decibels < least:
+                raise failure(part.view.tensor.name, name, f"{decibels:.1f} dB")

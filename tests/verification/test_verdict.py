@@ -1,0 +1,262 @@
+"""Each rule is shown to fail on the fault that it is there for, and to pass what is sound."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from edgecnn import EdgeCNNError
+from edgecnn.runtime.board.bundle import read_manifest
+from edgecnn.runtime.board.manifest import Calibration, LayerError
+from edgecnn.runtime.board.spec import Head, Part, Preprocessing, Tensor, Weights
+from edgecnn.verification.board import findings, most_telling
+from edgecnn.verification.chance import at_most
+from edgecnn.verification.errors import ArithmeticMismatch
+from edgecnn.verification.measure import judged_scales, snr_db
+from edgecnn.verification.verdict import Evidence, verify
+
+STORED = read_manifest(Path(__file__).parents[1] / "export" / "format-1")
+ERRORS = (LayerError("blocks.0", 0.1, 0.6), LayerError("stem", 0.2, 0.1))
+
+
+def described(head, shape, *parts, axis=1, **stored):
+    tensor = Tensor("out", shape, channel_axis=axis, parts=parts, **stored)
+    calibration = Calibration(200, False, "", "default", errors=ERRORS)
+    changes = {"calibration": calibration, "preprocessing": Preprocessing(64, 64)}
+    return replace(STORED, head=head, outputs=(tensor,), precision="int8", **changes)
+
+
+def part(start, stop, **kind):
+    return Part(((start, stop, 1),), **kind)
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape)
+
+
+CLASSIFIER = described(Head("classifier", 100, softmax=True), (1, 100), part(0, 100))
+DETECTOR = described(Head("yolov8", 1), (1, 5, 20), part(0, 4), part(4, 5, scores=True))
+FACES = described(Head("raw"), (1, 2, 500), part(0, 1, scores=True), part(1, 2, scores=True))
+MAPS = described(Head("raw"), (1, 40, 8, 8), part(0, 40))
+LOGITS, NOISE, OTHER_NOISE = normal(3, 32, 1, 100)
+LOGITS[np.arange(32), 0, np.arange(32)] = 6  # a trained model is sure of its answer
+
+
+def check(exported, simulated=None, source=LOGITS, manifest=CLASSIFIER, least=0.75, **more):
+    simulated = exported if simulated is None else simulated
+    more.setdefault("generated", False)
+    return verify(manifest, Evidence([source], [simulated], [exported], "runtime", **more), least)
+
+
+def test_the_measure():
+    assert snr_db(np.array([[30.0, 40.0]]), np.array([[33.0, 36.0]]), Head("raw")) == 20
+    logits = Head("classifier", 2, softmax=True)
+    assert snr_db(np.array([[1.0, 3.0]]), np.array([[50.9, 53.1]]), logits) == pytest.approx(20)
+
+
+def test_on_the_judged_scales_each_part_counts_alike():
+    values = boxes(0.9)
+    scales = judged_scales(DETECTOR.outputs[0], values, DETECTOR.head)
+    squares = np.square(values / scales).sum((1, 3)).mean(0)
+    assert (squares[:4].sum(), squares[4]) == pytest.approx((1, 1))
+
+
+def test_the_binomial_tail():
+    assert at_most(1, 5, 0.75) == pytest.approx(1 / 64)
+    assert (at_most(4, 5, 1), at_most(5, 5, 1), at_most(0, 5, 0)) == (0, 1, 1)
+
+
+def test_a_faithful_export_passes_in_silence():
+    result = check(LOGITS + NOISE / 100)
+    assert result.outputs[0].snr_db == pytest.approx(41.3, abs=0.2)
+    assert (result.top1_agreement, result.warnings, result.thin_evidence) == (1, (), ())
+
+
+@pytest.mark.parametrize("images", [4, 8, 32])
+def test_kernels_that_drift_apart_are_both_right(images):
+    for seed in range(40):
+        source, ours, theirs = normal(3, images, 1, 40, 8, 8, seed=seed)
+        result = check(source + ours / 2, source + theirs / 2, source, MAPS)
+        assert "is noisy, at" in result.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("exported", "simulated", "expected"),
+    [
+        (LOGITS + NOISE / 5, LOGITS + NOISE / 20, "arithmetic should give 27"),
+        (np.where(NOISE > 2, np.nan, LOGITS), LOGITS, "NaN or infinite"),
+        (LOGITS * 1.05 + NOISE / 100, LOGITS + NOISE / 100, "should give 41"),
+        (LOGITS * 1.05 + NOISE / 6, LOGITS + OTHER_NOISE / 6, "is 105% of the size"),
+    ],
+)
+def test_a_file_that_departs_from_its_simulation_fails(exported, simulated, expected):
+    with pytest.raises(ArithmeticMismatch, match=expected):
+        check(exported, simulated)
+
+
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [
+        (lambda x: x * 0, r"'out\[:, 7\]' is off by"),
+        (lambda x: x * 1.1, r"'out\[:, 7\]' is 1\d\d% of the size"),
+        (lambda x: x + 0.15, r"'out\[:, 7\]' is shifted by \+0.1"),
+    ],
+)
+def test_one_wrong_channel_among_many_fails(fault, expected):
+    source, ours, theirs = normal(3, 16, 1, 40, 8, 8)
+    exported = source + ours / 10
+    exported[:, :, 7] = fault(exported[:, :, 7])
+    with pytest.raises(ArithmeticMismatch, match=expected):
+        check(exported, source + theirs / 10, source, MAPS)
+
+
+@pytest.mark.parametrize("least", [0.75, 0])
+@pytest.mark.parametrize("generated", [False, True])
+@pytest.mark.parametrize("images", [2, 7, 32])
+def test_the_floor_holds_for_any_images(images, generated, least):
+    source, exported = LOGITS[:images], (LOGITS + NOISE * 8)[:images]
+    with pytest.raises(EdgeCNNError, match="lost in noise") as failure:
+        check(exported, source=source, generated=generated, least=least)
+    assert "arises most in 'blocks.0' (70%), 'stem' (30%)" in str(failure.value)
+    assert "--effort best" in str(failure.value)
+    assert "preprocessing" not in str(failure.value)
+
+
+def test_random_weights_export_for_timing_however_noisy():
+    untrained = replace(CLASSIFIER, weights=Weights("random", warning="timing only"))
+    result = check(LOGITS + NOISE * 8, manifest=untrained)
+    assert result.top1_agreement < 0.5
+    assert "is noisy" in result.warnings[0]
+
+
+def test_an_output_that_ignores_the_image_fails():
+    with pytest.raises(EdgeCNNError, match="exported 'out' is the same for every image"):
+        check(LOGITS[:1].repeat(32, 0))
+    with pytest.raises(EdgeCNNError, match="source model's 'out' is the same for every image"):
+        check(LOGITS, source=LOGITS[:1].repeat(32, 0))
+
+
+def near_ties(images, changed):
+    """The source, and an export that is close to it and yet changes the first answers."""
+    source = normal(images, 1, 100).clip(max=3)
+    source[..., :2] = 4, 3.9
+    exported = source.copy()
+    exported[:changed, :, :2] = 3.9, 4
+    return {"source": source, "exported": exported}
+
+
+def test_changed_answers_fail_only_once_they_are_shown():
+    with pytest.raises(EdgeCNNError, match=r"only 50% of the time, on 32 images.*\n.*blocks\.0"):
+        check(**near_ties(32, 16))
+    result = check(**near_ties(6, 3))
+    assert "Top-1 agrees with the source model's only 50%" in result.warnings[0]
+    assert "6 images cannot show that 75% of answers agree" in result.thin_evidence
+
+
+def test_the_least_agreement_is_the_users_to_set():
+    assert check(**near_ties(32, 16), least=0.4).top1_agreement == 0.5
+    with pytest.raises(EdgeCNNError, match="where 99% is the least"):
+        check(**near_ties(32, 3), least=0.99)
+
+
+def test_calibration_images_settle_a_doubt_but_are_in_no_figure():
+    def more(changed):
+        return lambda: zip(*near_ties(100, changed).values(), strict=True)
+
+    with pytest.raises(EdgeCNNError, match="only 59% of the time, on 116 images"):
+        check(**near_ties(16, 3), calibrated=11, more=more(45))
+    result = check(**near_ties(16, 3), calibrated=11, more=more(20))
+    assert (result.images, result.top1_agreement) == (5, 0.4)
+
+
+def test_near_ties_on_generated_images_are_no_collapse():
+    result = check(**near_ties(32, 32), generated=True)
+    assert "add --calib" in result.thin_evidence[0]
+
+
+def boxes(score, images=16):
+    """Twenty boxes side by side, of which the first has `score`."""
+    values = np.random.default_rng(0).random((images, 1, 5, 20)) / 1000
+    values[:, 0, 0] += np.arange(20) * 3 + 2
+    values[:, 0, 1:4] += np.array([[30], [2], [2]])
+    values[:, 0, 4, 0] += score
+    return values
+
+
+def moved(values, pixels):
+    return values + np.array([0, pixels, 0, 0, 0])[:, None]
+
+
+@pytest.mark.parametrize(("score", "subject"), [(0.9, "detections"), (0.01, "best-scoring boxes")])
+def test_a_detector_whose_boxes_move_fails_even_if_it_finds_nothing(score, subject):
+    source = boxes(score)
+    result = check(moved(source, 0.1), None, source, DETECTOR)
+    assert result.detection_agreement == (1 if score > 0.25 else None)
+    assert any("finds nothing" in text for text in result.warnings) == (score < 0.25)
+    with pytest.raises(EdgeCNNError, match=f"The {subject} agree"):
+        check(moved(source, 3), None, source, DETECTOR)
+
+
+def test_scores_in_coarse_steps_fail_even_if_the_images_hold_none():
+    source, stored = boxes(0.01), replace(DETECTOR.outputs[0], dtype="int8", scale=0.25)
+    exported = np.round(source / 0.25) * 0.25
+    assert snr_db(source, exported, Head("raw")) > 45
+    with pytest.raises(EdgeCNNError, match=r"'out\[:, 4:5\]' is lost: .* steps of 0.25"):
+        check(exported, None, source, replace(DETECTOR, outputs=(stored,)))
+
+
+def faces(*confident):
+    """A background and a face score, with the given faces in each of sixteen images."""
+    face = np.random.default_rng(0).random((16, 1, 1, 500)) / 1000
+    face[..., : len(confident)] = confident
+    return np.concatenate([1 - face, face], 2)
+
+
+def test_a_rare_score_is_judged_apart_from_its_background():
+    source = faces(0.9, 0.9, 0.9, 0.6)
+    result = check(faces(0.9, 0.9, 0.9, 0.3), None, source, FACES)
+    assert [round(c.snr_db) for c in result.outputs] == [37, 15]
+    assert "'out[:, 1:2]' is noisy where it counts: 16 of its 64" in result.warnings[0]
+    with pytest.raises(EdgeCNNError, match=r"'out\[:, 1:2\]' is lost in noise"):
+        check(faces(0.1, 0.1, 0.1, 0.1), None, source, FACES)
+
+
+def test_scores_that_stay_near_zero_pass_as_thin_evidence():
+    source = faces()
+    result = check(source.round(), None, source, FACES)
+    assert (result.outputs[1].snr_db, result.warnings) == (0, ())
+    assert "'out[:, 1:2]' reached 0.25 in few" in result.thin_evidence[0]
+
+
+def test_scores_that_are_zero_throughout_are_no_fault():
+    mask = described(Head("raw"), (1, 1, 8, 8), Part(scores=True))
+    source = np.zeros((8, 1, 1, 8, 8))
+    assert check(source + 1e-7, source, source, mask).thin_evidence
+
+
+def test_one_doubtful_blob_does_not_refuse_a_model():
+    source, exported = faces(), faces()
+    exported[3, :, :, :20] = 0.5
+    assert "is noisy" in check(exported, None, source, FACES).warnings[0]
+
+
+def on_a_board(manifest, source, there):
+    """What is wrong in `there`, for a bundle whose export was 1% off."""
+    verified = replace(manifest, verification=check(source * 1.01, None, source, manifest))
+    return [f.name for f in findings(verified, [source[:1]], [there[:1]]) if f.wrong]
+
+
+def test_a_board_is_held_to_each_part_and_channel():
+    source = boxes(0.9)
+    assert on_a_board(DETECTOR, source, source * 1.02) == []
+    assert on_a_board(DETECTOR, source, boxes(0))[0] == "out[:, 4:5]"
+    assert on_a_board(DETECTOR, boxes(0.001), boxes(0.004)) == []
+    maps = normal(8, 1, 40, 8, 8)
+    assert on_a_board(MAPS, maps, maps * (np.arange(40) != 7)[:, None, None]) == ["out[:, 7]"]
+
+
+def test_the_reference_image_is_one_with_something_to_find():
+    outputs = boxes(0)
+    outputs[5] = boxes(0.9)[5]
+    assert most_telling(DETECTOR, [outputs]) == 5
