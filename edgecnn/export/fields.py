@@ -1,6 +1,6 @@
 """Finding outputs that mix ranges, such as boxes in pixels beside scores from 0 to 1."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -48,11 +48,12 @@ def apply_gains(graph: Graph, manifest: Manifest, writer: Writer) -> Manifest:
 def _find_fields(tensor: Tensor, values: Array, head: Head, structure: Structure) -> Tensor:
     """`tensor` with its fields, if it has any. Each gain is the field's range over the smallest."""
     if head.kind == "yolov8":
-        return _with_fields(tensor, 1, np.arange(tensor.shape[1]) < 4, _ranges(values, 1))
+        scores = np.arange(tensor.shape[1]) >= 4
+        return _with_fields(tensor, 1, scores, _ranges(values, 1, scores))
     best, widest = tensor, float(SPREAD)
     for axis in range(len(tensor.shape)):
-        ranges = _ranges(values, axis)
         _, scores = structure.along(axis, tensor.shape)
+        ranges = _ranges(values, axis, scores)
         # The graph knows its scores even where the other ranges leave no gap down to them.
         for labels in (np.where(scores, -1, levels(ranges)), scores):
             candidate = _with_fields(tensor, axis, labels, ranges)
@@ -65,20 +66,16 @@ def _find_fields(tensor: Tensor, values: Array, head: Head, structure: Structure
     return best
 
 
-def parts(tensor: Tensor) -> Iterator[tuple[str, tuple[slice, ...]]]:
-    """Each field's name, and its place in the outputs of several images stacked."""
-    if not tensor.fields:
-        yield tensor.name, ()
-    for field in tensor.fields:
-        name = f"{tensor.name}[{':, ' * tensor.field_axis}{field.start}:{field.stop}]"
-        yield name, (*[slice(None)] * (tensor.field_axis + 1), slice(field.start, field.stop))
+def _ranges(values: Array, axis: int, scores: Array) -> Array:
+    """The largest magnitude at each index.
 
-
-def _ranges(values: Array, axis: int) -> Array:
-    """The largest magnitude at each index. A score that stayed low may still reach 1."""
+    A score that stayed low may still reach 1. So may what looks like one, beside larger values.
+    """
     others = tuple(a for a in range(values.ndim) if a != axis + 1)
     low, high = values.min(others), values.max(others)
-    return np.where((low >= 0) & (high <= 1), 1, np.maximum(-low, high))
+    peaks = np.maximum(-low, high)
+    alike = np.where((low >= 0) & (high <= 1), min(float(peaks.max()), 1) or 1, peaks)
+    return np.where(scores, 1, alike)
 
 
 def _with_fields(tensor: Tensor, axis: int, labels: Array, ranges: Array) -> Tensor:

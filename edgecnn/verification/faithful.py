@@ -21,6 +21,7 @@ _PART_EXCESS, _CHANNEL_EXCESS, _GROSS_EXCESS = 4, 10, 100  # times the simulatio
 _WORSE = 2  # an image counts for one side if the other has this much more noise
 _BY_CHANCE = 0.02
 _STANDARD_ERRORS = 6
+_FAINT_IMAGE = 0.1  # of the usual energy
 _LEAST_GAIN, _LEAST_OFFSET = 0.02, 0.01  # of the values' size
 # A rounding that every image shares is systematic too, but only as large as a share of the noise.
 _GAIN_IN_NOISE, _OFFSET_IN_NOISE, _CHANNEL_ALLOWANCE = 0.2, 0.5, 2
@@ -103,11 +104,14 @@ def _leaning(
 ) -> tuple[int, str] | None:
     """The first channel that leans, and how. `scales` and `noise` are root mean squares."""
     # Energies, since a regression of one noisy side on the other would always come out low.
-    change = (energy(actual) - energy(expected)) / (2 * actual.shape[2])
+    ours, theirs = energy(actual), energy(expected)
+    # Images differ in strength, which is no scatter of the gain. A faint one says little about it.
+    strengths = ours + theirs + 2 * _FAINT_IMAGE * scales**2 * actual.shape[2]
+    gains = np.divide(ours - theirs, strengths, np.zeros_like(ours), where=strengths > 0)
     least = np.maximum(_LEAST_GAIN * scales, _GAIN_IN_NOISE * noise).clip(_OFFSET_IN_STEPS * step)
-    for channel in np.flatnonzero(_consistent(change, least * scales))[:1]:
-        ours, theirs = (float(energy(x)[:, channel].sum()) for x in (actual, expected))
-        size = f"{math.sqrt(ours / theirs):.0%} of the size" if theirs else "not the zeros"
+    for channel in np.flatnonzero(_consistent(gains * scales, least))[:1]:
+        found, wanted = ours[:, channel].sum(), theirs[:, channel].sum()
+        size = f"{math.sqrt(found / wanted):.0%} of the size" if wanted else "not the zeros"
         return int(channel), f"is {size} that its arithmetic should give"
     shift = (actual - expected).mean(2, np.float64)
     least = np.maximum(_LEAST_OFFSET * scales, _OFFSET_IN_NOISE * noise)

@@ -104,6 +104,14 @@ def test_faint_maps_are_apart_from_strong_ones(export, target):
     assert checked(export(net, net.Conv(x, weight), target=target)) == [":, 0:3]", ":, 3:9]"]
 
 
+def test_faint_positive_values_are_not_taken_for_scores_that_could_reach_one(export):
+    net, x = stem()
+    weight = np.concatenate([abs(net.weight(2, 8, 1, 1)), net.weight(2, 8, 1, 1)]) / 100
+    bundle = export(net, net.Conv(x, weight))
+    assert not bundle.manifest.outputs[0].fields
+    assert min(check.snr_db for check in bundle.manifest.verification.outputs) > 30
+
+
 def test_a_faulty_rewrite_of_a_small_field_is_caught(export, monkeypatch):
     def drop_sigmoid(b, node):
         return node.inputs[0] if node.op == "Sigmoid" else None

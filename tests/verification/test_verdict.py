@@ -95,6 +95,12 @@ def test_a_file_that_departs_from_its_simulation_fails(exported, simulated, expe
         check(exported, simulated)
 
 
+def test_a_gain_shows_through_noise_on_a_few_images_of_unequal_strength():
+    source, ours, theirs = normal(3, 5, 1, 40, 8, 8) * np.arange(1, 6).reshape(5, 1, 1, 1, 1)
+    with pytest.raises(ArithmeticMismatch, match="'out' is 95% of the size"):
+        check(source * 0.95 + ours / 8, source + theirs / 8, source, MAPS)
+
+
 @pytest.mark.parametrize(
     ("fault", "expected"),
     [
