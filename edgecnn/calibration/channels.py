@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from edgecnn.graph.core import Graph, Node
-from edgecnn.graph.operators import OPERATORS
+from edgecnn.graph.operators import MOVES, OPERATORS
 from edgecnn.graph.scaling import compact, scale_inputs, scale_outputs
 from edgecnn.runtime.board.spec import Array
 
@@ -21,7 +21,6 @@ FIXED = 0  # the id of values that must stay as they are
 _POINTWISE = ("Abs", "LeakyRelu", "Neg", "PRelu", "Quantize", "Relu")
 _WINDOWS = ("AveragePool", "MaxPool", "Resize")
 _REDUCTIONS = ("ReduceMax", "ReduceMean", "ReduceSum")
-_MOVES = ("Concat", "Gather", "Reshape", "Slice", "Transpose")
 _GATES = ("HardSigmoid", "Sigmoid", "Table")
 
 
@@ -93,7 +92,7 @@ class _Tracer:
             axis = self.graph.channel_axis(node)
             self._confine(x, axis)
             return self._fresh(node.output, axis)
-        if op in _MOVES:
+        if op in MOVES:
             full = [self._full(name) for name in node.inputs]
             return compact(OPERATORS[op](attrs, *full).numpy())
         if op in _POINTWISE and len(self.graph.activations(node)) == 1:

@@ -18,10 +18,11 @@ class Effort:
     diagnose: int = 1
     block: int = 0
     memory: int = 0
+    steps: int = 0
 
 
 EFFORTS = {
     "fast": Effort(generated=12),
-    "default": Effort(equalise=12, ranges=48, weights=64, diagnose=6, block=1152, memory=600 << 20),
+    "default": Effort(equalise=12, ranges=64, weights=96, diagnose=6, block=1152, memory=400 << 20),
     "best": Effort(equalise=64, ranges=360, weights=360, diagnose=24, block=4608, memory=4 << 30),
 }

@@ -20,22 +20,23 @@ from edgecnn.calibration.scheme import Scheme, rounded_tensors
 from edgecnn.calibration.statistics import Extent
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import as_tensor
+from edgecnn.graph.operators import POINTWISE
 from edgecnn.runtime.board.spec import Array
 
 _NORM = 4  # stands in for the maximum that sets a scale
 _ROUNDS = 24
 _WEIGHTS_COUNT = 4.0  # against a first-order estimate, chosen on held-out calibration photos
-_FAINTEST = 0.5  # of the usual channel's effect on the outputs
 _DEEPEST = 256  # times a range, below zero: kernels overflow on sums that go much further
-_HEADROOM = 1.25  # under a ReLU6's bound, for values that calibration did not see
+_HEADROOM = 1.6  # under a ReLU6's bound, for values that calibration did not see
 _LARGEST_FACTOR = 1e6
 
 
 @dataclass(frozen=True)
 class _Rounding:
-    """Rows that each have one scale, set by `sizes` [groups, rows, columns] times the columns'
-    factors to the power `sign`. A row's noise is its step squared, times its entry in `rows`, times
-    the sum of `columns`, which scale the other way. `sizes` is already raised to _NORM."""
+    """Rows that each have one scale, set by `sizes` [sides, groups, rows, columns] times the
+    columns' factors to the power `sign`. A row spans the largest of each side, such as below zero
+    and above. Its noise is that span squared, times its entry in `rows`, times the sum of
+    `columns`, which scale the other way. `sizes` is already raised to _NORM."""
 
     sizes: Tensor
     size_ids: Tensor
@@ -50,10 +51,11 @@ def choose_factors(
     scheme: Scheme,
     channels: Channels,
     extents: dict[str, Extent],
+    useful: dict[str, Extent],
     images: Sequence[Array],
     measure: Measure,
 ) -> Array:
-    """What to divide the values of each id by."""
+    """What to divide the values of each id by. `useful` is the part of `extents` that matters."""
     ids = {name: torch.tensor(array) for name, array in channels.ids.items()}
     groups = [names for names in rounded_tensors(graph, scheme) if any(ids[n].any() for n in names)]
     layers = [n for n in graph.nodes if n.output in scheme.layers and ids[n.inputs[0]].any()]
@@ -62,10 +64,8 @@ def choose_factors(
     moments = _Moments(graph, ids, [name for names in groups for name in names], layers)
     for traced in trace(graph, moments.names, images, measure, "Equalising the channels"):
         moments.add(traced)
-    reach = torch.zeros(channels.count)
-    for name, extent in extents.items():
-        reach.scatter_reduce_(0, ids[name].ravel(), extent.peak.ravel(), "amax")
-    roundings = [_activation(names, ids, extents, reach, moments, scheme) for names in groups]
+    reach = _reach(graph, ids, extents, channels.count)
+    roundings = [_activation(names, ids, useful, reach, moments, scheme) for names in groups]
     logs = _filling(roundings, channels.count)
     roundings += [_weights(graph, node, ids, moments, scheme) for node in layers]
     least, most = _limits(channels, ids, extents)
@@ -73,6 +73,25 @@ def choose_factors(
     for _ in range(_ROUNDS):
         logs = (logs + _step(roundings, logs)).clamp(least, most)
     return logs.exp().float().numpy()
+
+
+def _reach(graph: Graph, ids: dict[str, Tensor], extents: dict[str, Extent], count: int) -> Tensor:
+    """Each id's largest magnitude anywhere. That includes what its layer gave before an activation
+    or a gate, which on other images may let it through."""
+    peaks = {name: extent.peak for name, extent in extents.items()}
+    before: dict[str, Tensor] = {}
+    for node in graph.nodes:
+        alike = [n for n in node.inputs if graph.shapes.get(n) == graph.shapes[node.output]]
+        if node.weighted and node.output in peaks:
+            before[node.output] = peaks[node.output]
+        elif node.op in POINTWISE and (source := next((n for n in alike if n in before), None)):
+            gains = graph.constants.get(node.inputs[-1]) if node.op == "Mul" else None
+            before[node.output] = before[source] * (1 if gains is None else as_tensor(gains).abs())
+    reach = torch.zeros(count)
+    for name, peak in (*peaks.items(), *before.items()):
+        if peak.shape == ids[name].shape:
+            reach.scatter_reduce_(0, ids[name].ravel(), peak.ravel(), "amax")
+    return reach
 
 
 class _Moments:
@@ -119,21 +138,26 @@ def _activation(
     moments: _Moments,
     scheme: Scheme,
 ) -> _Rounding:
-    """`reach` is each id's largest magnitude anywhere, before a ReLU too."""
-
     def joined(parts: list[Tensor]) -> Tensor:
         return torch.cat([part.reshape(1, -1) for part in parts], 1)
 
-    sizes = joined([extents[name].typical for name in names]).double()
+    sides = torch.stack([joined([extents[n].typical[side] for n in names]) for side in (0, 1)])
+    sizes = sides.double().amax(0)
     influence = joined([moments.influence[n].expand(ids[n].shape) for n in names]).double()
-    # A channel that stayed dark is given the size at which it would matter a little.
+    # A channel that stayed dark is given the size at which it would matter as others do.
     effects = sizes * influence.sqrt()
-    floor = _FAINTEST * effects.square().mean().sqrt() / influence.sqrt()
+    usual = effects.square().mean().sqrt()
+    floor = usual / influence.sqrt()
     own = joined([ids[name] for name in names])
     sizes = sizes.maximum(floor.fmin(reach[own])).maximum(reach[own] / _DEEPEST)
-    signed = scheme.grid == "symmetric" or any(extents[name].bounds[0] < 0 for name in names)
-    rows = torch.tensor([[(127 if signed else 255) ** -2.0]], dtype=torch.float64) * 4
-    return _Rounding(sizes[:, None] ** _NORM, own, rows, influence, own, -1)
+    # One that bore on nothing in these few images is not given up: it may matter in the next.
+    influence = (effects.maximum(usual) / sizes).square().nan_to_num(0, 0, 0)
+    if scheme.grid == "symmetric":
+        sides = 2 * sizes[None]
+    else:
+        sides = torch.stack([sides[0].double(), sides[1].maximum(sizes * (sizes > sides.amax(0)))])
+    rows = torch.tensor([[255**-2.0]], dtype=torch.float64) * 4
+    return _Rounding(sides[:, :, None] ** _NORM, own, rows, influence, own, -1)
 
 
 def _weights(
@@ -153,7 +177,12 @@ def _weights(
     power = moments.power[node.output].reshape(groups, -1).double() * taps / moments.images
     own = ids[node.inputs[0]].ravel().expand(power.numel()).reshape(groups, -1)
     return _Rounding(
-        sizes**_NORM, own, rows * _WEIGHTS_COUNT / scheme.layers[node.output] ** 2, power, own, 1
+        sizes[None] ** _NORM,
+        own,
+        rows * _WEIGHTS_COUNT / scheme.layers[node.output] ** 2,
+        power,
+        own,
+        1,
     )
 
 
@@ -161,7 +190,7 @@ def _filling(activations: list[_Rounding], count: int) -> Tensor:
     """The start: every channel as large as the largest of its tensor."""
     logs = torch.zeros(count, dtype=torch.float64)
     for r in activations:
-        relative = ((r.sizes / r.sizes.max()).log() / _NORM).ravel().nan_to_num(0, 0, 0)
+        relative = ((r.sizes.amax(0) / r.sizes.max()).log() / _NORM).ravel().nan_to_num(0, 0, 0)
         logs.scatter_reduce_(0, r.size_ids.ravel(), relative, "amax", include_self=False)
     return logs
 
@@ -173,8 +202,10 @@ def _step(roundings: list[_Rounding], logs: Tensor) -> Tensor:
         stretch = (r.sign * _NORM * logs[r.size_ids]).exp()
         norms = (r.sizes @ stretch[..., None])[..., 0].clamp(min=1e-300)
         columns = r.columns * (-2 * r.sign * logs[r.column_ids]).exp()
-        squares = r.rows * norms ** (2 / _NORM)
-        shares = ((squares / norms)[:, None] @ r.sizes)[:, 0] * stretch
+        sides = norms ** (1 / _NORM)
+        squares = r.rows * sides.sum(0) ** 2
+        pulls = r.rows * sides.sum(0) * sides / norms
+        shares = (pulls[:, :, None] @ r.sizes)[:, :, 0].sum(0) * stretch
         slopes[r.sign].index_add_(0, r.size_ids.ravel(), (shares * columns.sum(1, True)).ravel())
         slopes[-r.sign].index_add_(
             0, r.column_ids.ravel(), (columns * squares.sum(1, True)).ravel()

@@ -4,64 +4,12 @@ This is the second-order method of Frantar et al., "GPTQ" (2022). Inputs that mo
 stand in for each other, and their covariance says how.
 """
 
-import math
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from edgecnn.graph.core import Graph, Node
-
-_ROWS = 8  # samples per input of a block
-_FEWEST_ROWS = 4096
 _PANEL = 64  # inputs whose errors are passed on to the rest in one product
 _DAMPING = 0.1
 _MOST_WEIGHTS_AT_ONCE = 1 << 23
-
-
-def covariances(
-    graph: Graph, node: Node, inputs: Sequence[Tensor], largest: int
-) -> tuple[Tensor, int]:
-    """Of the values that the layer multiplies, as [groups × blocks, size, size], and from how many
-    samples. A block is no larger than `largest`, nor than the samples can describe."""
-    weight, output = graph.shapes[node.inputs[1]], graph.shapes[node.output]
-    width, places = math.prod(weight[1:]), math.prod(output) // weight[0]
-    size = _divisor(width, min(largest, places * len(inputs)))
-    each = min(places, math.ceil(max(_ROWS * size, _FEWEST_ROWS) / len(inputs)))
-    random = torch.Generator().manual_seed(0)
-    blocks = node.attrs.get("group", 1) * width // size
-    sums, products = torch.zeros(blocks, size, 1), torch.zeros(blocks, size, size)
-    batch, origin = math.ceil(1024 / each), None
-    for start in range(0, len(inputs), batch):
-        picks = [
-            _patches(node, weight[2:], x, torch.randperm(places, generator=random)[:each])
-            for x in inputs[start : start + batch]
-        ]
-        samples = torch.cat(picks, 1).reshape(blocks, size, -1)
-        origin = samples.mean(2, True) if origin is None else origin  # keeps float32 exact enough
-        samples -= origin
-        sums += samples.sum(2, True)
-        products.baddbmm_(samples, samples.mT)
-    count = each * len(inputs)
-    return products.baddbmm_(sums, sums.mT, alpha=-1 / count).div_(count), count
-
-
-def _divisor(number: int, most: int) -> int:
-    return next(size for size in range(min(number, most), 0, -1) if number % size == 0)
-
-
-def _patches(node: Node, kernel: Sequence[int], x: Tensor, places: Tensor) -> Tensor:
-    """What the layer sees at each of `places`, as columns."""
-    if node.op == "Linear":
-        return x.reshape(-1, x.shape[-1])[places].T
-    top, left, bottom, right = node.attrs["pads"]
-    x = F.pad(x, (left, right, top, bottom))
-    (down, across), strides = node.attrs["dilations"], node.attrs["strides"]
-    x = x.unfold(2, (kernel[0] - 1) * down + 1, strides[0])
-    x = x.unfold(3, (kernel[1] - 1) * across + 1, strides[1])[..., ::down, ::across]
-    where = torch.unravel_index(places, (x.shape[0], *x.shape[2:4]))
-    return x.permute(0, 2, 3, 1, 4, 5)[where].reshape(len(places), -1).T
 
 
 def round_with_feedback(

@@ -4,13 +4,15 @@ A narrower range rounds more finely and clips more. Rounding errors are independ
 power. Those of clipping share a sign, so within a channel they add in amplitude.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from edgecnn.calibration.gradients import Measure, by_channel, channel_axis, trace
+from edgecnn.calibration.saturation import Bounds
 from edgecnn.calibration.scheme import Affine, Grid, Scheme, rounded_tensors
 from edgecnn.calibration.statistics import Extent
 from edgecnn.graph.core import Graph
@@ -37,10 +39,12 @@ def best_scales(
     graph: Graph,
     scheme: Scheme,
     extents: dict[str, Extent],
+    saturations: Mapping[str, Bounds],
     images: Sequence[Array],
     measure: Measure,
 ) -> dict[str, Affine]:
-    """An output is never clipped, since its rare large values are the answers."""
+    """An output is never clipped, since its rare large values are the answers. Nor is a side that
+    saturates, whose extent already ends where its values stop mattering."""
     whole = {*scheme.fixed, *graph.outputs.values(), *graph.constants}
     errors = {
         (group, names): _Errors(*_bounds(group, extents))
@@ -55,7 +59,9 @@ def best_scales(
     scales = covering_scales(scheme, extents)
     for (group, _), error in errors.items():
         if error.influence > 0:
-            scales |= dict.fromkeys(group, error.best(scheme.grid))
+            flat = [saturations[name] for name in group if name in saturations]
+            low, high = (any(math.isfinite(bounds[side]) for bounds in flat) for side in (0, 1))
+            scales |= dict.fromkeys(group, error.best(scheme.grid, low, high))
     return scales
 
 
@@ -76,7 +82,9 @@ class _Errors:
 
     def add(self, x: Tensor, gradient: Tensor, axis: int) -> None:
         x, gradient = by_channel(x, axis), by_channel(gradient, axis)
-        self.influence += float((gradient * x.sign()).square_().sum())  # zero is exact
+        # No value is off by more than itself, however strongly a dead channel is amplified.
+        share = x.div(self.width / 8).clamp_(-1, 1)
+        self.influence += float(share.mul_(gradient).square_().sum())
         self.lows.append(max(float(x.min()), self.low))
         self.highs.append(float(x.max()))
         bins = x.sub(self.low).div_(self.width).clamp_(0, _BINS - 1).long()
@@ -90,14 +98,16 @@ class _Errors:
         moved = (passed.cumsum(1) - passed / 2) * self.width
         return np.concatenate([[0], moved.square().sum(0).numpy()])
 
-    def best(self, grid: Grid) -> Affine:
+    def best(self, grid: Grid, keep_low: bool, keep_high: bool) -> Affine:
         span = self.width * _BINS
         steps = np.arange(_BINS * _WIDEST + 1) * self.width
         depths, heights = (
             steps[steps <= bound * _WIDEST + 1e-12] for bound in (-self.low, self.high)
         )
-        if grid == "symmetric" or (grid == "unsigned" and self.low < 0):
-            depths = heights = steps
+        depths = np.array([-self.low]) if keep_low else depths
+        heights = np.array([self.high]) if keep_high else heights
+        if grid == "symmetric":
+            depths = heights = steps[steps >= max(depths[0], heights[0])]
         else:
             depths, heights = (side.ravel() for side in np.meshgrid(depths, heights))
         noise = ((depths + heights) / 255) ** 2 / 12 * self.influence

@@ -10,9 +10,7 @@ from torch import Tensor
 from edgecnn.graph.core import Graph
 from edgecnn.runtime.board.spec import Array
 
-# asymmetric: any zero point. symmetric: zero point 0. unsigned: as symmetric, except that a tensor
-# that is never negative gets all 256 levels.
-Grid = Literal["asymmetric", "symmetric", "unsigned"]
+Grid = Literal["asymmetric", "symmetric"]  # with any zero point, or with 0
 
 
 @dataclass(frozen=True)
@@ -28,10 +26,14 @@ class Affine:
         low, high = min(low, 0.0), max(high, 0.0)
         if high - low < 1e-12:  # a tensor that was always zero still needs a valid scale
             high = 1e-3
-        if grid == "symmetric" or (grid == "unsigned" and low < 0):
+        if grid == "symmetric":
             return Affine(float(np.float32(max(-low, high) / 127)), 0)
         scale = float(np.float32((high - low) / 255))
         return Affine(scale, round(-low / scale) - 128)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return (-128 - self.zero_point) * self.scale, (127 - self.zero_point) * self.scale
 
     def quantise(self, real: Array) -> Array:
         steps = np.rint(np.nan_to_num(real).astype(np.float64) / self.scale)
@@ -54,7 +56,8 @@ class Scheme:
     gives the scales that an operator dictates. `layers` maps the output of each layer with int8
     weights to the largest integer that they may use. With `integer_bias`, biases are int32.
     `fused` maps each node that applies an activation itself to that activation's output. The
-    `pinned` tensors stay int8 even when the layers around them do not.
+    `pinned` tensors stay int8 even when the layers around them do not. The `paired` layers may run
+    where two products are added in 16 bits: they get all 8 bits as far as their inputs allow.
     """
 
     groups: tuple[tuple[str, ...], ...]
@@ -64,6 +67,7 @@ class Scheme:
     fixed: Mapping[str, Affine] = field(default_factory=dict)
     fused: Mapping[str, str] = field(default_factory=dict)
     pinned: tuple[str, ...] = ()
+    paired: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,9 @@ from edgecnn.runtime.board.spec import Array
 class Extent:
     """A tensor's least and greatest values, for each channel or for the whole.
 
-    `typical` is the root mean square of each image's largest magnitude, which new images repeat
-    better than they do the largest of all.
+    `typical` holds how far the images go below zero, and then how far above. Each is the geometric
+    mean of the furthest, which new images hardly repeat, and the root mean square, which hides a
+    channel that seldom fires.
     """
 
     low: Tensor
@@ -37,6 +38,13 @@ class Extent:
     def divided(self, factors: Tensor) -> "Extent":
         return Extent(self.low / factors, self.high / factors, self.typical / factors)
 
+    def covering(self, other: "Extent") -> "Extent":
+        return Extent(self.low.minimum(other.low), self.high.maximum(other.high), self.typical)
+
+    def within(self, low: float, high: float) -> "Extent":
+        sides = torch.stack([self.typical[0].clamp(max=-low), self.typical[1].clamp(max=high)])
+        return Extent(self.low.clamp(low, high), self.high.clamp(low, high), sides)
+
 
 def observe(
     graph: Graph, shapes: Mapping[str, Shape], images: Sequence[Array], description: str
@@ -49,7 +57,7 @@ def observe(
             low, high = (reduce_to(value, shapes[name], f) for f in (torch.amin, torch.amax))
             if not (high - low).isfinite().all():
                 low, high = _finite(name, value, shapes[name])
-            power = torch.maximum(-low, high).double().square()
+            power = _sides(low, high).square()
             least, most, total, count = seen.get(name, (low, high, 0, 0))
             seen[name] = (least.minimum(low), most.maximum(high), total + power, count + 1)
         return value
@@ -60,9 +68,13 @@ def observe(
     for image in track(images, description, len(images)):
         executor(image)
     return {
-        name: Extent(low, high, (total / count).sqrt().float())
+        name: Extent(low, high, ((total / count).sqrt() * _sides(low, high)).sqrt().float())
         for name, (low, high, total, count) in seen.items()
     }
+
+
+def _sides(low: Tensor, high: Tensor) -> Tensor:
+    return torch.stack([-low, high]).clamp(min=0).double()
 
 
 def _finite(name: str, value: Tensor, shape: Shape) -> tuple[Tensor, Tensor]:

@@ -18,11 +18,13 @@ _LARGEST_GAIN = 255
 
 @dataclass(frozen=True)
 class Bounds:
-    """What a layer's kernel can hold. `source` is its input's scale, if its bias is an integer."""
+    """What a layer's kernel can hold. `source` is its input's scale, if its bias is an integer.
+    `levels` is how high each input channel goes, of 255, if products are added in 16 bits."""
 
     limit: int
     source: Affine | None = None
     coarsest: float = math.inf
+    levels: Array | None = None
 
     @staticmethod
     def of(node: Node, scheme: Scheme, tensors: Mapping[str, Affine]) -> "Bounds":
@@ -37,12 +39,25 @@ class Bounds:
         )
 
 
-def round_to_nearest(graph: Graph, node: Node, bounds: Bounds) -> IntegerLayer:
-    weight, bias = (graph.constants[name] for name in node.inputs[1:])
+def nearest_layers(
+    graph: Graph, scheme: Scheme, tensors: Mapping[str, Affine]
+) -> dict[str, IntegerLayer]:
+    return {
+        node.output: round_to_nearest(
+            node, Bounds.of(node, scheme, tensors), *(graph.constants[n] for n in node.inputs[1:])
+        )
+        for node in graph.nodes
+        if node.output in scheme.layers
+    }
+
+
+def round_to_nearest(node: Node, bounds: Bounds, weight: Array, bias: Array) -> IntegerLayer:
     channels = np.moveaxis(weight, WEIGHT_AXIS[node.op], 0)
     others, limit, source = tuple(range(1, weight.ndim)), bounds.limit, bounds.source
     scales = np.maximum(channels.max(others), -channels.min(others)) / limit
     finest = np.abs(bias) / (source.scale * _LARGEST_BIAS) if source else 0
+    if bounds.levels is not None:
+        finest = np.maximum(finest, _largest_pair(weight, bounds.levels) / np.iinfo(np.int16).max)
     scales = np.maximum(scales, finest).clip(1e-9, bounds.coarsest).astype(np.float32)
     integers = np.empty(weight.shape, np.int8)
     for target, values, scale in zip(
@@ -50,6 +65,16 @@ def round_to_nearest(graph: Graph, node: Node, bounds: Bounds) -> IntegerLayer:
     ):  # by channel, to make no float copy of the whole
         target[...] = np.rint(values / scale).clip(-limit, limit)
     return IntegerLayer(integers, scales, stored_bias(bias, scales, source))
+
+
+def _largest_pair(weight: Array, levels: Array) -> Array:
+    """For each output, the most that two neighbouring input channels can add up to."""
+    inputs = weight.shape[1] // 2 * 2
+    reach = np.repeat(
+        levels.reshape(-1, weight.shape[1]), len(weight) * weight.shape[1] // len(levels), 0
+    )
+    products = (weight.reshape(*reach.shape, -1) * reach[..., None])[:, :inputs]
+    return np.asarray(np.abs(products[:, ::2] + products[:, 1::2]).max((1, 2), initial=0))
 
 
 def stored_bias(bias: Array, scales: Array, source: Affine | None) -> Array:

@@ -79,8 +79,8 @@ def with_file(manifest: Manifest, graph: Graph, written: Written) -> Manifest:
 
 
 def _layer(graph: Graph, node: Node) -> Layer:
-    depthwise = node.op == "Conv" and node.attrs["group"] > 1 == graph.shapes[node.inputs[1]][1]
-    return Layer(node.output, "DepthwiseConv" if depthwise else node.op, graph.macs(node))
+    kind = "DepthwiseConv" if graph.is_depthwise(node) else node.op
+    return Layer(node.output, kind, graph.macs(node))
 
 
 def seal(manifest: Manifest, folder: Path) -> Manifest:

@@ -1,62 +1,53 @@
-"""Deciding how a graph's numbers are stored, and simulating the result."""
+"""Calibrating a graph for a writer, by the measure that verification will apply."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 
 from edgecnn.calibration.calibrate import Calibrator
 from edgecnn.calibration.effort import Effort
 from edgecnn.calibration.gradients import Measure
 from edgecnn.calibration.sensitivity import Site
-from edgecnn.calibration.simulate import simulator
-from edgecnn.export.fields import parts
+from edgecnn.calibration.trial import Form
+from edgecnn.export.describe import RAW
 from edgecnn.export.images import Images, run_all
-from edgecnn.export.targets.base import Plan, Writer
+from edgecnn.export.targets.base import Writer
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor
 from edgecnn.runtime.board.manifest import LayerError, Manifest
-from edgecnn.runtime.board.spec import Array, Tensor
+from edgecnn.runtime.board.spec import Array
+from edgecnn.verification.measure import judged_scales
 
-_FOR_MEASURE = 4
+_FOR_MEASURE, _TO_ADAPT = 16, 64
 
 
 def calibrator(
     graph: Graph, manifest: Manifest, images: Images, writer: Writer, effort: Effort
 ) -> Calibrator:
+    writer.adapt(graph, images[:_TO_ADAPT], images.generated)
+    opened, form = graph.copy(), None
+    if effort.equalise:
+        writer.open_gates(opened)
+        if len(opened.nodes) > len(graph.nodes):
+            form = Form(opened, writer.scheme(opened))
     scheme = writer.scheme(graph)
     samples = run_all(Executor(graph), images[:_FOR_MEASURE], "Looking at the outputs")
-    return Calibrator(graph, scheme, images, effort, _measure(manifest, samples), images.generated)
+    measure = _measure(manifest, samples)
+    return Calibrator(graph, scheme, images, effort, measure, images.generated, form)
 
 
 def _measure(manifest: Manifest, samples: Sequence[Array]) -> Measure:
-    """As in verification: each output and field counts alike, and a shift of all logits not."""
+    """Each part of each output counts alike, and a shift of all logits not at all."""
     logits = manifest.head.kind == "classifier" and manifest.head.softmax
-    weights = list(map(_inverse_norms, manifest.outputs, samples))
-    return lambda outputs: [
-        (y - y.mean() if logits else y) * weight for y, weight in zip(outputs, weights, strict=True)
+    weights = [
+        torch.tensor(1 / judged_scales(tensor, values, RAW if index else manifest.head))
+        for index, (tensor, values) in enumerate(zip(manifest.outputs, samples, strict=True))
     ]
-
-
-def _inverse_norms(tensor: Tensor, values: Array) -> torch.Tensor:
-    result = np.empty_like(values[:1], np.float32)
-    for _, part in parts(tensor):
-        result[part] = 1 / (np.linalg.norm(values[part].astype(np.float64)) or 1)
-    return torch.from_numpy(result[0])
-
-
-def simulation(graph: Graph, plan: Plan, precision: str) -> Executor:
-    if precision != "fp16":
-        return simulator(graph, plan.quantisation)
-    full = {
-        name for node in graph.nodes if node.output in plan.fp32_layers for name in node.outputs
-    }
-
-    def round_to_half(name: str, value: torch.Tensor) -> torch.Tensor:
-        return value if name in full or name in graph.non_float else value.half().float()
-
-    return Executor(graph, hook=round_to_half)
+    return lambda outputs: [
+        (y - y.mean() if logits and not index else y) * weights[index]
+        for index, y in enumerate(outputs)
+    ]
 
 
 def layer_errors(graph: Graph, sites: Sequence[Site]) -> tuple[LayerError, ...]:

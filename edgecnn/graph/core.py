@@ -14,7 +14,7 @@ An operator with no such form is kept as ONNX has it, and marked `foreign`.
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from edgecnn.runtime.board.spec import Array
@@ -59,6 +59,12 @@ class Graph:
     shapes: dict[str, Shape] = field(default_factory=dict)
     non_float: set[str] = field(default_factory=set)
 
+    def copy(self) -> "Graph":
+        """A graph that can be changed apart from this one. It shares the constants' memory."""
+        nodes = [replace(node, inputs=list(node.inputs)) for node in self.nodes]
+        tables = (dict(self.constants), dict(self.shapes), set(self.non_float))
+        return Graph(self.input, dict(self.outputs), nodes, *tables)
+
     def producers(self) -> dict[str, Node]:
         return {name: node for node in self.nodes for name in node.outputs}
 
@@ -84,6 +90,9 @@ class Graph:
     def channel_axis(self, node: Node) -> int:
         """The axis that a layer with weights mixes, in its input and in its output."""
         return len(self.shapes[node.output]) - 1 if node.op == "Linear" else 1
+
+    def is_depthwise(self, node: Node) -> bool:
+        return node.op == "Conv" and node.attrs["group"] > 1 == self.shapes[node.inputs[1]][1]
 
     def macs(self, node: Node) -> int:
         """The multiplications of a layer with weights."""

@@ -25,6 +25,9 @@ def _pad(x: Tensor, pads: list[int], value: float = 0.0, mode: str = "constant")
 
 def _conv(a: Attrs, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     pads = a["pads"]
+    if weight.shape == (x.shape[1], 1, 1, 1) == (a["group"], 1, 1, 1) and a["strides"] == [1, 1]:
+        y = _pad(x, pads) * weight[:, 0]  # many times faster than torch's kernel for this
+        return y if bias is None else y.add_(bias[:, None, None])
     if pads[:2] != pads[2:]:
         x, pads = _pad(x, pads), [0, 0]
     return F.conv2d(x, weight, bias, a["strides"], pads[:2], a["dilations"], a["group"])
@@ -133,6 +136,7 @@ _OTHERS: dict[str, Callable[..., Tensor]] = {
     "Transpose": lambda a, x: x.permute(a["perm"]),
 }
 OPERATORS = POINTWISE | _OTHERS
+MOVES = ("Concat", "Gather", "Reshape", "Slice", "Transpose")  # these change no value
 
 
 def output_shape(op: str, attrs: Attrs, shapes: list[tuple[int, ...]]) -> tuple[int, ...]:

@@ -10,7 +10,10 @@ _IF_INPUTS_ARE = (
 
 
 def non_negative(graph: Graph) -> set[str]:
-    names: set[str] = set()
+    operands = {name for node in graph.nodes if not node.weighted for name in node.inputs}
+    names = {
+        name for name in operands & graph.constants.keys() if (graph.constants[name] >= 0).all()
+    }
     for node in graph.nodes:
         if not node.foreign and (
             node.op in _ALWAYS

@@ -70,11 +70,11 @@ def as_depthwise(b: Rewriter, node: Node) -> str | None:
         after = b.next(node.output)
         if after and after.op == "Add" and _varies_alike(b, node, after):
             return None  # the Add takes it along
-        return _depthwise(b, node.inputs[0], axis, values, np.zeros_like(values))
+        return depthwise(b, node.inputs[0], axis, values, np.zeros_like(values))
     before = b.feeder(node.inputs[0], "Mul")
     if before is None or not _varies_alike(b, before, node):
         return None
-    return _depthwise(b, before.inputs[0], axis, b.graph.constants[before.inputs[1]], values)
+    return depthwise(b, before.inputs[0], axis, b.graph.constants[before.inputs[1]], values)
 
 
 def _varies_alike(b: Rewriter, first: Node, second: Node) -> bool:
@@ -82,7 +82,8 @@ def _varies_alike(b: Rewriter, first: Node, second: Node) -> bool:
     return {one, other} <= b.graph.constants.keys() and b.shape(one) == b.shape(other)
 
 
-def _depthwise(b: Rewriter, x: str, axis: int, gains: Array, shifts: Array) -> str:
+def depthwise(b: Rewriter, x: str, axis: int, gains: Array, shifts: Array) -> str:
+    """`x` times a gain plus a shift for each index of `axis`, as a 1×1 convolution."""
     shape, channels = b.shape(x), gains.size
     weight, bias = np.array(gains).reshape(-1, 1, 1, 1), np.array(shifts)
     if len(shape) == 4 and axis == 1:

@@ -15,7 +15,7 @@ from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.operators import OPERATORS, POINTWISE
 
 _FAR = torch.logspace(1, 4, 13)
-_PROBE = torch.cat([-_FAR, torch.linspace(-8, 8, 257), _FAR])
+PROBE = torch.cat([-_FAR, torch.linspace(-8, 8, 257), _FAR])
 _NAMED: list[tuple[str, dict[str, Any]]] = [
     ("Relu", {}),
     ("Clip", {"min": 0.0, "max": 6.0}),
@@ -55,7 +55,7 @@ class Chain:
         ]
 
     def equals(self, function: Callable[[Tensor], Tensor]) -> bool:
-        return torch.allclose(self(_PROBE), function(_PROBE), rtol=1e-5, atol=2e-5)
+        return torch.allclose(self(PROBE), function(PROBE), rtol=1e-5, atol=2e-5)
 
 
 def name_functions(graph: Graph) -> None:
@@ -84,7 +84,7 @@ def tabulate_functions(graph: Graph, native: Callable[[Node], bool]) -> None:
 
 
 def _replace_chains(graph: Graph, make: Callable[[Rewriter, Chain, str], str | None]) -> None:
-    chains, renamed = _chains(graph), dict[str, str]()
+    chains, renamed = find_chains(graph), dict[str, str]()
 
     def rule(b: Rewriter, node: Node) -> str | None:
         chain = chains.get(node.output)
@@ -96,7 +96,7 @@ def _replace_chains(graph: Graph, make: Callable[[Rewriter, Chain, str], str | N
     rewrite(graph, rule)
 
 
-def _chains(graph: Graph) -> dict[str, Chain]:
+def find_chains(graph: Graph) -> dict[str, Chain]:
     """The chains, by their last tensor. A tensor that others need too ends its chain."""
     readers, outputs, producers = graph.readers(), set(graph.outputs.values()), graph.producers()
     ends = {  # a convolution applies its ReLU for nothing

@@ -39,7 +39,8 @@ class Fallback:
 
 
 class Writer(ABC):
-    """The steps come in this order: prepare, objections, then for int8 scheme, and write."""
+    """The steps come in this order: prepare, objections, for int8 adapt, open_gates and scheme,
+    and then write."""
 
     # Whether the file's outputs are int8, so that their fields need gains.
     integer_outputs = False
@@ -53,6 +54,12 @@ class Writer(ABC):
 
     def objections(self, graph: Graph) -> list[Objection]:
         return []
+
+    def adapt(self, graph: Graph, images: Sequence[Array], generated: bool) -> None:  # noqa: B027
+        """Rewrite what the runtime's int8 kernels would round too coarsely on such images."""
+
+    def open_gates(self, graph: Graph) -> None:  # noqa: B027
+        """Rewrite the graph so that channels can be equalised across its activations."""
 
     def scheme(self, graph: Graph) -> Scheme:
         """May add Quantize nodes to the graph."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from edgecnn.calibration.scheme import Scheme
 from edgecnn.export.passes.convolutions import plain_transposed
+from edgecnn.export.passes.gates import add_gains
 from edgecnn.export.targets import onnx_file
 from edgecnn.export.targets.base import Fallback, Plan, Writer, Written, count_operators, float_ends
 from edgecnn.export.targets.qdq import QdqWriter, mark, skip_branches
@@ -30,6 +31,9 @@ class OpenVinoWriter(Writer):
     def objections(self, graph: Graph) -> list[Objection]:
         return [Objection(node.op, node.layer) for node in graph.nodes if node.op in _MISSING]
 
+    def open_gates(self, graph: Graph) -> None:
+        add_gains(graph)
+
     def scheme(self, graph: Graph) -> Scheme:
         skips = skip_branches(graph)
         wanted = {node.inputs[0] for node in graph.nodes if node.weighted} | set(skips.values())
@@ -43,20 +47,30 @@ class OpenVinoWriter(Writer):
             if node.op == "MaxPool" and not node.foreign and node.output in wanted:
                 wanted.add(node.inputs[0])
         unsigned = non_negative(graph)
-        layers = {node.output: self._limit(node, unsigned) for node in graph.nodes if node.weighted}
+        layers = {
+            node.output: self._limit(graph, node, unsigned) for node in graph.nodes if node.weighted
+        }
+        paired = frozenset(
+            n.output for n in graph.nodes if self._is_paired(graph, n) and n.op != "ConvTranspose"
+        )
         groups = mark(graph, lambda node: wanted.intersection(node.inputs))
-        return Scheme(_joined_across_pools(graph, groups), layers, "unsigned")
+        return Scheme(_joined_across_pools(graph, groups), layers, "asymmetric", paired=paired)
 
-    def _limit(self, node: Node, unsigned: set[str]) -> int:
+    def _limit(self, graph: Graph, node: Node, unsigned: set[str]) -> int:
         """Without VNNI, x86 adds two 8×8-bit products in 16 bits, which 7-bit weights never exceed.
 
-        Unless the entry says which CPU it is, only the layers that would really saturate give up
-        that bit: a signed input is shifted to the middle of 0..255, while one from a ReLU is
-        seldom large twice running.
+        Unless the entry says which CPU it is, calibration gives each `paired` layer as much of the
+        eighth bit as its inputs allow. Where it does not measure them, a signed input costs the
+        bit, since it is shifted to the middle of 0..255. One from a ReLU is seldom large twice.
         """
         if self.device.vnni is not None:
             return 127 if self.device.vnni else 63
-        return 127 if self.device.device in ("GPU", "NPU") or node.inputs[0] in unsigned else 63
+        return 63 if self._is_paired(graph, node) and node.inputs[0] not in unsigned else 127
+
+    def _is_paired(self, graph: Graph, node: Node) -> bool:
+        """A depthwise kernel widens its products first."""
+        unknown = self.device.vnni is None and self.device.device not in ("GPU", "NPU")
+        return unknown and node.weighted and not graph.is_depthwise(node)
 
     def fallback(self) -> Fallback | None:
         if self.precision != "int8" or self.device.vnni is False:

@@ -44,7 +44,7 @@ def skip_branches(graph: Graph) -> dict[Node, str]:
 
 
 class QdqWriter(OnnxWriter):
-    """A zero point of -128 is written as uint8 with zero point 0. Biases stay in float."""
+    """A tensor is written as uint8, unless its zero point is 0. Biases stay in float."""
 
     def __init__(self, graph: Graph, quantisation: Quantisation) -> None:
         super().__init__(graph)
@@ -53,6 +53,8 @@ class QdqWriter(OnnxWriter):
     def node(self, node: Node) -> None:
         if node.op == "Quantize":
             self._activation(node)
+        elif node.op == "Mul" and self._is_unit_gain(node):
+            self.emit("Identity", node.inputs[:1], node.outputs)  # gains that nothing could use
         elif layer := self.quantisation.layers.get(node.output):
             x, weight, bias = node.inputs
             parts = [
@@ -65,13 +67,18 @@ class QdqWriter(OnnxWriter):
         else:
             super().node(node)
 
+    def _is_unit_gain(self, node: Node) -> bool:
+        graph, (x, gains) = self.graph, node.inputs
+        same_shape = graph.shapes[x] == graph.shapes[node.output] and x not in graph.constants
+        return same_shape and bool(np.all(graph.constants.get(gains, 0) == 1))
+
     def _activation(self, node: Node) -> None:
         name = node.output
         affine = self.quantisation.tensors.get(name)
         if affine is None:
             self.emit("Identity", node.inputs, [name])
             return
-        zero = np.uint8(0) if affine.zero_point == -128 else np.int8(affine.zero_point)
+        zero = np.uint8(affine.zero_point + 128) if affine.zero_point else np.int8(0)
         grid = [
             self.store(f"{name}.scale", lambda: np.array(affine.scale, np.float32)),
             self.store(f"{name}.zero", lambda: np.array(zero)),

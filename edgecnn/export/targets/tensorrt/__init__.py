@@ -7,6 +7,7 @@ import onnx
 
 from edgecnn.calibration.scheme import Scheme
 from edgecnn.export.passes.convolutions import plain_transposed
+from edgecnn.export.passes.gates import add_gains
 from edgecnn.export.targets import onnx_file
 from edgecnn.export.targets.base import Plan, Writer, Written, float_ends
 from edgecnn.export.targets.qdq import QdqWriter, mark, skip_branches
@@ -40,6 +41,9 @@ class TensorRtWriter(Writer):
             if node.foreign
             and (form := operator_objection(node.op, node.attrs, len(node.outputs), self.version))
         ]
+
+    def open_gates(self, graph: Graph) -> None:
+        add_gains(graph)
 
     def scheme(self, graph: Graph) -> Scheme:
         """Rounding anywhere else keeps TensorRT from fusing a convolution with what follows."""

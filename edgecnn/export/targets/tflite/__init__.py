@@ -1,9 +1,10 @@
 """Our own lowering to TFLite: int8 throughout, or fp32."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from edgecnn.calibration.scheme import Scheme
-from edgecnn.export.passes import affine, convolutions, functions, norms, shapes
+from edgecnn.export.passes import affine, convolutions, functions, gates, norms, shapes, softmax
 from edgecnn.export.targets.base import Plan, Writer, Written
 from edgecnn.export.targets.tflite import layers, movement, pointwise
 from edgecnn.export.targets.tflite.file import read_operators
@@ -12,6 +13,7 @@ from edgecnn.export.targets.tflite.scheme import integer_scheme
 from edgecnn.export.unsupported import Objection
 from edgecnn.graph.build import rewrite
 from edgecnn.graph.core import Graph
+from edgecnn.runtime.board.spec import Array
 
 __all__ = ["TfliteWriter", "layers", "movement", "pointwise"]  # importing them fills LOWERINGS
 
@@ -35,6 +37,12 @@ class TfliteWriter(Writer):
 
     def objections(self, graph: Graph) -> list[Objection]:
         return Lowering(graph).rehearse()
+
+    def adapt(self, graph: Graph, images: Sequence[Array], generated: bool) -> None:
+        softmax.refine_softmaxes(graph, images, generated)
+
+    def open_gates(self, graph: Graph) -> None:
+        gates.split_products(graph)
 
     def scheme(self, graph: Graph) -> Scheme:
         return integer_scheme(graph)

@@ -57,7 +57,7 @@ def integer_scheme(graph: Graph) -> Scheme:
         layers={node.output: 127 for node in graph.nodes if node.weighted},
         grid="asymmetric",
         integer_bias=True,
-        fixed={n.output: _FIXED_OUTPUTS[n.op] for n in graph.nodes if n.op in _FIXED_OUTPUTS},
+        fixed={node.output: grid for node in graph.nodes if (grid := _fixed_output(node))},
         fused={name: activation.output for name, activation in fused.items()},
         pinned=(graph.input, *graph.outputs.values()),
     )
@@ -74,4 +74,11 @@ def _rescale_before_joining(b: Rewriter, node: Node) -> str | None:
 def _has_fixed_scale(b: Rewriter, name: str) -> bool:
     while node := b.producer(name, *_SAME_SCALE):
         name = node.inputs[0]
-    return b.producer(name, *_FIXED_OUTPUTS) is not None
+    node = b.producer(name, "Table", *_FIXED_OUTPUTS)
+    return node is not None and _fixed_output(node) is not None
+
+
+def _fixed_output(node: Node) -> Affine | None:
+    if node.op == "Table" and "top" in node.attrs:
+        return Affine.covering(0, node.attrs["top"], "asymmetric")
+    return _FIXED_OUTPUTS.get(node.op)
