@@ -7,7 +7,7 @@ of the earlier roundings and clippings, and its bias takes up the mean of the re
 import itertools
 import math
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import torch
@@ -41,13 +41,17 @@ def corrected_layers(
     tensors: dict[str, Affine],
     images: Sequence[Array],
     effort: Effort,
-    teacher: Executor | None = None,
+    fitted: dict[str, Array] | None = None,
+    start: Mapping[str, Array] | None = None,
 ) -> dict[str, IntegerLayer]:
-    """`teacher` gives what each layer should, and is the graph in float unless given.
+    """The fit begins at the weights and biases in `start`, or else at the graph's own. `fitted`
+    is given them as they were before rounding.
 
     Early maps are large, so few images fit in memory, and few are needed. More join as they shrink.
     """
-    teacher, student = teacher or Executor(graph), simulator(graph, Quantisation(tensors, {}))
+    teacher = Executor(graph)
+    graph = replace(graph, constants={**graph.constants, **(start or {})})
+    student = simulator(graph, Quantisation(tensors, {}))
     sole, shut = graph.sole_readers(), dict(gated(graph))
     states: list[tuple[State, State]] = []
     layers = {}
@@ -68,14 +72,16 @@ def corrected_layers(
             if node.output in scheme.paired and x in tensors:
                 levels = _levels(pairs, graph.channel_axis(node), tensors[x])
                 bounds = replace(bounds, limit=127, levels=levels)
-            layer = _rounded(graph, node, bounds, pairs, miss, step, effort.block)
+            layer, real = _rounded(graph, node, bounds, pairs, miss, step, effort.block)
+            if fitted is not None:
+                fitted |= {weight: real.numpy(), bias: _bias(graph, node, real, pairs, miss)}
             student.constants[weight] = as_tensor(real_layer(node, layer, bounds.source)[0])
             wanted = _bias(graph, node, student.constants[weight], pairs, miss)
             layers[node.output] = replace(
                 layer, bias=stored_bias(wanted, layer.scales, bounds.source)
             )
             student.constants[bias] = as_tensor(real_bias(layers[node.output], bounds.source))
-            del pairs
+            del pairs, real
         for _, own in states:
             student.step(node, own)
         if node.output in scheme.layers and len(states) == len(images):
@@ -117,10 +123,11 @@ def _rounded(
     miss: Miss,
     step: float,
     block: int,
-) -> IntegerLayer:
+) -> tuple[IntegerLayer, Tensor]:
+    """The layer, and the weight that it was rounded from."""
     weight, bias = (as_tensor(graph.constants[name]) for name in node.inputs[1:])
     if node.op == "ConvTranspose":
-        return round_to_nearest(node, bounds, weight.numpy(), bias.numpy())
+        return round_to_nearest(node, bounds, weight.numpy(), bias.numpy()), weight
     moments = gather_moments(graph, node, (weight, bias), pairs, miss, block)
     weight = moments.correction(step).reshape(weight.shape).add_(weight)
     layer = round_to_nearest(node, bounds, weight.numpy(), bias.numpy())
@@ -128,7 +135,7 @@ def _rounded(
     integers = round_with_feedback(
         weight, scales, bounds.limit, groups, moments.covariance, moments.samples
     )
-    return replace(layer, weight=integers.numpy())
+    return replace(layer, weight=integers.numpy()), weight
 
 
 def _bias(

@@ -9,6 +9,9 @@ class Effort:
 
     `block` is the most inputs of a layer that make up for each other's rounding. The images that
     correct the weights are held in memory together, within `memory` bytes.
+
+    An effort with a `start` goes on from that one's result, on variants of the images. It then
+    learns for up to `steps`, as far as they cost no more than `work` multiply-adds.
     """
 
     generated: int = 32
@@ -18,11 +21,24 @@ class Effort:
     diagnose: int = 1
     block: int = 0
     memory: int = 0
+    start: "Effort | None" = None
     steps: int = 0
+    work: float = 0
 
 
+_DEFAULT = Effort(equalise=12, ranges=64, weights=96, diagnose=6, block=1152, memory=400 << 20)
 EFFORTS = {
     "fast": Effort(generated=12),
-    "default": Effort(equalise=12, ranges=64, weights=96, diagnose=6, block=1152, memory=400 << 20),
-    "best": Effort(equalise=64, ranges=360, weights=360, diagnose=24, block=4608, memory=4 << 30),
+    "default": _DEFAULT,
+    "best": Effort(
+        equalise=48,
+        ranges=320,
+        weights=320,
+        diagnose=24,
+        block=4608,
+        memory=2 << 30,
+        start=_DEFAULT,
+        steps=2000,
+        work=3.5e12,
+    ),
 }

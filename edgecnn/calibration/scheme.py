@@ -69,6 +69,10 @@ class Scheme:
     pinned: tuple[str, ...] = ()
     paired: frozenset[str] = frozenset()
 
+    @property
+    def tensors(self) -> list[str]:
+        return [name for group in self.groups for name in group]
+
 
 @dataclass(frozen=True)
 class IntegerLayer:

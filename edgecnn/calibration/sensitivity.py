@@ -9,8 +9,7 @@ from torch import Tensor
 
 from edgecnn.calibration.gradients import Measure, by_channel, channel_axis, trace
 from edgecnn.calibration.scheme import Quantisation, Scheme, rounded_tensors
-from edgecnn.calibration.simulate import real_layer
-from edgecnn.graph.core import Graph, Node
+from edgecnn.graph.core import WEIGHT_AXIS, Graph, Node
 from edgecnn.graph.execute import as_tensor
 from edgecnn.graph.operators import OPERATORS
 from edgecnn.runtime.board.spec import Array
@@ -68,6 +67,9 @@ def noise_sites(
 
 
 def _rounded_output(graph: Graph, node: Node, quantisation: Quantisation, x: Tensor) -> Tensor:
-    weight, _ = real_layer(node, quantisation.layers[node.output], None)
-    bias = graph.constants[node.inputs[2]]
-    return OPERATORS[node.op](node.attrs, x, as_tensor(weight), as_tensor(bias))
+    """With the nearest weights on the layer's own grid. The stored ones differ from the float ones
+    by design too, where they make up for the layers before."""
+    layer, (weight, bias) = quantisation.layers[node.output], node.inputs[1:]
+    steps = layer.scales.reshape(-1, *[1] * (layer.weight.ndim - WEIGHT_AXIS[node.op] - 1))
+    nearest = as_tensor(graph.constants[weight] / steps).round_().mul_(as_tensor(steps))
+    return OPERATORS[node.op](node.attrs, x, nearest, as_tensor(graph.constants[bias]))

@@ -38,13 +38,15 @@ def least(*candidates: Candidate) -> Candidate:
     return min(candidates, key=lambda candidate: candidate.error)
 
 
-class Trial:
-    """`fitting` are the images that are left to make choices on. With very few, all serve both."""
+def set_aside(images: Sequence[Array]) -> tuple[Sequence[Array], Sequence[Array]]:
+    """The images to make choices on, and those to measure them on. Very few must serve both."""
+    count = min(len(images) // _SHARE_ASIDE, _MOST_ASIDE)
+    return images[: len(images) - count], images[-count:]
 
+
+class Trial:
     def __init__(self, graph: Graph, images: Sequence[Array], measure: Measure) -> None:
-        count = min(len(images) // _SHARE_ASIDE, _MOST_ASIDE)
-        self.fitting = images[: len(images) - count]
-        self._images = [as_tensor(image) for image in images[-count:]]
+        self._images = [as_tensor(image) for image in images]
         self._measure = measure
         with torch.no_grad():
             self._expected = list(map(Executor(graph).run, self._images))

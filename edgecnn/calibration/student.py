@@ -1,0 +1,168 @@
+"""The simulation with parameters: its ranges, its channels' factors and its weights.
+
+Gradients pass each rounding as in Esser et al., "Learned Step Size Quantization" (2020). Weights
+stay in float, since rounding them with feedback afterwards loses less.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import torch
+from torch import Tensor
+
+from edgecnn.calibration.channels import FIXED, find_channels, rescale
+from edgecnn.calibration.gradients import by_channel, reduce_to
+from edgecnn.calibration.scheme import Affine, Quantisation, rounded_tensors
+from edgecnn.calibration.simulate import simulator
+from edgecnn.calibration.trial import Form
+from edgecnn.graph.core import WEIGHT_AXIS, Graph
+from edgecnn.graph.execute import Executor, as_tensor
+from edgecnn.runtime.board.spec import Array
+
+_RATES = {"scales": 2e-3, "zeros": 5e-4, "factors": 4e-3, "biases": 1e-4, "weights": 2.4e-4}
+_RANGES_SETTLE = 0.8  # of the steps: the biases need the rest, to catch up with the last roundings
+_FOR_UNITS = 8
+
+
+@dataclass(frozen=True)
+class Learned:
+    """`form` computes the model's function. `weights` are the learned ones, and biases, for it."""
+
+    form: Form
+    weights: dict[str, Array]
+    scales: dict[str, Affine]
+
+
+class _Round(torch.autograd.Function):
+    """To one of 256 levels that are `step` apart, of which the first is `lowest` steps from zero."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, step: Tensor, lowest: Tensor) -> Tensor:
+        ctx.low = low = round(float(lowest))
+        exact = (x * (1 / step)).clamp_(low - 1, low + 256)
+        levels = exact.clamp(low, low + 255).round_()
+        ctx.save_for_backward(exact, levels, step)
+        return levels * step
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        [gradient], (exact, levels, step) = gradients, ctx.saved_tensors
+        inside = torch.ops.aten.hardtanh_backward(gradient, exact, ctx.low - 0.5, ctx.low + 255.5)
+        by_step = (gradient * levels).addcmul_(inside, exact, value=-1)
+        clipped = reduce_to(gradient - inside, step.shape, torch.sum)
+        return inside, reduce_to(by_step, step.shape, torch.sum), (clipped * step).sum()
+
+
+class Student:
+    """The simulation. Each parameter starts at zero, and is a change in units of what it changes."""
+
+    def __init__(
+        self,
+        form: Form,
+        scales: dict[str, Affine],
+        fitted: Mapping[str, Array],
+        images: Sequence[Array],
+    ) -> None:
+        graph, scheme = form.graph, form.scheme
+        self._form, self._channels = form, find_channels(graph)
+        self._ids = {n: torch.tensor(ids) for n, ids in self._channels.ids.items() if ids.any()}
+        rounded = enumerate(rounded_tensors(graph, scheme))
+        self._group = {name: index for index, names in rounded for name in names}
+        grids = [scales[group[0]] for group in scheme.groups]
+        self._scales = torch.tensor([grid.scale for grid in grids])
+        self._lowest = torch.tensor([-128.0 - grid.zero_point for grid in grids])
+
+        whole = {*scheme.fixed, *graph.outputs.values(), *graph.constants}
+        free = torch.tensor([whole.isdisjoint(group) for group in scheme.groups])
+        movable = torch.ones(self._channels.count, dtype=torch.bool)
+        movable[FIXED] = False
+        for name in self._ids.keys() & {
+            *self._channels.ceilings,
+            *_beside_constants(graph, scales),
+        }:
+            movable[self._ids[name]] = False
+        shiftable = free & (self._lowest < 0) & (scheme.grid != "symmetric")
+        self._free = {"scales": free, "zeros": shiftable, "factors": movable}
+        self._ranges = {k: torch.zeros(len(v), requires_grad=True) for k, v in self._free.items()}
+
+        self._start = {name: as_tensor(array) for name, array in fitted.items()}
+        self._units = _units(graph, self._start, images[:_FOR_UNITS])
+        self._changes = {n: torch.zeros_like(x, requires_grad=True) for n, x in self._start.items()}
+        self.executor = simulator(graph, Quantisation(scales, {}))
+        self.executor.hook = self._round
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        groups = [([x], _RATES[kind], _RANGES_SETTLE) for kind, x in self._ranges.items()]
+        for kind in ("biases", "weights"):
+            changes = [x for x in self._changes.values() if (x.ndim == 1) == (kind == "biases")]
+            groups.append((changes, _RATES[kind], 1))
+        return [{"params": xs, "rate": rate, "until": until} for xs, rate, until in groups if xs]
+
+    def refresh(self) -> None:
+        """Apply the parameters."""
+        scales, zeros, factors = (self._ranges[kind] * free for kind, free in self._free.items())
+        self._steps, self._factors = (self._scales * scales.exp()).unbind(), factors.exp()
+        self._firsts = (self._lowest + 255 * zeros).clamp(-255, 0).unbind()
+        for name, change in self._changes.items():
+            self.executor.constants[name] = self._start[name].addcmul(change, self._units[name])
+
+    @torch.no_grad()
+    def result(self) -> Learned:
+        self.refresh()
+        graph, student, scheme = self._form.graph.copy(), self._form.graph.copy(), self._form.scheme
+        student.constants |= {name: self.executor.constants[name].numpy() for name in self._changes}
+        for each in (graph, student):
+            rescale(each, self._channels, self._factors.numpy())
+        scales = {
+            name: Affine(float(step), -128 - round(float(first)))
+            for group, step, first in zip(scheme.groups, self._steps, self._firsts, strict=True)
+            for name in group
+        }
+        weights = {name: student.constants[name] for name in self._changes}
+        return Learned(Form(graph, scheme), weights, scales)
+
+    def _round(self, name: str, x: Tensor) -> Tensor:
+        if name not in self._group:
+            return x
+        index = self._group[name]
+        step = self._steps[index]
+        if name in self._ids:
+            step = step * self._factors[self._ids[name]]
+        return cast(Tensor, _Round.apply(x, step, self._firsts[index]))
+
+
+def _beside_constants(graph: Graph, rounded: Mapping[str, Affine]) -> Iterator[str]:
+    """A factor on these would change a constant that has a range of its own."""
+    for node in graph.nodes:
+        if any(
+            name in rounded and graph.shapes[name] for name in graph.constants.keys() & node.inputs
+        ):
+            yield from (*node.inputs, node.output)
+
+
+def _units(graph: Graph, start: Mapping[str, Tensor], images: Sequence[Array]) -> dict[str, Tensor]:
+    """A bias moves by its channel's usual value. A weight moves by its row's, and the less the
+    longer the row is, since the steps of a row add up."""
+    layers = {
+        node.output: node for node in graph.nodes if node.weighted and node.inputs[1] in start
+    }
+    power: dict[str, Tensor] = {}
+
+    def note(name: str, value: Tensor) -> Tensor:
+        if name in layers:
+            rows = by_channel(value, graph.channel_axis(layers[name]))
+            power[name] = power.get(name, 0) + rows.square().mean(1) / len(images)
+        return value
+
+    executor, units = Executor(graph, hook=note), {}
+    for image in images:
+        executor(image)
+    for name, node in layers.items():
+        _, weight, bias = node.inputs
+        rows = start[weight]
+        others = [axis for axis in range(rows.ndim) if axis != WEIGHT_AXIS[node.op]]
+        length = rows.numel() / rows.shape[WEIGHT_AXIS[node.op]]
+        units[weight] = (rows.square().mean(others, True) / length).sqrt()
+        units[bias] = power[name].sqrt()
+    return units
