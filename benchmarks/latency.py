@@ -2,53 +2,65 @@
 
     python benchmarks/latency.py [MODEL...]
 
-The weights are random, which changes no timing.
+Models have their default weights, since the error decides whether gates get gains.
+"plain" is the file of `--effort fast`, which never has them.
 """
 
+import itertools
 import sys
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import peers
+from PIL import Image
 
-from edgecnn.calibration.generated import generated_image
-from edgecnn.evaluation.datasets import Sample
+from edgecnn.evaluation.datasets import read_calibration
 from edgecnn.export import export_model
 from edgecnn.runtime.board.timing import interleave, warm_up
 
 PEERS = {"arm": "litert", "intel": "nncf"}
+MODELS = [
+    "resnet18",
+    "mobilenetv2",
+    "timm:efficientnet_b0",
+    "timm:mobilenetv3_small_100",
+    "mixer-s16",
+]
 
 
-def ratio(ours: Path, theirs: Path, threads: int) -> str:
-    calls = [peers.runner(file, threads).invoke for file in (ours, theirs)]
-    rounds = interleave(calls, [warm_up(call, most_s=1) for call in calls], 3)
-    first, second = (np.array([np.median(block) for block in each]) * 1e3 for each in rounds)
-    return f"{np.median(first):.2f} | {np.median(second):.2f} | {np.median(first / second):.2f}"
+def ratios(files: list[Path], threads: int) -> str:
+    calls = [peers.runner(file, threads).invoke for file in files]
+    rounds = interleave(calls, [warm_up(call, most_s=0.5) for call in calls], 2)
+    ours, *others = (np.array([np.median(block) for block in each]) * 1e3 for each in rounds)
+    return " | ".join(f"{np.median(x):.2f}" for x in (ours, *(ours / other for other in others)))
 
 
 def main(models: list[str], folder: Path) -> None:
-    pairs = []
-    samples = [Sample("", partial(generated_image, seed, 256, 256)) for seed in range(8)]
-    for model in models:
-        for target, peer in PEERS.items():
-            if not peers.python(peer):
-                print(f"{peers.TITLES[peer]} is not installed: run `make peers`.")
-                continue
-            own = folder / f"{model}-{target}"
-            bundle = export_model(model, target, own, weights="random", effort="fast")
-            spec = bundle.manifest.preprocessing
-            subject = peers.Subject(model, "random", spec, samples, folder / f"{model}-{peer}")
-            title = f"{model} | {target}, against {peers.TITLES[peer]}"
-            pairs.append((title, bundle.model_files[0], subject.export(peer)[0]))
-    print("| model | target | threads | ours, ms | the peer's, ms | ratio |")
+    rows, samples, photos = (
+        [],
+        read_calibration(peers.data("photos/calibration"))[:24],
+        folder / "x",
+    )
+    photos.mkdir()
+    for index, sample in enumerate(samples):
+        Image.fromarray(sample.pixels()).save(photos / f"{index}.png")
+    for model, (target, peer) in itertools.product(models, PEERS.items()):
+        if not peers.python(peer):
+            print(f"{peers.TITLES[peer]} is not installed: run `make peers`.")
+            continue
+        own = folder / str(len(rows))
+        ours = export_model(model, target, own / "ours", calib=photos, min_agreement=0)
+        plain = export_model(model, target, own / "plain", weights="random", effort="fast")
+        subject = peers.Subject(model, None, ours.manifest.preprocessing, samples[:8], own / "peer")
+        files = [ours.model_files[0], plain.model_files[0], subject.export(peer)[0]]
+        rows.append((f"{model} | {target}, against {peers.TITLES[peer]}", files))
+    print("| model | target | threads | ours, ms | over plain | over the peer's |")
     print("|---|---|--:|--:|--:|--:|")
-    for title, ours, theirs in pairs:
-        for threads in (1, 2):
-            print(f"| {title} | {threads} | {ratio(ours, theirs, threads)} |", flush=True)
+    for (title, files), threads in itertools.product(rows, (1, 2)):
+        print(f"| {title} | {threads} | {ratios(files, threads)} |", flush=True)
 
 
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
-        main(sys.argv[1:] or ["resnet18", "mobilenetv2", "mixer-s16"], Path(scratch))
+        main(sys.argv[1:] or MODELS, Path(scratch))

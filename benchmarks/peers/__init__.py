@@ -27,7 +27,12 @@ from edgecnn.runtime.board.spec import Array, Preprocessing
 from edgecnn.runtime.preprocess import preprocess
 
 ROOT = Path(__file__).resolve().parents[2]
-TITLES = {"litert": "litert-torch", "nncf": "NNCF", "onnxruntime": "ONNX Runtime"}
+TITLES = {
+    "litert": "litert-torch",
+    "nncf": "NNCF",
+    "nncf:mixed": "NNCF, preset mixed",
+    "onnxruntime": "ONNX Runtime",
+}
 _FILES = {"litert": "model.tflite", "nncf": "model.xml", "onnxruntime": "model.onnx"}
 
 
@@ -60,7 +65,7 @@ def measured(command: Sequence[object], log: Path) -> Cost:
 def python(peer: str) -> Path | None:
     if peer == "onnxruntime":
         return Path(sys.executable)
-    folder = ROOT / ".tools" / "peers" / peer
+    folder = ROOT / ".tools" / "peers" / peer.partition(":")[0]
     return folder / "bin" / "python" if (folder / "ready").exists() else None
 
 
@@ -82,13 +87,14 @@ class Subject:
 
     def export(self, peer: str) -> tuple[Path, Cost]:
         folder, source = self._folder, [self._folder / "float.onnx"]
+        peer, *preset = peer.split(":")
         if peer == "litert":
             source = [self._model, self._weights or ""]
         elif not source[0].exists():
             traced = open_source(self._model, self._weights, self._spec.shape).to_onnx()
             ir.save(onnxscript.optimizer.optimize(traced), source[0])
         script, file = Path(__file__).with_name(f"with_{peer}.py"), folder / _FILES[peer]
-        command = [python(peer), script, folder / "images", file, *source]
+        command = [python(peer), script, folder / "images", file, *source, *preset]
         return file, measured(command, folder / f"{peer}.log")
 
 

@@ -1,4 +1,4 @@
-"""NNCF with its defaults. Arguments: IMAGES OUTPUT MODEL.onnx"""
+"""NNCF with its defaults, or with a preset. Arguments: IMAGES OUTPUT MODEL.onnx [PRESET]"""
 
 import sys
 from pathlib import Path
@@ -7,6 +7,8 @@ import nncf
 import numpy as np
 import openvino
 
-images, output, source = sys.argv[1:]
+images, output, source, *named = sys.argv[1:]
 dataset = nncf.Dataset(sorted(Path(images).iterdir()), np.load)
-openvino.save_model(nncf.quantize(openvino.convert_model(source), dataset), output, False)
+preset = nncf.QuantizationPreset(*named) if named else None
+model = nncf.quantize(openvino.convert_model(source), dataset, preset=preset)
+openvino.save_model(model, output, False)

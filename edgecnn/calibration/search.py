@@ -96,14 +96,14 @@ class _Search:
     def run(self, form: Form, opened: Form | None) -> Candidate:
         plain = self._survey(form)
         unequalised = self._covered(plain)
-        options = [self._equalised(plain)]
-        starts = [self._covered(options[0])]
+        survey = self._equalised(plain)
+        start = self._covered(survey)
         if opened:
-            survey = self._equalised(self._survey(opened))
-            start = self._covered(survey)
-            if start.error < _WORTH_MORE_OPERATORS * min(starts[0].error, unequalised.error):
-                options, starts = [survey], [start]
-        best = self._finished(options[0], starts[0])
+            gated = self._equalised(self._survey(opened))
+            other = self._covered(gated)
+            if other.error < _WORTH_MORE_OPERATORS * least(start, unequalised).error:
+                survey, start = gated, other
+        best = self._finished(survey, start)
         if best.error >= unequalised.error:  # equalising has yet to show that it helps
             best = least(self._finished(plain, unequalised), best)
         extremes = self._with_room(form, covering_scales(form.scheme, plain.extents))

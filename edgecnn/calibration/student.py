@@ -35,7 +35,7 @@ class Learned:
 
 
 class _Round(torch.autograd.Function):
-    """To one of 256 levels that are `step` apart, of which the first is `lowest` steps from zero."""
+    """To 256 levels that are `step` apart. The first is `lowest` steps from zero."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, step: Tensor, lowest: Tensor) -> Tensor:
@@ -55,7 +55,7 @@ class _Round(torch.autograd.Function):
 
 
 class Student:
-    """The simulation. Each parameter starts at zero, and is a change in units of what it changes."""
+    """Each parameter starts at zero, and is a change in units of what it changes."""
 
     def __init__(
         self,

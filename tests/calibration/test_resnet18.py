@@ -60,10 +60,10 @@ def figures(export, photos, measure):
     return {t: measure(export(t, "int8", "default", calibration=photos)) for t in targets}
 
 
-@pytest.mark.parametrize("target", ["arm", "intel", "jetson"])
-def test_int8_is_close_to_float(figures, target):
+@pytest.mark.parametrize(("target", "least"), [("arm", 24.1), ("intel", 25.5), ("jetson", 22.3)])
+def test_int8_is_close_to_float(figures, target, least):
     decibels, drop = figures[target]
-    assert decibels >= 20
+    assert decibels >= least
     assert drop <= 1
 
 

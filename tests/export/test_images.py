@@ -95,7 +95,7 @@ def test_calibration_holds_no_more_images_when_it_is_given_more(model, tmp_path,
         return image
 
     monkeypatch.setattr(images, "preprocess", counted)
-    for count in (100, 400):
+    for count in (150, 500):
         most.append(0)
         export_model(model, "arm", calib=picture_folder(tmp_path / str(count), count, (16, 16)))
-    assert most[1] <= most[0] <= 64
+    assert most[1] <= most[0] <= 96 + 16  # those for the weights, and those set aside

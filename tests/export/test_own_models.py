@@ -17,15 +17,15 @@ from edgecnn.runtime.preprocess import preprocess
 
 OWN = Path(__file__).with_name("own_models.py")
 SHAPE = (1, 3, 64, 64)
-MODELS = (
-    *("timm:test_efficientnet", "timm:mobilenetv3_small_050", "timm:test_convnext"),
-    *(
-        f"{OWN}:small_densenet",
-        "torchvision:shufflenet_v2_x0_5",
-        f"{OWN}:UNet",
-        f"{OWN}:AnchorFree",
-    ),
-)
+MODELS = {  # each with the least decibels in int8
+    "timm:test_efficientnet": 17.5,
+    "timm:mobilenetv3_small_050": 21,
+    "timm:test_convnext": 24,
+    f"{OWN}:small_densenet": 33.5,
+    "torchvision:shufflenet_v2_x0_5": 17.5,
+    f"{OWN}:UNet": 37,
+    f"{OWN}:AnchorFree": 37,
+}
 
 
 @pytest.mark.parametrize("name", MODELS, ids=lambda name: name.split(":")[1])
@@ -35,7 +35,8 @@ def test_an_ordinary_cnn_exports_to_the_three_targets(name, tmp_path):
     half = export("jetson", "fp16")
     jetson, intel, arm = (export(target, "int8") for target in ("jetson", "intel", "arm"))
     for bundle in (half, jetson, intel, arm):
-        assert min(check.snr_db for check in bundle.manifest.verification.outputs) > 8
+        least = 45 if bundle is half else MODELS[name]
+        assert min(check.snr_db for check in bundle.manifest.verification.outputs) > least
     assert all(tensorrt_rtx_builder.build(bundle.model_files[0]) for bundle in (half, jetson))
     assert {op.precision for op in arm.manifest.operators} <= {"int8", "int32"}
     [(_, there, here)] = boards.run_references(boards.old_python(), [arm], tmp_path)

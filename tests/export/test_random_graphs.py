@@ -16,8 +16,20 @@ from edgecnn.runtime.images import read_image
 from edgecnn.runtime.preprocess import preprocess
 
 SEEDS = range(int(os.environ.get("EDGECNN_TEST_GRAPHS", 24)))
-LEAST_DB = {"fp32": 80, "fp16": 40, "int8": 15}
+LEAST_DB = {"fp32": 115, "fp16": 50, "int8": 15}
+# By seed, for the worst channel on the worst target. Further seeds have only the bound above.
+INT8_DB = (26, 24, 28, 31, 26, 17, 31, 31, 31, 32, 28, 32)
+INT8_DB += (16, 25, 26, 24, 30, 40, 24, 23, 34, 26, 18, 28)
 PRECISIONS = {"onnx": ["fp32"], "arm": ["fp32", "int8"], "intel": LEAST_DB, "jetson": LEAST_DB}
+
+
+def worst_channel(source, exported):
+    """Each index of the first axis after the batch, on its own scale. Faint ones get a floor."""
+    source, errors = (
+        np.square(np.float64(x)).reshape(len(x), x.shape[1] if x.ndim > 2 else 1, -1).mean((0, 2))
+        for x in (source, exported - source)
+    )
+    return 10 * np.log10(np.min(np.maximum(source, source.mean() / 10) / errors.clip(1e-300)))
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +52,12 @@ def test_the_file_computes_what_onnx_runtime_does(tmp_path, calibration, seed, t
             expected, load(bundle, 1).infer(np.concatenate(images)), strict=True
         ):
             assert exported.shape == source.shape
-            assert snr(source, exported) > LEAST_DB[precision], precision
+            least = (
+                INT8_DB[seed]
+                if precision == "int8" and seed < len(INT8_DB)
+                else LEAST_DB[precision]
+            )
+            assert worst_channel(source, exported) > least, precision
 
 
 def test_the_boards_own_tools_take_them(tmp_path, calibration):

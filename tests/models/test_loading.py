@@ -72,6 +72,12 @@ def test_public_weights_are_the_default(name):
     assert (model.labels[1], len(set(model.labels))) == ("goldfish", 1000)
 
 
+def test_mobilenetv2_has_timms_trained_weights():
+    needs.hub_checkpoint("timm/mobilenetv2_100.ra_in1k")
+    theirs = timm.create_model("mobilenetv2_100.ra_in1k", pretrained=True)
+    same_outputs(create("mobilenetv2"), theirs)
+
+
 def test_a_pretrained_backbone_under_a_random_head_is_for_timing_only():
     needs.hub_checkpoint("timm/resnet18.a1_in1k")
     model = load_model("yolov1-resnet18", input_shape=(1, 3, 64, 64))

@@ -14,9 +14,10 @@ import torch
 from torch import Tensor
 
 from edgecnn.export.passes.functions import Chain
-from edgecnn.graph.build import Rewriter, rewrite
+from edgecnn.graph.build import Operand, Rewriter, rewrite
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import Executor
+from edgecnn.graph.operators import MOVES
 from edgecnn.progress import track
 from edgecnn.runtime.board.spec import Array
 
@@ -24,7 +25,6 @@ _SHORT = 32  # a row of this length cannot misplace more than is harmless
 _HARMLESS = 0.03  # of a row's weight
 _HEADROOM = 3
 _KEPT = 1 << 16  # values of each image
-_MOVES = ("Gather", "Reshape", "Slice", "Transpose")
 _SUMS = ("Conv", "Linear", "MatMul", "ReduceMean", "ReduceSum")
 
 
@@ -46,25 +46,30 @@ class _Seen:
 
 def refine_softmaxes(graph: Graph, images: Sequence[Array], generated: bool) -> None:
     """Changes only those that would lose weight on `images`. `generated` ones show no peak."""
-    seen, sole = _observe(graph, images), graph.sole_readers()
-    lows: dict[str, str] = {}  # for a tensor that holds only the high part, the low part
+    seen, summed = _observe(graph, images), _summed(graph)
+    parts: dict[str, tuple[str, str]] = {}  # the high and the low one, for each sum of the two
+
+    def joined(b: Rewriter, high: str, low: str, carry_on: bool = True) -> str:
+        whole = b.add("Add", high, low)  # it is dropped if all its readers take the parts
+        if carry_on:
+            parts[whole] = high, low
+        return whole
 
     def rule(b: Rewriter, node: Node) -> str | None:
-        if any(name in lows for name in node.inputs):
-            return _on_both_parts(b, node, lows)
+        x = next((name for name in node.inputs if name in parts), None)
+        if x and _leads_to_sum(node, summed):
+            return joined(b, *_on_parts(b, node, x, *parts[x]), node.op not in _SUMS)
         if node.output not in seen or seen[node.output].misplaced(1) <= _HARMLESS:
             return None
         bound = 1 if generated else min(seen[node.output].peak * _HEADROOM, 1)
-        split = seen[node.output].misplaced(bound) > _HARMLESS and _is_summed(node.output, sole)
+        split = seen[node.output].misplaced(bound) > _HARMLESS and node.output in summed
         if not split and bound > 1 / 2:
             return None
         logs = b.add("LogSoftmax", *node.inputs, **node.attrs)
         if not split:
             return _weights(b, logs, 0, bound)
         middle = math.sqrt(bound / b.shape(logs)[node.attrs["axis"]])
-        high = _weights(b, logs, middle, bound)
-        lows[high] = _weights(b, logs, 0, middle)
-        return high
+        return joined(b, _weights(b, logs, middle, bound), _weights(b, logs, 0, middle))
 
     if seen:
         rewrite(graph, rule)
@@ -86,13 +91,18 @@ def _observe(graph: Graph, images: Sequence[Array]) -> dict[str, _Seen]:
     return seen
 
 
-def _is_summed(name: str, sole: dict[str, Node]) -> bool:
-    """Whether all that reads the tensor is linear in it, up to a sum."""
-    while (node := sole.get(name)) and node.inputs.count(name) == 1:
-        if node.op not in (*_MOVES, "Mul"):
-            return node.op in _SUMS and not node.foreign
-        name = node.output
-    return False
+def _summed(graph: Graph) -> set[str]:
+    """The tensors that reach a sum through operators that are linear in them."""
+    found: set[str] = set()
+    for node in reversed(graph.nodes):
+        if _leads_to_sum(node, found):
+            found.update(node.inputs)
+    return found
+
+
+def _leads_to_sum(node: Node, summed: set[str]) -> bool:
+    linear = node.op in _SUMS or (node.op in (*MOVES, "Mul") and node.output in summed)
+    return linear and node.op != "Concat" and len(set(node.inputs)) == len(node.inputs)
 
 
 def _weights(b: Rewriter, logs: str, low: float, high: float) -> str:
@@ -107,16 +117,11 @@ def _weights(b: Rewriter, logs: str, low: float, high: float) -> str:
     return b.add("Table", logs, function=Chain(logs, nodes, {start: low}), top=high - low)
 
 
-def _on_both_parts(b: Rewriter, node: Node, lows: dict[str, str]) -> str:
-    split, *others = (name for name in node.inputs if name in lows)
-    whole = {name: b.add("Add", name, lows[name]) for name in others}  # a product of two softmaxes
-    inputs = [whole.get(name, name) for name in node.inputs]
-    twins: list[str | Array] = [lows[name] if name == split else name for name in inputs]
+def _on_parts(b: Rewriter, node: Node, x: str, high: str, low: str) -> tuple[str, str]:
+    """The node on each part of `x`. Only one of the two adds the bias."""
+    first = [high if name == x else name for name in node.inputs]
+    second: list[Operand] = [low if name == x else name for name in node.inputs]
     if node.weighted:
-        weight, bias = (b.graph.constants[name] for name in inputs[1:])
-        twins[1:] = [weight, np.zeros_like(bias)]
-    high, low = b.add(node.op, *inputs, **node.attrs), b.add(node.op, *twins, **node.attrs)
-    if node.op in _SUMS:
-        return b.add("Add", high, low)
-    lows[high] = low
-    return high
+        weight, bias = (b.graph.constants[name] for name in node.inputs[1:])
+        second[1:] = [weight, np.zeros_like(bias)]
+    return b.add(node.op, *first, **node.attrs), b.add(node.op, *second, **node.attrs)
