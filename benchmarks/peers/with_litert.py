@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import litert_torch
 import numpy as np
@@ -12,6 +13,9 @@ from edgecnn.models import create
 
 images, output, name, weights = sys.argv[1:]
 files = sorted(Path(images).iterdir())
+if name.startswith("timm:"):  # timm imports torchvision for its data loaders, which are not used
+    for part in ("", ".datasets", ".ops.misc", ".transforms", ".transforms.functional"):
+        sys.modules[f"torchvision{part}"] = MagicMock()
 
 
 def read(file: Path) -> np.ndarray:

@@ -1,14 +1,13 @@
 """Whole exports of the models that once passed while they were wrong."""
 
-import json
 from dataclasses import replace
 
-import needs
 import numpy as np
 import pytest
 from cli_runner import invoke
 from onnx_models import Net, run
 from pictures import picture_folder
+from published import export_published
 
 from edgecnn import EdgeCNNError
 from edgecnn.calibration.generated import generated_image
@@ -200,12 +199,5 @@ def test_a_source_that_opens_with_other_weights_gives_no_more_evidence(export):
     ],
 )
 def test_real_models_export_on_photos_that_hold_little_for_them(name, target, parts, tmp_path):
-    folder, photos = needs.data("models"), tmp_path / "photos"
-    [entry] = (e for e in json.loads((folder / "index.json").read_text()) if name in e["file"])
-    photos.mkdir()
-    for photo in sorted(needs.data("photos/calibration").glob("*.jpg"))[:20]:
-        (photos / photo.name).symlink_to(photo)
-    options = dict(entry["preprocess"], calib=photos, effort="fast")
-    options["input_shape"] = options.pop("shape")
-    bundle = export_model(folder / entry["file"], target, tmp_path / "out", **options)
+    bundle, _ = export_published(name, target, tmp_path, 20, effort="fast")
     assert checked(bundle) == parts
