@@ -98,3 +98,12 @@ def test_values_are_not_rounded_again_after_max_pools(tmp_path, effort):
         if op.get_type_name() == "FakeQuantize"
     )
     assert tops == [tops[0]] * 3
+
+
+@pytest.mark.parametrize("attrs", [{}, {"alpha": 1 / 6}])
+def test_a_hard_sigmoid_is_spelled_so_that_openvino_can_fuse_it(attrs, tmp_path):
+    net = Net()
+    file = net.save(tmp_path / "net.onnx", net.HardSigmoid(net.conv("x", 8), **attrs))
+    manifest = export_model(file, "intel", tmp_path / "out", precision="fp32").manifest
+    assert "HardSigmoid" not in {op.name for op in manifest.operators}
+    assert manifest.verification.outputs[0].snr_db > 100

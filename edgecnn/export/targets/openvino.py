@@ -84,8 +84,10 @@ class OpenVinoWriter(Writer):
 
     def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:
         ov = require("openvino", "intel")
+        spelled = graph.copy()
+        rewrite(spelled, _hard_sigmoid_as_clip)
         file = onnx_file.save(
-            onnx_file.to_bytes(QdqWriter(graph, plan.quantisation).write()), folder
+            onnx_file.to_bytes(QdqWriter(spelled, plan.quantisation).write()), folder
         )
         try:
             model = ov.convert_model(file)
@@ -110,6 +112,16 @@ def _joined_across_pools(graph: Graph, groups: Sequence[tuple[str]]) -> tuple[tu
             group.append(node.output)
             group_of[node.output] = group
     return tuple(dict.fromkeys(map(tuple, group_of.values())))
+
+
+def _hard_sigmoid_as_clip(b: Rewriter, node: Node) -> str | None:
+    """OpenVINO fuses this spelling into a convolution. HardSigmoid has only a reference kernel."""
+    if node.op != "HardSigmoid":
+        return None
+    x, gain = node.inputs[0], 6 * node.attrs.get("alpha", 0.2)
+    x = x if math.isclose(gain, 1, rel_tol=1e-6) else b.add("Mul", x, gain)
+    x = b.add("Add", x, 6.0 * node.attrs.get("beta", 0.5))
+    return b.add("Div", b.add("Clip", x, min=0.0, max=6.0), 6.0)
 
 
 def _maximum_as_pool(b: Rewriter, node: Node) -> str | None:
