@@ -2,7 +2,8 @@
 
     python benchmarks/export_cost.py [peer] [best] [yolov1] [growth]
 
-`peer` exports ResNet-18 for arm, beside litert-torch. `growth` takes ten times the images.
+`peer` exports ResNet-18 for arm, beside litert-torch. `best` exports EfficientNet-B0 at that
+effort. `growth` takes ten times the images.
 """
 
 import sys
@@ -41,9 +42,9 @@ def main(parts: list[str], folder: Path) -> None:
     def edgecnn(*arguments: object) -> peers.Cost:
         return peers.measured([sys.executable, "-m", "edgecnn", *arguments], folder / "log")
 
-    def export(calib: Path, effort: str) -> peers.Cost:
+    def export(calib: Path, effort: str, model: str = "resnet18") -> peers.Cost:
         where = ("--target", "arm", "-o", bundle)
-        return edgecnn("export", "resnet18", *where, "--calib", calib, "--effort", effort)
+        return edgecnn("export", model, *where, "--calib", calib, "--effort", effort)
 
     print("| command | time | peak memory |\n|---|--:|--:|")
     base = None
@@ -57,7 +58,8 @@ def main(parts: list[str], folder: Path) -> None:
         for effort in ("fast", "default"):
             show(f"`--effort {effort}`", export(photos, effort), base)
     if "best" in parts:
-        show("`--effort best`", export(photos, "best"), base)
+        cost = export(photos, "best", "timm:efficientnet_b0.ra_in1k")
+        show("EfficientNet-B0, `--effort best`", cost)
     if "yolov1" in parts:
         show(
             "`export yolov1 --target jetson`",
