@@ -17,7 +17,10 @@ from edgecnn.runtime.board.bundle import open_bundle
 
 NAME = '=1+1,"<script>x</script>" $a_$ 模型'
 # Format 1 with made-up figures. Users have such files, so these two are never to be changed.
-FORMAT_1 = [Path(__file__).parent / "results" / f"{kind}-1.json" for kind in ("bench", "depthwise")]
+FORMAT_1 = [
+    Path(__file__).parents[1] / f"released/stored/results/{kind}-made-up.json"
+    for kind in ("bench", "depthwise")
+]
 
 
 @pytest.fixture(scope="module")

@@ -17,7 +17,7 @@ from edgecnn.export.destination import staged
 from edgecnn.runtime import load
 from edgecnn.runtime.board.bundle import open_bundle
 
-FORMAT_1 = Path(__file__).with_name("format-1")
+FORMAT_1 = Path(__file__).parents[1] / "released/stored/bundles/net-arm"
 
 
 def contents(folder):

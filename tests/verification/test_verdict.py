@@ -16,7 +16,7 @@ from edgecnn.verification.errors import ArithmeticMismatch
 from edgecnn.verification.measure import judged_scales, snr_db
 from edgecnn.verification.verdict import Evidence, verify
 
-STORED = read_manifest(Path(__file__).parents[1] / "export" / "format-1")
+STORED = read_manifest(Path(__file__).parents[1] / "released/stored/bundles/net-arm")
 ERRORS = (LayerError("blocks.0", 0.1, 0.6), LayerError("stem", 0.2, 0.1))
 
 

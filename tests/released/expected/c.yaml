@@ -1,0 +1,91 @@
+library:
+- EDGECNN_OK 0
+- EDGECNN_BAD_ARGUMENT 1
+- EDGECNN_SMALL_SCRATCH 2
+- EDGECNN_WRONG_SIZE 3
+- EDGECNN_RGB 1
+- EDGECNN_BGR 2
+- EDGECNN_GREY 3
+- EDGECNN_STRETCH 1
+- EDGECNN_CROP 2
+- EDGECNN_LETTERBOX 3
+- EDGECNN_NEAREST 1
+- EDGECNN_BILINEAR 2
+- EDGECNN_BICUBIC 3
+- EDGECNN_OPENCV_LINEAR 4
+- EDGECNN_DARKNET 5
+- EDGECNN_NCHW 1
+- EDGECNN_NHWC 2
+- EDGECNN_FLOAT32 1
+- EDGECNN_INT8 2
+- EDGECNN_SCORES 1
+- EDGECNN_LOGITS 2
+- EDGECNN_YOLOV1 3
+- EDGECNN_YOLOV1_DARKNET 4
+- EDGECNN_YOLOV8 5
+- edgecnn_preprocess(&input, NULL, tensor, 2, scratch, size) 1
+- edgecnn_preprocess(&input, &frame, tensor, 2, scratch, 1) 2
+- edgecnn_preprocess(&input, &frame, tensor, 1, scratch, size) 3
+- edgecnn_preprocess(&input, &frame, tensor, 2, scratch, size) 0
+- 5 25
+- edgecnn_classify(&scores, values, sizeof values, &p, 1, &found) 0
+- '1: 1 0.75'
+- edgecnn_detect_scratch(&scores) 0
+- '2: 1 0.75 at 14 12 50 20'
+- '1: 1 0.75 at 14 12 50 20'
+- edgecnn_iou(boxes[0], boxes[1]) 0.746725
+- edgecnn_nms(boxes, ranks, NULL, 3, 0.5, 0, kept, 3, &found, scratch, size) 0
+- '2: 0 2'
+- edgecnn_nms(boxes, ranks, classes, 3, 0.5, 0, kept, 3, &found, scratch, size) 0
+- '3: 0 2 1'
+classifier-intel:
+- input 8e6eb5b7
+- input ae285406
+- input a1ac218c
+- green 0.911223888
+- red 0.0614039041
+- blue 0.0273721889
+darknet-onnx:
+- input ea977433
+- input 99e6743b
+- input a6610fa0
+- red 0.94091028 at 0 17.25 9.25 23
+- blue 0.928698361 at 9.25 11.5 18.5 17.25
+- green 0.816343188 at 27.75 11.5 37 17.25
+mixed-arm:
+- input 2a6edfde
+- input a7eeac76
+- input 7d0c52ad
+- green 0.708497822
+- red 0.145751074
+- blue 0.145751074
+net-arm:
+- input 526455d5
+- input 48226d1e
+- input 5d1c0ab6
+- 1 0.285700172
+- 4 0.245047927
+- 9 0.0957109928
+- 6 0.0921079069
+raw-arm:
+- input 2a6edfde
+- input a7eeac76
+- input 7d0c52ad
+raw-onnx:
+- input 4d25bcf2
+- input 8b09aef2
+- input b623e301
+yolov1-jetson:
+- input 5ef22b54
+- input 41b31354
+- input 6ca7bdfc
+- red 0.940916061 at 0 17.25 9.25 23
+- blue 0.928853035 at 9.25 11.5 18.5 17.25
+- green 0.816574097 at 27.75 11.5 37 17.25
+yolov8-arm:
+- input c628321e
+- input 63db9796
+- input f7360ca4
+- red 0.992156923 at 0 20.6909828 9.20465755 23
+- blue 0.976470649 at 9.2046566 11.4729433 18.4727936 20.6909828
+- green 0.862745166 at 27.7409344 11.4729433 37 20.6909828

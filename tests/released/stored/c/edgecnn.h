@@ -1,0 +1,177 @@
+/* edgecnn: camera frame to input tensor, and output tensor to answers.
+ *
+ * No function allocates, keeps state or does I/O, so any number of threads may call at once.
+ * Where one needs working memory, the caller brings `scratch`: any address, at least as many bytes
+ * as the matching *_scratch function gives, contents unimportant before and after. Other buffers
+ * must be aligned for their type, and what is written must not overlap what is read. Sizes are in
+ * bytes; counts and capacities are in elements.
+ *
+ * Portable C, AVX2 and NEON give the same bits, under IEEE 754's default rounding.
+ *
+ * Later versions only add constants and functions. These structs, values and signatures are final.
+ */
+#ifndef EDGECNN_H
+#define EDGECNN_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Enumerations are stored as int32_t, since compilers for microcontrollers vary an enum's size. */
+typedef int32_t edgecnn_status;
+enum {
+    EDGECNN_OK = 0,
+    EDGECNN_BAD_ARGUMENT = 1,  /* a null pointer, or a value outside its stated range */
+    EDGECNN_SMALL_SCRATCH = 2, /* less scratch than the *_scratch function asks for */
+    EDGECNN_WRONG_SIZE = 3     /* the tensor's size is not the one that its description gives */
+};
+
+/* A sentence for any status. On an error, *found is 0 and no other result is written. */
+const char *edgecnn_status_text(edgecnn_status status);
+
+/* ---- Boxes ---------------------------------------------------------------------------------- */
+
+typedef struct {
+    float x1, y1, x2, y2;
+} edgecnn_box;
+
+/* Intersection over union. It is 0 if either box is empty, inverted, or not finite in area. */
+float edgecnn_iou(edgecnn_box a, edgecnn_box b);
+
+/* 0 if count is above 2^24, the limit. */
+size_t edgecnn_nms_scratch(size_t count);
+
+/* Greedy non-maximum suppression. Writes the indices of the first `capacity` boxes that are kept,
+ * best first, and how many those are.
+ *
+ * - Boxes that score at least score_threshold take part; -INFINITY admits all. A NaN score is
+ *   dropped. Among equal scores the lower index comes first.
+ * - A kept box suppresses those of its class whose IoU with it is above iou_threshold (0 to 1).
+ *   With classes NULL, all are of one class. As in torchvision, the IoU is a float and the
+ *   threshold a double.
+ * - An array of no elements may be NULL.
+ */
+edgecnn_status edgecnn_nms(const edgecnn_box *boxes, const float *scores, const int32_t *classes,
+                           size_t count, double iou_threshold, float score_threshold, int32_t *kept,
+                           size_t capacity, size_t *found, void *scratch, size_t scratch_size);
+
+/* ---- Frame to tensor ------------------------------------------------------------------------ */
+
+enum { EDGECNN_RGB = 1, EDGECNN_BGR = 2, EDGECNN_GREY = 3 };
+
+/* One byte per channel. Every width and height in this header is from 1 to 65535. */
+typedef struct {
+    const uint8_t *pixels;
+    int32_t width, height;
+    size_t stride; /* from one row to the next; the last row needs no padding */
+    int32_t format;
+} edgecnn_frame;
+
+enum {
+    EDGECNN_STRETCH = 1,
+    EDGECNN_CROP = 2,     /* scale to cover size / crop_fraction, take the centre, as timm does */
+    EDGECNN_LETTERBOX = 3 /* scale to fit, centre, and fill the rest with pad_value */
+};
+enum {
+    EDGECNN_NEAREST = 1, /* these three are Pillow's, the width resized first */
+    EDGECNN_BILINEAR = 2,
+    EDGECNN_BICUBIC = 3,
+    EDGECNN_OPENCV_LINEAR = 4, /* cv::INTER_LINEAR */
+    EDGECNN_DARKNET = 5        /* linear, corners aligned, not rounded to whole levels */
+};
+enum { EDGECNN_NCHW = 1, EDGECNN_NHWC = 2 };
+enum { EDGECNN_FLOAT32 = 1, EDGECNN_INT8 = 2 };
+
+/* A model's input; a bundle's header fills this in. The real value of a pixel's channel c, in the
+ * model's order, is (pixel * pixel_scale - mean[c]) / std[c]. int8 stores real / scale, rounded
+ * half to even, plus zero_point, saturated.
+ */
+typedef struct {
+    int32_t width, height;
+    int32_t format; /* the model's channels; colour becomes grey by ITU-R 601, as in Pillow */
+    int32_t resize;
+    double crop_fraction; /* from 1/16 to 16; read for EDGECNN_CROP only */
+    int32_t interpolation;
+    int32_t pad_value; /* 0 to 255 */
+    float pixel_scale, mean[3], std[3];
+    int32_t layout, type;
+    float scale;        /* above 0, up to 2^32; this and zero_point are for EDGECNN_INT8 only */
+    int32_t zero_point; /* -128 to 127 */
+} edgecnn_input;
+
+/* Enough for a frame of this size in any format. 0 if an argument is invalid. */
+size_t edgecnn_preprocess_scratch(const edgecnn_input *input, int32_t frame_width,
+                                  int32_t frame_height);
+
+edgecnn_status edgecnn_preprocess(const edgecnn_input *input, const edgecnn_frame *frame,
+                                  void *tensor, size_t tensor_size, void *scratch,
+                                  size_t scratch_size);
+
+/* ---- Tensor to answers ---------------------------------------------------------------------- */
+
+enum {
+    EDGECNN_SCORES = 1, /* [classes] */
+    EDGECNN_LOGITS = 2, /* [classes], still to go through a softmax */
+    /* For each of rows x columns cells: boxes x (x, y, sqrt w, sqrt h, confidence), then classes.
+     * Every pair of a box and a class is a candidate, and scores confidence x class. */
+    EDGECNN_YOLOV1 = 3,
+    /* The same in three blocks: [cells][classes], [cells][boxes], [cells][boxes][4]. */
+    EDGECNN_YOLOV1_DARKNET = 4,
+    /* [4 + classes][boxes]: centre and size in input pixels, then scores. Every box is a candidate
+     * for its best class. */
+    EDGECNN_YOLOV8 = 5
+};
+
+/* A model's output; a bundle's header fills this in. An int8 value q stands for
+ * (q - zero_point) * scale, with box_scale for coordinates. A head has at most 2^24 classes or
+ * candidates, and ignores the members that it has no use for.
+ */
+typedef struct {
+    int32_t head;
+    int32_t classes, boxes, rows, columns;
+    int32_t type;
+    float scale, box_scale; /* above 0, up to 2^32 */
+    int32_t zero_point;     /* -128 to 127 */
+} edgecnn_output;
+
+typedef struct {
+    int32_t index;
+    float score;
+} edgecnn_prediction;
+
+/* The `capacity` best classes, best first; among equals the lower index. NaNs are left out. */
+edgecnn_status edgecnn_classify(const edgecnn_output *output, const void *tensor,
+                                size_t tensor_size, edgecnn_prediction *predictions,
+                                size_t capacity, size_t *found);
+
+typedef struct {
+    double iou_threshold; /* both thresholds as in edgecnn_nms */
+    float score_threshold;
+    int32_t class_agnostic; /* if not 0, a box suppresses those of other classes too */
+} edgecnn_detect_options;
+
+typedef struct {
+    edgecnn_box box; /* in the frame's pixels, clipped to the frame */
+    int32_t index;   /* of the class */
+    float score;
+} edgecnn_detection;
+
+/* 0 if `output` is not a valid detector's. */
+size_t edgecnn_detect_scratch(const edgecnn_output *output);
+
+/* Decodes, suppresses, and undoes the resize that edgecnn_preprocess gave a frame of this size.
+ * Writes the `capacity` best detections, best first. Boxes that are not finite are left out.
+ */
+edgecnn_status edgecnn_detect(const edgecnn_input *input, int32_t frame_width, int32_t frame_height,
+                              const edgecnn_output *output, const void *tensor, size_t tensor_size,
+                              const edgecnn_detect_options *options, edgecnn_detection *detections,
+                              size_t capacity, size_t *found, void *scratch, size_t scratch_size);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

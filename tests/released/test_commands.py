@@ -1,0 +1,40 @@
+"""Each recorded command line gives its exit status, its JSON and its files again."""
+
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+from cli_runner import invoke
+from released import stand_ins
+from released.recorded import assert_holds, expected
+from released.written import content
+
+pytestmark = pytest.mark.usefixtures("workspace")
+
+
+def calls():
+    for command in expected("flags")["commands"]:
+        for name, call in expected(f"commands/{command}").items():
+            marks = [pytest.mark.slow] if call.get("slow") else []
+            yield pytest.param(call, id=f"{command}-{name}", marks=marks)
+
+
+@pytest.mark.parametrize("call", list(calls()))
+def test_a_command_answers_as_it_did(capfd, monkeypatch, call):
+    if call.get("gpu"):
+        stand_ins.gpu(monkeypatch)
+    result = invoke(capfd, *shlex.split(call["line"]))
+    assert result.status == call["status"], result.err
+    assert_holds(json.loads(result.out), call["prints"], call.get("tolerance", 1e-6))
+    for name, pattern in call.get("writes", {}).items():
+        if pattern == "<as printed>":
+            pattern = {k: v for k, v in call["prints"].items() if k not in ("bundle", "bytes")}
+        assert_holds(content(Path(name)), pattern)
+
+
+@pytest.mark.parametrize(("line", "status"), expected("statuses").items())
+def test_the_exit_status_is_what_it_was(capfd, line, status):
+    result = invoke(capfd, *shlex.split(line))
+    assert result.status == status, result.err
+    assert result.err if status else result.out
