@@ -13,10 +13,10 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 include(GNUInstallDirs)
 
-add_library(edgecnn
-  src/classify.c src/detect.c src/grid.c src/kernels_avx2.c src/kernels_neon.c
-  src/kernels_portable.c src/nms.c src/placement.c src/preprocess.c src/resize.c src/sort.c
-  src/status.c)
+# Depending on the folder makes a build notice a new file. CONFIGURE_DEPENDS would need CMake 3.12.
+aux_source_directory(src sources)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src)
+add_library(edgecnn ${sources})
 add_library(edgecnn::edgecnn ALIAS edgecnn)
 target_include_directories(edgecnn PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
