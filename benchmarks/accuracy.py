@@ -17,12 +17,12 @@ import numpy as np
 import peers
 
 from edgecnn import EdgeCNNError
-from edgecnn.evaluation.datasets import read_calibration
+from edgecnn.core.arrays import Array
+from edgecnn.data.datasets import read_calibration
 from edgecnn.evaluation.scoring import prepare_evaluation
 from edgecnn.export import export_model
 from edgecnn.export.source import open_source
 from edgecnn.runtime import load
-from edgecnn.runtime.board.spec import Array
 from edgecnn.verification.measure import snr_db
 
 Infer = Callable[[Array], list[Array]]

@@ -24,7 +24,7 @@ def build() -> nn.Module:
 
 def train(mnist: Path, file: Path, steps: int = 900) -> str:
     """Strong weight decay lets channels fade, as they do in MobileNet's long training."""
-    from edgecnn.evaluation.datasets import read_labelled  # the peers import only `build`
+    from edgecnn.data.datasets import read_labelled  # the peers import only `build`
 
     samples = read_labelled(mnist, "train")[: 64 * steps]
     images = torch.from_numpy(np.stack([s.pixels() for s in samples]))[:, None] / 255

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import peers
 from PIL import Image
 
-from edgecnn.evaluation.datasets import read_images, read_labelled
+from edgecnn.data.datasets import read_images, read_labelled
 from edgecnn.models.registry import registry
 
 

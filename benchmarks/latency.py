@@ -15,9 +15,9 @@ import numpy as np
 import peers
 from PIL import Image
 
-from edgecnn.evaluation.datasets import read_calibration
+from edgecnn.board.timing import interleave, warm_up
+from edgecnn.data.datasets import read_calibration
 from edgecnn.export import export_model
-from edgecnn.runtime.board.timing import interleave, warm_up
 
 PEERS = {"arm": "litert", "intel": "nncf"}
 MODELS = [

@@ -23,9 +23,9 @@ from sources import exporter  # noqa: E402
 
 from edgecnn import EdgeCNNError  # noqa: E402
 from edgecnn.benchmark.quick import quick_p50  # noqa: E402
+from edgecnn.board.bundle import Bundle, open_bundle  # noqa: E402
 from edgecnn.models.loading import load_model  # noqa: E402
 from edgecnn.models.registry import registry  # noqa: E402
-from edgecnn.runtime.board.bundle import Bundle, open_bundle  # noqa: E402
 from edgecnn.verification.measure import snr_db  # noqa: E402
 
 WORK, PAGE = ROOT / "build" / "matrix", ROOT / "docs" / "matrix.md"

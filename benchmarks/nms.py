@@ -27,8 +27,8 @@ from onnx import TensorProto, helper
 from rich.console import Console
 from rich.table import Table
 
+from edgecnn.core.arrays import Array
 from edgecnn.runtime import nms
-from edgecnn.runtime.board.spec import Array
 
 IOU = 0.5
 IMAGE = 640

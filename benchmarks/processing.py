@@ -26,8 +26,9 @@ from rich.console import Console
 from rich.table import Table
 from torchvision import transforms
 
+from edgecnn.board.spec import Field, HeadSpec, Preprocessing, Tensor
+from edgecnn.core.arrays import Array
 from edgecnn.runtime import Model
-from edgecnn.runtime.board.spec import Array, Field, Head, Preprocessing, Tensor
 
 WIDTH, HEIGHT = 1280, 720
 SCORE = 0.25
@@ -37,13 +38,13 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 @dataclass(frozen=True)
 class Job:
     spec: Preprocessing
-    head: Head
+    head: HeadSpec
     input: Tensor
     output: Tensor
     stored: Array
 
 
-def job(spec: Preprocessing, head: Head, real: Array, int8: bool) -> Job:
+def job(spec: Preprocessing, head: HeadSpec, real: Array, int8: bool) -> Job:
     """Float tensors are NCHW, as for OpenVINO and TensorRT. int8 ones are NHWC, as for TFLite."""
     if not int8:
         return Job(spec, head, Tensor("in", spec.shape), Tensor("out", real.shape), real)
@@ -57,7 +58,7 @@ def job(spec: Preprocessing, head: Head, real: Array, int8: bool) -> Job:
 def classifier(interpolation: str, crop_fraction: float, int8: bool) -> Job:
     spec = Preprocessing(224, 224, 3, "crop", crop_fraction, interpolation, mean=MEAN, std=STD)
     logits = np.random.default_rng(0).normal(0, 2, (1, 1000)).astype(np.float32)
-    return job(spec, Head("classifier", 1000, softmax=True), logits, int8)
+    return job(spec, HeadSpec("classifier", 1000, softmax=True), logits, int8)
 
 
 def yolov1(interpolation: str, int8: bool) -> Job:
@@ -66,7 +67,7 @@ def yolov1(interpolation: str, int8: bool) -> Job:
     cells[..., [4, 9]] = rng.random((7, 7, 2)) ** 6
     cells[..., 10:] = rng.dirichlet([0.03] * 20, (7, 7))
     spec = Preprocessing(448, 448, interpolation=interpolation)
-    return job(spec, Head("yolov1", 20, grid=(7, 7), boxes=2), cells.astype(np.float32), int8)
+    return job(spec, HeadSpec("yolov1", 20, grid=(7, 7), boxes=2), cells.astype(np.float32), int8)
 
 
 def yolov8(int8: bool) -> Job:
@@ -78,7 +79,7 @@ def yolov8(int8: bool) -> Job:
     output[:4, columns] = np.vstack([(low + high) / 2, high - low])
     output[4 + rng.integers(2, size=200) * 56, columns] = rng.uniform(0.3, 0.95, 200)
     spec = Preprocessing(640, 640, resize="letterbox", interpolation="opencv-linear")
-    return job(spec, Head("yolov8", 80), output[None].astype(np.float32), int8)
+    return job(spec, HeadSpec("yolov8", 80), output[None].astype(np.float32), int8)
 
 
 JOBS = {

@@ -4,6 +4,6 @@ The public API is the `__all__` of this module and of `edgecnn.export`, `edgecnn
 `edgecnn.runtime`. Every other module and name is private and may change.
 """
 
-from edgecnn.runtime.board.errors import EdgeCNNError
+from edgecnn.core.errors import EdgeCNNError
 
 __all__ = ["EdgeCNNError"]

@@ -1,21 +1,24 @@
 """Private: the targets in devices.yaml, ours and the user's."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from edgecnn.runtime.board.errors import EdgeCNNError, UsageError, nearest, unknown
-from edgecnn.runtime.board.files import existing
-from edgecnn.runtime.board.manifest import MODEL_FILES, PRECISIONS, Target
-from edgecnn.text import read_text
+from edgecnn.board.engine import engines
+from edgecnn.board.manifest import Target
+from edgecnn.board.spec import Precision
+from edgecnn.core.errors import EdgeCNNError, UsageError, unknown
+from edgecnn.core.files import existing
+from edgecnn.core.options import option
+from edgecnn.core.records import Invalid, Typed, chosen, from_json
+from edgecnn.core.text import read_text
 
 _FORMAT = 1
+_VERSION = r"[0-9]+(\.[0-9]+)*"
 _SHIPPED = Path(__file__).with_name("devices.yaml")
-_WRITABLE = {"tflite": ("int8", "fp32"), "onnxruntime": ("fp32",)}
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Device:
 
     name: str
     runtime: str
-    precisions: tuple[str, ...]
+    precisions: tuple[Precision, ...]
     description: str = ""
     reason: str | None = None
     version: str | None = None
@@ -37,19 +40,19 @@ class Device:
     def target(self) -> Target:
         return Target(self.name, self.runtime, self.version, self.device, self.threads)
 
-    def precision(self, asked: str | None) -> str:
+    def precision(self, asked: str | None) -> Precision:
         """The precision to export at."""
         if asked is None:
             return self.precisions[0]
         precision = asked.lower()
-        if precision not in PRECISIONS:
+        if precision not in list(Precision):
             raise unknown("precision", asked, self.precisions)
         if precision not in self.precisions:
             raise UsageError(
                 f"'{self.name}' has no {precision}{f': {self.reason}' if self.reason else ''}. "
-                f"Use --precision {' or '.join(self.precisions)}."
+                f"Use {option('precision', ' or '.join(self.precisions))}."
             )
-        return precision
+        return Precision(precision)
 
 
 def load_devices(file: str | Path | None = None) -> dict[str, Device]:
@@ -68,111 +71,88 @@ def find_device(name: str, file: str | Path | None = None) -> Device:
     return devices[name.lower()]
 
 
-class _Mistake(Exception):
-    def __init__(self, node: yaml.Node, message: str) -> None:
-        super().__init__(f"line {node.start_mark.line + 1}: {message}")
+@dataclass(frozen=True)
+class _File:
+    format: int = _FORMAT
+    devices: dict[str, dict[str, object]] = field(default_factory=dict)
+
+
+class _Loader(yaml.BaseLoader):
+    """Leaves a version such as 10.10 as text, and lets no key replace another."""
+
+    def construct_scalar(self, node: Any) -> Typed:
+        return _typed(str(super().construct_scalar(node)), node)
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+        result = {}
+        for key, value in node.value:
+            name = _typed(self.construct_scalar(key).lower(), key)
+            if name in result:
+                raise Invalid(name, f"'{name}' is given twice. Remove one.")
+            result[name] = self.construct_object(value, deep)
+        return result
+
+
+def _typed(text: str, node: yaml.Node) -> Typed:
+    typed = Typed(text.strip())
+    typed.line = node.start_mark.line + 1
+    return typed
+
+
+def _given(keys: Any) -> Any:
+    """A key with nothing after it says nothing."""
+    return {k: v for k, v in keys.items() if v != ""} if isinstance(keys, dict) else keys or {}
 
 
 def _add_file(devices: dict[str, Device], file: Path) -> None:
     if existing(file, "devices file").stat().st_size > 1 << 20:
         raise EdgeCNNError(f"'{file}' is over 1 MiB, so it is no list of boards. Check the path.")
-    # Nodes keep line numbers and repeated keys, and leave a version such as 10.10 as text.
     try:
-        root = yaml.compose(read_text(file, "devices file"), yaml.BaseLoader)
-        top = _mapping(root, ("format", "devices")) if root else {}
-        if "format" in top and _count(top["format"]) > _FORMAT:
-            raise _Mistake(top["format"], "this format is newer than edgecnn. Upgrade edgecnn.")
-        pending = _mapping(top["devices"]) if "devices" in top else {}
-        while pending:
-            _add_entry(devices, pending, next(iter(pending)))
-    except _Mistake as error:
-        raise EdgeCNNError(f"'{file}', {error}") from error
+        top = _given(yaml.load(read_text(file, "devices file"), _Loader))
+        if isinstance(top, dict) and isinstance(top.get("devices"), dict):
+            top["devices"] = {name: _given(entry) for name, entry in top["devices"].items()}
+        content = from_json(_File, top)
+        if content.format > _FORMAT:
+            raise Invalid(top["format"], "this format is newer than edgecnn. Upgrade edgecnn.")
+        while content.devices:
+            _add_entry(devices, content.devices, next(iter(content.devices)))
+    except Invalid as error:
+        line = error.near.line if isinstance(error.near, Typed) else 1
+        raise EdgeCNNError(f"'{file}', line {line}: {error}") from error
     except RecursionError as error:
         raise EdgeCNNError(f"'{file}' is nested too deeply. See docs/targets.md.") from error
     except yaml.YAMLError as error:
         raise EdgeCNNError(f"'{file}' is not valid YAML. Correct it here: {error}") from error
 
 
-def _add_entry(devices: dict[str, Device], pending: dict[str, yaml.Node], name: str) -> None:
-    node = pending.pop(name)
+def _add_entry(devices: dict[str, Device], pending: dict[str, dict[str, Any]], name: str) -> None:
+    keys, start = pending.pop(name), devices.get(name)
     if not re.fullmatch(r"\w[\w.-]*", name):
-        raise _Mistake(
-            node, f"'{name}' names folders, so use only letters, digits and . _ - in it."
-        )
-    keys = {k: v for k, v in _mapping(node, (*_READERS, "base")).items() if v.value != ""}
-    start = devices.get(name)
-    if base := keys.pop("base", None):
-        parent = _choice(base, "base", [*devices, *pending])
+        raise Invalid(name, f"'{name}' names folders, so use only letters, digits and . _ - in it.")
+    for key in keys:
+        chosen(key, "key", (*list(Device.__annotations__)[1:], "base"))
+    for key, choices in (
+        ("base", (*devices, *pending)),
+        ("runtime", engines()),
+        ("device", ("CPU", "GPU", "NPU")),
+    ):
+        if isinstance(keys.get(key), str):
+            keys[key] = chosen(keys[key], key, choices)
+    if parent := from_json(str, keys.pop("base", ""), name):
         if parent in pending:
-            _add_entry(devices, pending, parent)
+            _add_entry(devices, pending, next(other for other in pending if other == parent))
         start = devices[parent]
-    values = {key: _READERS[key](value) for key, value in keys.items()}
-    if start is None and not {"runtime", "precisions"} <= values.keys():
-        raise _Mistake(node, f"'{name}' needs a base, such as `base: arm`.")
-    if "precisions" in values:
-        values.setdefault("reason", None)
-    device = replace(start, name=name, **values) if start else Device(name, **values)
-    for precision in set(device.precisions) - set(_WRITABLE.get(device.runtime, PRECISIONS)):
-        raise _Mistake(node, f"{device.runtime} has no {precision}. Take it out of `precisions`.")
-    if device.runtime == "tensorrt" and device.version is None:
-        raise _Mistake(node, f"'{name}' needs its TensorRT version, such as `version: 10.3`.")
-    devices[name] = device
-
-
-def _mapping(node: yaml.Node, allowed: tuple[str, ...] = ()) -> dict[str, yaml.Node]:
-    if node.value == "":
-        return {}
-    if not isinstance(node, yaml.MappingNode):
-        raise _Mistake(node, "expected `key: value` lines here.")
-    result: dict[str, yaml.Node] = {}
-    for key, value in node.value:
-        name = _choice(key, "key", list(allowed)) if allowed else _text(key).lower()
-        if name in result:
-            raise _Mistake(key, f"'{name}' is given twice. Remove one.")
-        result[name] = value
-    return result
-
-
-def _text(node: yaml.Node) -> str:
-    if not isinstance(node, yaml.ScalarNode):
-        raise _Mistake(node, "expected a single value here.")
-    return str(node.value).strip()
-
-
-def _choice(node: yaml.Node, kind: str, choices: list[str]) -> str:
-    match = nearest(_text(node), choices)
-    if match is None or match.lower() != _text(node).lower():
-        raise _Mistake(node, str(unknown(kind, _text(node), choices)))
-    return match
-
-
-def _count(node: yaml.Node) -> int:
-    if not re.fullmatch(r"0*[1-9][0-9]{0,5}", _text(node)):
-        raise _Mistake(node, f"expected a whole number from 1 up, not '{_text(node)}'.")
-    return int(_text(node))
-
-
-def _version(node: yaml.Node) -> str:
-    if not re.fullmatch(r"[0-9]+(\.[0-9]+)*", _text(node)):
-        raise _Mistake(node, f"expected a version such as 10.3, not '{_text(node)}'.")
-    return _text(node)
-
-
-def _precisions(node: yaml.Node) -> tuple[str, ...]:
-    items = node.value if isinstance(node, yaml.SequenceNode) else [node]
-    if not items:
-        raise _Mistake(node, "`precisions` is empty. List at least one.")
-    return tuple(_choice(item, "precision", list(PRECISIONS)) for item in items)
-
-
-_READERS: dict[str, Callable[[yaml.Node], Any]] = {
-    "description": _text,
-    "runtime": lambda node: _choice(node, "runtime", list(MODEL_FILES)),
-    "version": _version,
-    "precisions": _precisions,
-    "reason": _text,
-    "device": lambda node: _choice(node, "device", ["CPU", "GPU", "NPU"]),
-    "threads": _count,
-    "vnni": lambda node: _choice(node, "value", ["true", "false", "yes", "no"]) in ("true", "yes"),
-    "host": _text,
-}
+    if start is None and not {"runtime", "precisions"} <= keys.keys():
+        raise Invalid(name, f"'{name}' needs a base, such as `base: arm`.")
+    inherited = (vars(start) if start else {}) | ({"reason": None} if "precisions" in keys else {})
+    devices[str(name)] = device = from_json(Device, inherited | keys | {"name": name}, name)
+    engine = engines()[device.runtime]
+    if not device.precisions:
+        raise Invalid(name, "`precisions` is empty. List at least one.")
+    for precision in set(device.precisions) - set(engine.precisions):
+        raise Invalid(name, f"{device.runtime} has no {precision}. Take it out of `precisions`.")
+    if (engine.builds or device.version) and not re.fullmatch(_VERSION, device.version or ""):
+        raise Invalid(
+            keys.get("version", name),
+            f"'{name}' needs its version of {device.runtime}, such as `version: 10.3`.",
+        )

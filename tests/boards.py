@@ -11,16 +11,16 @@ from pathlib import Path
 import needs
 import numpy as np
 
-import edgecnn.runtime.board
-from edgecnn.runtime.board.bundle import open_bundle
+import edgecnn
+from edgecnn.board.bundle import open_bundle
 
 TOOLS = Path(__file__).parents[1] / ".tools"
 ARM_RUNTIMES = ("ai-edge-litert", "tflite-runtime")
 
 _RUN_REFERENCES = """
 import json, sys
-from board.bundle import open_bundle
-from board.engines import open_engine
+from sent.board.bundle import open_bundle
+from sent.board.engine import open_engine
 results = []
 for path in sys.argv[1:]:
     engine = open_engine(open_bundle(path), 1, stand_in=True)
@@ -57,8 +57,9 @@ def run_references(python, bundles, folder):
 
     Yields the runtime's name, and the float outputs there and at export.
     """
-    code = Path(edgecnn.runtime.board.__file__).parent
-    shutil.copytree(code, folder / "board", dirs_exist_ok=True)
+    for part in ("core", "board"):
+        code = Path(edgecnn.__file__).parent / part
+        shutil.copytree(code, folder / "sent" / part, dirs_exist_ok=True)
     paths = [str(Path(bundle).resolve()) for bundle in bundles]
     done = subprocess.run(
         [*python, "-c", _RUN_REFERENCES, *paths], cwd=folder, capture_output=True, text=True

@@ -13,4 +13,4 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def _own_engine_cache(monkeypatch, tmp_path_factory):
     """Built engines stay out of the user's cache. Downloaded weights are shared with it."""
     cache = tmp_path_factory.mktemp("engines")
-    monkeypatch.setattr("edgecnn.runtime.board.engines.tensorrt_build.cache_folder", lambda: cache)
+    monkeypatch.setattr("edgecnn.board.engines.tensorrt.build.cache_folder", lambda: cache)

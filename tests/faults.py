@@ -8,8 +8,8 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from onnx import numpy_helper
 
-from edgecnn.export.targets import onnx_file
-from edgecnn.export.targets.tflite.file import ModelFile
+from edgecnn.backends.onnx import file as onnx_file
+from edgecnn.backends.tflite.file import ModelFile
 
 
 def plant(monkeypatch, fault):

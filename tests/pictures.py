@@ -2,7 +2,7 @@
 
 from PIL import Image
 
-from edgecnn.calibration.generated import generated_image
+from edgecnn.data.generated import generated_image
 
 
 def picture_folder(folder, count=12, size=(40, 48), first=100):

@@ -8,7 +8,7 @@ from edgecnn.devices import find_device
 from edgecnn.export.describe import Overrides
 from edgecnn.export.job import Job
 from edgecnn.export.pipeline import run_export
-from edgecnn.export.source import torch_source
+from edgecnn.frontend.torch_model import torch_source
 
 
 def exporter(model, folder, shape=None, **overrides):

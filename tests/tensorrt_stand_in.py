@@ -16,7 +16,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from edgecnn.runtime.board.engines import cuda
+from edgecnn.board.engines.tensorrt import cuda
 
 
 class Driver:

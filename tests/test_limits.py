@@ -5,8 +5,8 @@ import pytest
 from onnx import TensorProto, helper
 
 from edgecnn import EdgeCNNError
+from edgecnn.core.images import read_image
 from edgecnn.export import export_model
-from edgecnn.runtime.images import read_image
 
 HUGE = """
 import torch

@@ -21,9 +21,10 @@ import onnxscript.optimizer
 import openvino
 from ai_edge_litert.interpreter import Interpreter
 
-from edgecnn.evaluation.datasets import Sample
+from edgecnn.board.spec import Preprocessing
+from edgecnn.core.arrays import Array
+from edgecnn.data.samples import Sample
 from edgecnn.export.source import open_source
-from edgecnn.runtime.board.spec import Array, Preprocessing
 from edgecnn.runtime.preprocess import preprocess
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -1,1 +1,1 @@
-"""Private: timing bundles here or over SSH, the depthwise study, and reports."""
+"""Private: timing bundles, the depthwise study, and reports."""

@@ -6,15 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edgecnn.benchmark import cautions, statistics
-from edgecnn.benchmark.boards import Board, Host
 from edgecnn.benchmark.choose import NoRuntime, Timers
-from edgecnn.benchmark.fleet import connect
 from edgecnn.benchmark.layers import with_macs
-from edgecnn.benchmark.link import LinkLost
-from edgecnn.benchmark.results import Bench, Comparison, Conditions, Failure, Machine, Timing
-from edgecnn.benchmark.timers import Series, Start, Subject, Timer
-from edgecnn.runtime.board.bundle import Bundle
-from edgecnn.runtime.board.errors import EdgeCNNError
+from edgecnn.benchmark.results import Bench, Comparison, Timing
+from edgecnn.benchmark.timers import Series, Start, Timer
+from edgecnn.board.bundle import Bundle
+from edgecnn.board.machine import Conditions, Machine
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.core.options import option
+from edgecnn.remote.board import Board, Host
+from edgecnn.remote.engine import Subject
+from edgecnn.remote.fleet import Failure, connect
+from edgecnn.remote.link import LinkLost
 
 
 @dataclass(frozen=True)
@@ -67,8 +70,7 @@ class _Visit:
         return self
 
     def _subjects(self, bundle: Bundle) -> list[Subject]:
-        target = bundle.manifest.target
-        on_cpu = target.runtime != "tensorrt" and target.device in (None, "CPU")
+        on_cpu = (bundle.manifest.target.device or bundle.engine.processor) == "CPU"
         return [Subject(bundle, n) for n in (self._options.threads if on_cpu else [None])]
 
     def _time(self, timer: Timer, started: Sequence[tuple[Subject, Start]]) -> None:
@@ -85,7 +87,7 @@ class _Visit:
                 ratio, verdict = statistics.compare(series[index].rounds, series[other].rounds)
                 name = str(subjects[other].bundle.path)
                 if subjects[other].threads not in (None, subject.threads):
-                    name += f" --threads {subjects[other].threads}"
+                    name += f" {option('threads', subjects[other].threads)}"
                 comparison = Comparison(name, ratio.value, ratio.interval, verdict)
                 timing = replace(timing, comparison=comparison)
             self.results.append(self._profiled(timing, timer, subject))
@@ -126,7 +128,9 @@ def summarise(
         *cautions.about_series(series, conditions),
     ]
     if (subject.threads or 0) > machine.cores:
-        warnings.append(f"--threads {subject.threads} is more than its {machine.cores} cores.")
+        warnings.append(
+            f"{option('threads', subject.threads)} is more than its {machine.cores} cores."
+        )
     return Timing(
         bundle=str(subject.bundle.path),
         model=manifest.model,

@@ -1,11 +1,11 @@
 """What could make a timing mislead, in words."""
 
-import re
-
-from edgecnn.benchmark.results import Conditions, Machine
 from edgecnn.benchmark.statistics import drift
 from edgecnn.benchmark.timers import Series
-from edgecnn.runtime.board.manifest import Target
+from edgecnn.board.engine import engines
+from edgecnn.board.machine import Conditions, Machine
+from edgecnn.board.manifest import Target
+from edgecnn.core.options import option
 
 _CLOCK_FALL = 0.9
 
@@ -36,7 +36,9 @@ def sensed(conditions: Conditions) -> dict[str, str]:
 def about_series(series: Series, conditions: Conditions) -> list[str]:
     found = []
     if not series.steady:
-        found.append("Latency had not settled when the warm-up ended. Try a longer --duration.")
+        found.append(
+            f"Latency had not settled when the warm-up ended. Try a longer {option('duration')}."
+        )
     if moved := drift(series.rounds):
         found.append(
             f"Latency drifted from {moved[0]:.3g} to {moved[1]:.3g} ms during the run "
@@ -60,18 +62,11 @@ def about_machine(machine: Machine, target: Target) -> list[str]:
     """A bundle also runs on machines that it was not made for."""
     if machine.emulated:
         return [f"{machine.arch} is emulated here, so these times say nothing about real hardware."]
-    arm = machine.arch.startswith(("arm", "aarch"))
-    pi = re.fullmatch(r"rpi(\d)", target.name)
-    other = {
-        "tflite": not arm or (pi is not None and f"Pi {pi[1]}" not in (machine.board or "")),
-        "openvino": arm,
-        "tensorrt": machine.l4t is None,
-    }
-    if not other.get(target.runtime):
+    if engines()[target.runtime].made_for(target, machine):
         return []
     return [
         f"These are the times of {machine.hardware} ({machine.arch}), not of a board of the kind "
-        f"'{target.name}'. Give --host to time on one."
+        f"'{target.name}'. Give {option('host')} to time on one."
     ]
 
 

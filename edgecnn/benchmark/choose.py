@@ -1,11 +1,11 @@
 """Which way a machine can time a target, if any."""
 
-from edgecnn.benchmark.boards import Board
-from edgecnn.benchmark.install import lack
 from edgecnn.benchmark.timers import EngineTimer, Timer
-from edgecnn.benchmark.trtexec import TrtexecTimer, needs_trtexec
-from edgecnn.runtime.board.errors import EdgeCNNError
-from edgecnn.runtime.board.manifest import Target
+from edgecnn.benchmark.trtexec import TrtexecTimer
+from edgecnn.board.manifest import Target
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.remote.board import Board
+from edgecnn.remote.install import lack
 
 
 class NoRuntime(EdgeCNNError):
@@ -19,7 +19,7 @@ class Timers:
         self._trtexec = TrtexecTimer(board)
 
     def choose(self, target: Target) -> Timer:
-        if target.runtime == "tensorrt" and needs_trtexec(self._board):
+        if target.runtime == "tensorrt" and self._board.needs_trtexec:
             return self._trtexec
         missing = lack(self._board, target.runtime)
         if missing is None:

@@ -4,14 +4,15 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from edgecnn.benchmark.boards import MODULES, Board
-from edgecnn.benchmark.install import how_to_install, lack
-from edgecnn.benchmark.link import LinkLost
-from edgecnn.benchmark.results import Machine
-from edgecnn.benchmark.trtexec import needs_trtexec, trtexec_version
+from edgecnn.benchmark.trtexec import trtexec_version
+from edgecnn.board.engine import engines
+from edgecnn.board.engines.tensorrt.options import parse_version
+from edgecnn.board.machine import Machine
+from edgecnn.core.errors import EdgeCNNError
 from edgecnn.devices import Device
-from edgecnn.runtime.board.engines.tensorrt_options import parse_version
-from edgecnn.runtime.board.errors import EdgeCNNError
+from edgecnn.remote.board import Board
+from edgecnn.remote.install import how_to_install, lack
+from edgecnn.remote.link import LinkLost
 
 # Each runtime is imported in a process of its own, since a wrong build can crash it.
 _IMPORT = """
@@ -19,12 +20,8 @@ import os, sys
 sys.path[:] = [folder for folder in sys.path if folder]
 os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1")
 import importlib, json, numpy
-name = sys.argv[1]
-module = importlib.import_module(name)
-if "lite" in name:
-    importlib.import_module(name + ".interpreter")
-devices = module.Core().available_devices if name == "openvino" else []
-version = module.get_version() if name == "openvino" else module.__version__
+module = importlib.import_module(sys.argv[1])
+exec(sys.argv[2])
 print("\\n" + json.dumps({"version": version.split("-")[0], "devices": devices}))
 """
 
@@ -51,19 +48,21 @@ class Checkup:
 
 
 def examine(board: Board, entries: Mapping[str, Device]) -> Checkup:
-    findings = tuple(_find(board, runtime) for runtime in MODULES)
+    runtimes = dict.fromkeys([*(entry.runtime for entry in entries.values()), *engines()])
+    findings = tuple(_find(board, runtime) for runtime in runtimes)
     return Checkup(board.machine, findings, fitting(board.machine, findings, entries))
 
 
 def _find(board: Board, runtime: str) -> Finding:
-    module = next((name for name in MODULES[runtime] if name in board.modules), "")
+    engine = engines()[runtime]
+    module = next((name for name in engine.modules if name in board.modules), "")
     try:
-        if runtime == "tensorrt" and needs_trtexec(board):
+        if runtime == "tensorrt" and board.needs_trtexec:
             limit = "On JetPack 4, only `bench` and `depthwise` work, and outputs are not checked."
             return Finding(runtime, True, "trtexec", trtexec_version(board), advice=limit)
         if missing := lack(board, runtime):
             return Finding(runtime, False, advice=missing)
-        found = board.probe(f"importing {module}", _IMPORT, module)
+        found = board.probe(f"importing {module}", _IMPORT, module, engine.probe)
     except LinkLost:
         raise
     except EdgeCNNError as error:
@@ -91,7 +90,7 @@ def fitting(
         names += [max(ranked)[-1]] if ranked else []
     elif machine.l4t:
         names.append("jetson")
-    if machine.arch.startswith(("arm", "aarch")):
+    if machine.is_arm:
         pi = re.search(r"raspberry pi (?:compute module )?(\d)", model)
         names.append(f"rpi{pi[1]}" if pi and f"rpi{pi[1]}" in entries else "arm")
     elif machine.arch.lower() in ("x86_64", "amd64"):

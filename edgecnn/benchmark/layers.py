@@ -5,10 +5,10 @@ from collections.abc import Container, Sequence
 from pathlib import PurePosixPath
 
 from edgecnn.benchmark.results import LayerTime
-from edgecnn.runtime.board.bundle import Bundle
-from edgecnn.runtime.board.engines.base import Step
-from edgecnn.runtime.board.errors import require
-from edgecnn.runtime.board.manifest import Layer
+from edgecnn.board.bundle import Bundle
+from edgecnn.board.engine import Step
+from edgecnn.board.manifest import Layer
+from edgecnn.core.errors import require
 
 
 def with_macs(steps: Sequence[Step], bundle: Bundle) -> tuple[LayerTime, ...]:

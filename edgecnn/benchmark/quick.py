@@ -7,10 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from edgecnn.runtime.board.bundle import open_bundle
-from edgecnn.runtime.board.engines import open_engine
-from edgecnn.runtime.board.engines.tensorrt_build import TensorRtMissing
-from edgecnn.runtime.board.timing import Call, interleave, warm_up
+from edgecnn.board.bundle import open_bundle
+from edgecnn.board.engine import Unavailable, open_engine
+from edgecnn.board.timing import Call, interleave, warm_up
 
 
 def quick_p50(
@@ -25,7 +24,7 @@ def quick_p50(
         bundle = open_bundle(Path(path))
         try:
             engine = open_engine(bundle, threads)
-        except TensorRtMissing:
+        except Unavailable:
             continue
         if not engine.info.stand_in:
             calls[index] = partial(engine.run, bundle.reference()[0])

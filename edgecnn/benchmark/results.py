@@ -1,61 +1,17 @@
 """The records in a result file. docs/benchmarking.md describes each key."""
 
-# ruff: noqa: UP045 (`from_json` reads Optional)
-
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from importlib import metadata
-from typing import Optional
 
-from edgecnn.runtime.board.manifest import Accuracy
+from edgecnn.board.machine import Conditions, Machine
+from edgecnn.board.manifest import Accuracy
+from edgecnn.remote.fleet import Failure
 
 FORMAT = 1
 
 # The two ends of a 95% interval. An end is None where the samples are too few to set it.
-Interval = tuple[Optional[float], ...]
-
-
-@dataclass(frozen=True)
-class Machine:
-    """`host` is what --host called it, or None for the machine that edgecnn itself ran on."""
-
-    host: Optional[str]
-    name: str
-    cpu: str
-    arch: str
-    cores: int
-    board: Optional[str]
-    system: str
-    python: str
-    l4t: Optional[str] = None
-    vnni: bool = False
-    emulated: bool = False
-
-    @property
-    def hardware(self) -> str:
-        return (self.board or self.cpu) + (", emulated" if self.emulated else "")
-
-    @property
-    def label(self) -> str:
-        return f"{self.host or self.name} ({self.hardware})"
-
-
-@dataclass(frozen=True)
-class Reading:
-    """The sensors, `seconds` into the timing. None is unknown."""
-
-    seconds: float
-    temperature_c: Optional[float]
-    cpu_mhz: Optional[float]
-    gpu_mhz: Optional[float]
-    throttled: Optional[bool]
-
-
-@dataclass(frozen=True)
-class Conditions:
-    governor: Optional[str]
-    power_mode: Optional[str]
-    readings: tuple[Reading, ...]
+Interval = tuple[float | None, ...]
 
 
 @dataclass(frozen=True)
@@ -66,7 +22,7 @@ class Runtime:
     version: str
     device: str
     precision: str
-    threads: Optional[int]
+    threads: int | None
 
 
 @dataclass(frozen=True)
@@ -84,7 +40,7 @@ class LayerTime:
     name: str
     kind: str
     ms: float
-    macs: Optional[int]
+    macs: int | None
 
 
 @dataclass(frozen=True)
@@ -103,31 +59,19 @@ class Timing:
     p90_interval: Interval
     p99_ms: float
     p99_interval: Interval
-    load_ms: Optional[float]
-    first_ms: Optional[float]
-    warm_up_calls: Optional[int]
-    peak_memory_bytes: Optional[int]
-    reference_snr_db: Optional[float]
+    load_ms: float | None
+    first_ms: float | None
+    warm_up_calls: int | None
+    peak_memory_bytes: int | None
+    reference_snr_db: float | None
     includes: str
-    accuracy: Optional[Accuracy]
-    comparison: Optional[Comparison]
-    layers: Optional[tuple[LayerTime, ...]]
+    accuracy: Accuracy | None
+    comparison: Comparison | None
+    layers: tuple[LayerTime, ...] | None
     warnings: tuple[str, ...]
     conditions: Conditions
     rounds: tuple[int, ...]
     samples_ms: tuple[float, ...]
-
-
-@dataclass(frozen=True)
-class Failure:
-    """`subject` is the bundle or target that failed, or None for the whole machine."""
-
-    host: Optional[str]
-    subject: Optional[str]
-    error: str
-
-    def __str__(self) -> str:
-        return ": ".join(filter(None, (self.host, self.subject, self.error)))
 
 
 def _now() -> str:
@@ -154,7 +98,7 @@ class Row:
     """A separable block against the dense convolution of its shape. Speed-ups are dense time over
     separable time. `height` and `width` are the input's, and the model has `count` such blocks."""
 
-    host: Optional[str]
+    host: str | None
     target: str
     layer: str
     count: int
@@ -165,12 +109,12 @@ class Row:
     kernel: tuple[int, ...]
     stride: tuple[int, ...]
     predicted: float
-    measured: Optional[float]
+    measured: float | None
     interval: Interval
     verdict: str
     dense_ms: float
     separable_ms: float
-    depthwise_time_share: Optional[float]
+    depthwise_time_share: float | None
     depthwise_mac_share: float
 
 
@@ -180,7 +124,7 @@ class Whole:
 
     model: str
     predicted: float
-    measured: Optional[float]
+    measured: float | None
     interval: Interval
     verdict: str
     dense_ms: float
@@ -194,7 +138,7 @@ class Study:
     target: str
     machine: Machine
     runtime: Runtime
-    whole: Optional[Whole]
+    whole: Whole | None
     advice: str
     warnings: tuple[str, ...]
     conditions: Conditions

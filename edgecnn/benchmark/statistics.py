@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgecnn.runtime.board.spec import Array
+from edgecnn.core.arrays import Array
 
 Rounds = Sequence[Array]
 

@@ -12,25 +12,30 @@ from edgecnn.benchmark.results import (
     Depthwise,
 )
 from edgecnn.benchmark.spreadsheet import as_csv
-from edgecnn.runtime.board.bundle import MANIFEST
-from edgecnn.runtime.board.errors import EdgeCNNError, UsageError
-from edgecnn.runtime.board.files import write_atomically
-from edgecnn.runtime.board.records import from_json
-from edgecnn.text import read_text
+from edgecnn.board.bundle import MANIFEST
+from edgecnn.core.errors import EdgeCNNError, UsageError
+from edgecnn.core.files import write_atomically
+from edgecnn.core.options import option
+from edgecnn.core.records import from_json
+from edgecnn.core.text import read_text
 
 Result = Bench | Depthwise
 _KINDS: dict[str, type[Result]] = {"bench": Bench, "depthwise": Depthwise}
-_AGAIN = "Give a file that `edgecnn bench` or `edgecnn depthwise` wrote with -o."
+_AGAIN = "Give a .json file that `edgecnn bench` or `edgecnn depthwise` saved."
 
 
 def check_output(file: str, suffixes: Sequence[str]) -> Path:
     """Called first, so that a mistake does not cost the run."""
     path = Path(file).expanduser()
     if path.suffix.lower() not in suffixes or path.is_dir() or path.name == MANIFEST:
-        raise UsageError(f"-o needs a {' or '.join(suffixes)} file of its own, not '{file}'.")
+        raise UsageError(
+            f"{option('output')} needs a {' or '.join(suffixes)} file of its own, not '{file}'."
+        )
     folder = next(folder for folder in path.absolute().parents if folder.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise UsageError(f"Cannot write '{file}' in '{folder}'. Choose another place with -o.")
+        raise UsageError(
+            f"Cannot write '{file}' in '{folder}'. Choose another place with {option('output')}."
+        )
     return path
 
 

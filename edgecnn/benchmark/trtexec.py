@@ -13,19 +13,19 @@ from typing import Any
 
 import numpy as np
 
-from edgecnn import progress
-from edgecnn.benchmark import boards
-from edgecnn.benchmark.boards import Board
-from edgecnn.benchmark.results import Conditions, Runtime
-from edgecnn.benchmark.timers import Series, Start, Subject
-from edgecnn.runtime.board.agent.wire import Header
-from edgecnn.runtime.board.engines.base import Step
-from edgecnn.runtime.board.engines.tensorrt import tensorrt_step
-from edgecnn.runtime.board.engines.tensorrt_options import parse_version, trtexec_line
-from edgecnn.runtime.board.errors import EdgeCNNError
-from edgecnn.runtime.board.records import from_json
+from edgecnn.benchmark.results import Runtime
+from edgecnn.benchmark.timers import Series, Start
+from edgecnn.board.agent.wire import Header
+from edgecnn.board.engine import Step
+from edgecnn.board.engines.tensorrt import tensorrt_step
+from edgecnn.board.engines.tensorrt.options import parse_version, trtexec_line
+from edgecnn.board.machine import Conditions
+from edgecnn.core import progress
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.core.records import from_json
+from edgecnn.remote.board import BUILD_S, LONG_S, SHORT_S, Board
+from edgecnn.remote.engine import Subject
 
-_JETPACK_4 = "32"  # its release of Linux for Tegra
 _WARM_UP_MS = 500
 _ROUNDS = 6  # each loads the engine anew, and a 95% interval needs no fewer
 _PARTS = 20
@@ -42,16 +42,9 @@ class _Engine:
     first_ms: float
 
 
-def needs_trtexec(board: Board) -> bool:
-    too_old = board.python_version < (3, 8) or board.machine.l4t == _JETPACK_4
-    return too_old and board.trtexec is not None
-
-
 def trtexec_version(board: Board) -> str:
     """Its banner says v8201 for 8.2.1, and v100300 for 10.3.0."""
-    reply = board.ask(
-        "starting trtexec", boards.SHORT_S, op="execute", command=[board.trtexec, "-h"]
-    )
+    reply = board.ask("starting trtexec", SHORT_S, op="execute", command=[board.trtexec, "-h"])
     match = re.search(r"TensorRT v(?:(\d)(\d)|(\d\d)(\d\d))(\d\d)\b", reply["output"])
     if match is None:
         raise EdgeCNNError(f"{board.trtexec} does not tell its version. Upgrade to JetPack 4.6.")
@@ -80,7 +73,7 @@ class TrtexecTimer:
         rounds = _ROUNDS if len(engines) > 1 else 1
         duration = math.ceil(seconds / rounds)
         order = [i for n in range(rounds) for i in range(len(engines))[:: -1 if n % 2 else 1]]
-        sensed = board.ask("reading the sensors", boards.SHORT_S, op="sense")
+        sensed = board.ask("reading the sensors", SHORT_S, op="sense")
         times: list[list[Any]] = [[] for _ in engines]
         readings, start = [], time.monotonic()
         for index in progress.track(order, board.label("Timing"), len(order)):
@@ -129,8 +122,8 @@ class TrtexecTimer:
             options = [word for word in shlex.split(line)[1:] if "--saveEngine" not in word]
             options.append(f"--saveEngine={(partial := self._scratch(name))}")
             with progress.stage(board.label("Building the TensorRT engine")):
-                self._run("building the TensorRT engine", boards.BUILD_S, [*options, *once], folder)
-            board.ask("keeping the engine", boards.SHORT_S, op="move", source=partial, target=path)
+                self._run("building the TensorRT engine", BUILD_S, [*options, *once], folder)
+            board.ask("keeping the engine", SHORT_S, op="move", source=partial, target=path)
             rows, reply = self._export(path, "Times", once)
         gpu = re.search(r"Selected Device: *(.*\S)", reply["output"])
         runtime = Runtime("trtexec", version, gpu[1] if gpu else "GPU", manifest.precision, None)
@@ -143,8 +136,8 @@ class TrtexecTimer:
         file = self._scratch("export.json")
         # Without --exposeDMA, one call's transfers overlap with another's work.
         words = [f"--loadEngine={engine}", f"--export{what}={file}", "--exposeDMA", *options]
-        reply = self._run("timing", boards.LONG_S + more_s, words)
-        text = self._board.ask("reading trtexec's times", boards.LONG_S, op="read", path=file)
+        reply = self._run("timing", LONG_S + more_s, words)
+        text = self._board.ask("reading trtexec's times", LONG_S, op="read", path=file)
         try:
             return json.loads(text["text"]), reply
         except ValueError as error:
@@ -153,7 +146,7 @@ class TrtexecTimer:
             ) from error
 
     def _scratch(self, name: str) -> str:
-        return f"{self._board.ask('making a folder', boards.SHORT_S, op='scratch')['path']}/{name}"
+        return f"{self._board.ask('making a folder', SHORT_S, op='scratch')['path']}/{name}"
 
     def _run(
         self, step: str, limit_s: float, options: Sequence[str], folder: str | None = None

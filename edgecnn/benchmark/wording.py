@@ -3,16 +3,8 @@
 from rich.filesize import decimal
 
 from edgecnn.benchmark.cautions import sensed
-from edgecnn.benchmark.results import (
-    Conditions,
-    Interval,
-    LayerTime,
-    Machine,
-    Row,
-    Runtime,
-    Timing,
-    Whole,
-)
+from edgecnn.benchmark.results import Interval, LayerTime, Row, Runtime, Timing, Whole
+from edgecnn.board.machine import Conditions, Machine
 
 LATENCY_COLUMNS = ("bundle", "p50 ms", "p90 ms", "p99 ms")
 START_COLUMNS = ("bundle", "runtime", "calls", "load ms", "first ms", "memory")

@@ -12,8 +12,8 @@ from edgecnn.calibration.sensitivity import Site, noise_sites
 from edgecnn.calibration.statistics import observe
 from edgecnn.calibration.trial import Form
 from edgecnn.calibration.unseen import excited
+from edgecnn.core.arrays import Array
 from edgecnn.graph.core import Graph
-from edgecnn.runtime.board.spec import Array
 
 
 class Calibrator:

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from edgecnn.core.arrays import Array
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.operators import MOVES, OPERATORS
 from edgecnn.graph.scaling import compact, scale_inputs, scale_outputs
-from edgecnn.runtime.board.spec import Array
 
 FIXED = 0  # the id of values that must stay as they are
 

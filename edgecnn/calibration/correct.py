@@ -21,11 +21,11 @@ from edgecnn.calibration.saturation import gated
 from edgecnn.calibration.scheme import Affine, IntegerLayer, Quantisation, Scheme
 from edgecnn.calibration.simulate import real_bias, real_layer, simulator
 from edgecnn.calibration.weights import Bounds, round_to_nearest, stored_bias
+from edgecnn.core.arrays import Array
+from edgecnn.core.progress import track
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import Executor, as_tensor
 from edgecnn.graph.operators import OPERATORS
-from edgecnn.progress import track
-from edgecnn.runtime.board.spec import Array
 
 _FEWEST_IMAGES = 4
 _PLACES, _IMAGES_FOR_BIAS = 4096, 24  # enough for a channel's mean, and for its upper end

@@ -18,10 +18,10 @@ from edgecnn.calibration.channels import FIXED, Channels
 from edgecnn.calibration.gradients import Measure, by_channel, reduce_to, trace
 from edgecnn.calibration.scheme import Scheme, rounded_tensors
 from edgecnn.calibration.statistics import Extent
+from edgecnn.core.arrays import Array
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import as_tensor
 from edgecnn.graph.operators import POINTWISE
-from edgecnn.runtime.board.spec import Array
 
 _NORM = 4  # stands in for the maximum that sets a scale
 _ROUNDS = 24

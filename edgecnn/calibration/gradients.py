@@ -9,10 +9,10 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 import torch
 from torch import Tensor
 
+from edgecnn.core.arrays import Array
+from edgecnn.core.progress import track
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor, as_tensor
-from edgecnn.progress import track
-from edgecnn.runtime.board.spec import Array
 
 # Brings the outputs to the units in which their errors count alike. It must be linear.
 Measure = Callable[[list[Tensor]], list[Tensor]]

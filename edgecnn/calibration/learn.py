@@ -10,10 +10,10 @@ from edgecnn.calibration.gradients import Measure
 from edgecnn.calibration.scheme import Affine
 from edgecnn.calibration.student import Learned, Student
 from edgecnn.calibration.trial import Form
+from edgecnn.core.arrays import Array
+from edgecnn.core.progress import track
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor, as_tensor
-from edgecnn.progress import track
-from edgecnn.runtime.board.spec import Array
 
 _WARM_UP = 30
 _FEWEST_STEPS = 200

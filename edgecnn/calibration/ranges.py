@@ -15,8 +15,8 @@ from edgecnn.calibration.gradients import Measure, by_channel, channel_axis, tra
 from edgecnn.calibration.saturation import Bounds
 from edgecnn.calibration.scheme import Affine, Grid, Scheme, rounded_tensors
 from edgecnn.calibration.statistics import Extent
+from edgecnn.core.arrays import Array
 from edgecnn.graph.core import Graph
-from edgecnn.runtime.board.spec import Array
 
 _BINS = 128
 _WIDEST = 2  # times what was seen

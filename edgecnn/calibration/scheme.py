@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from torch import Tensor
 
+from edgecnn.core.arrays import Array
 from edgecnn.graph.core import Graph
-from edgecnn.runtime.board.spec import Array
 
 Grid = Literal["asymmetric", "symmetric"]  # with any zero point, or with 0
 

@@ -19,7 +19,7 @@ from edgecnn.calibration.trial import Candidate, Form, Trial, least, set_aside
 from edgecnn.calibration.unseen import widened
 from edgecnn.calibration.variants import Variants
 from edgecnn.calibration.weights import nearest_layers
-from edgecnn.runtime.board.spec import Array
+from edgecnn.core.arrays import Array
 
 _WORTH_MORE_OPERATORS = 0.9  # of the error without them
 _VARIANTS_ASIDE = 4  # for each image: close results need more images to tell them apart

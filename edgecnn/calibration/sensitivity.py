@@ -9,10 +9,10 @@ from torch import Tensor
 
 from edgecnn.calibration.gradients import Measure, by_channel, channel_axis, trace
 from edgecnn.calibration.scheme import Quantisation, Scheme, rounded_tensors
+from edgecnn.core.arrays import Array
 from edgecnn.graph.core import WEIGHT_AXIS, Graph, Node
 from edgecnn.graph.execute import as_tensor
 from edgecnn.graph.operators import OPERATORS
-from edgecnn.runtime.board.spec import Array
 
 
 @dataclass(frozen=True)

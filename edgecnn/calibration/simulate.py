@@ -4,9 +4,9 @@ import numpy as np
 from torch import Tensor
 
 from edgecnn.calibration.scheme import Affine, IntegerLayer, Quantisation
+from edgecnn.core.arrays import Array
 from edgecnn.graph.core import WEIGHT_AXIS, Graph, Node
 from edgecnn.graph.execute import Executor
-from edgecnn.runtime.board.spec import Array
 
 
 def simulator(graph: Graph, quantisation: Quantisation) -> Executor:

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from edgecnn.calibration.gradients import reduce_to
-from edgecnn.graph.core import Graph, Shape
+from edgecnn.core.arrays import Array, Shape
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.core.options import option
+from edgecnn.core.progress import track
+from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor
-from edgecnn.progress import track
-from edgecnn.runtime.board.errors import EdgeCNNError
-from edgecnn.runtime.board.spec import Array
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,8 @@ def _finite(name: str, value: Tensor, shape: Shape) -> tuple[Tensor, Tensor]:
     if value.isnan().any() or value.isposinf().any():
         raise EdgeCNNError(
             f"The float model gives NaN or infinity at '{name}'. Check its weights, and that "
-            "--scale, --mean and --std are those that it was trained with."
+            f"{option('scale')}, {option('mean')} and {option('std')} are those that it was "
+            "trained with."
         )
     value = value.nan_to_num(neginf=0)
     return reduce_to(value, shape, torch.amin), reduce_to(value, shape, torch.amax)

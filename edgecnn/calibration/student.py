@@ -16,9 +16,9 @@ from edgecnn.calibration.gradients import by_channel, reduce_to
 from edgecnn.calibration.scheme import Affine, Quantisation, rounded_tensors
 from edgecnn.calibration.simulate import simulator
 from edgecnn.calibration.trial import Form
+from edgecnn.core.arrays import Array
 from edgecnn.graph.core import WEIGHT_AXIS, Graph
 from edgecnn.graph.execute import Executor, as_tensor
-from edgecnn.runtime.board.spec import Array
 
 _RATES = {"scales": 2e-3, "zeros": 5e-4, "factors": 4e-3, "biases": 1e-4, "weights": 2.4e-4}
 _RANGES_SETTLE = 0.8  # of the steps: the biases need the rest, to catch up with the last roundings

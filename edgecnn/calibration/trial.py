@@ -9,10 +9,10 @@ import torch
 from edgecnn.calibration.gradients import Measure
 from edgecnn.calibration.scheme import Affine, Quantisation, Scheme
 from edgecnn.calibration.simulate import simulator
+from edgecnn.core.arrays import Array
+from edgecnn.core.progress import track
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor, as_tensor
-from edgecnn.progress import track
-from edgecnn.runtime.board.spec import Array
 
 _MOST_ASIDE, _SHARE_ASIDE = 16, 5
 _MOST_TRIES = 8

@@ -8,10 +8,10 @@ from torch.nn import functional as F
 
 from edgecnn.calibration.gradients import Measure
 from edgecnn.calibration.scheme import Affine, Scheme
+from edgecnn.core.arrays import Array
+from edgecnn.core.progress import track
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor, as_tensor
-from edgecnn.progress import track
-from edgecnn.runtime.board.spec import Array
 
 _STEPS, _STEP = 4, 0.017  # of the input's range
 _COARSENESS = 4  # a change of single pixels would fool the model and not resemble anything

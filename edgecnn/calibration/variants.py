@@ -6,7 +6,7 @@ from typing import overload
 
 import numpy as np
 
-from edgecnn.runtime.board.spec import Array
+from edgecnn.core.arrays import Array
 
 _FURTHEST = 0.25  # of a side
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgecnn.calibration.scheme import Affine, IntegerLayer, Scheme
+from edgecnn.core.arrays import Array
 from edgecnn.graph.core import WEIGHT_AXIS, Graph, Node
-from edgecnn.runtime.board.spec import Array
 
 _LARGEST_BIAS = 2**30  # leaves half of the int32 accumulator for the products
 # XNNPACK refuses a layer in which one step of a sum is 256 steps of the output. Weights that large

@@ -6,14 +6,14 @@ from rich.console import RenderableType
 
 from edgecnn.benchmark import wording
 from edgecnn.benchmark.bench import Options, run_bench
-from edgecnn.benchmark.boards import find_hosts
 from edgecnn.benchmark.results import Timing
+from edgecnn.board.bundle import open_bundle
 from edgecnn.cli.command import Terminal, command
 from edgecnn.cli.hosts import hosts_options
 from edgecnn.cli.measuring import Positive, check_outputs, hand_over, machine_lines, output_option
 from edgecnn.cli.terminal import table
-from edgecnn.runtime.board.bundle import open_bundle
-from edgecnn.runtime.board.errors import EdgeCNNError
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.remote.board import find_hosts
 
 
 def _counts(context: click.Context, option: click.Option, text: str | None) -> list[int | None]:

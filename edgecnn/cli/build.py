@@ -2,12 +2,12 @@ from pathlib import Path
 
 import click
 
+from edgecnn.board.bundle import MANIFEST, open_bundle
+from edgecnn.board.engines.tensorrt import TensorRtEngine
 from edgecnn.cli.command import Terminal, command
-from edgecnn.progress import stage
-from edgecnn.runtime.board.bundle import MANIFEST, open_bundle
-from edgecnn.runtime.board.engines.tensorrt import TensorRtEngine
-from edgecnn.runtime.board.errors import UsageError
-from edgecnn.runtime.board.files import write_atomically
+from edgecnn.core.errors import UsageError
+from edgecnn.core.files import write_atomically
+from edgecnn.core.progress import stage
 
 
 @command
@@ -19,9 +19,10 @@ def main(terminal: Terminal, bundle: str, output: str | None) -> None:
     The engine goes to the cache, where `run` and `load` find it.
     """
     opened = open_bundle(bundle)
-    if (runtime := opened.manifest.target.runtime) != "tensorrt":
+    if opened.engine is not TensorRtEngine:
         raise UsageError(
-            f"'{bundle}' is for {runtime}, which needs no building. Use `edgecnn run`."
+            f"'{bundle}' is for {opened.engine.runtime}, which needs no building. Use `edgecnn "
+            "run`."
         )
     copy = Path(output).expanduser() if output else None
     if copy and (copy.is_dir() or copy.name in (MANIFEST, *opened.manifest.files)):

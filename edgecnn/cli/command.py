@@ -8,7 +8,7 @@ import click
 
 from edgecnn.cli.completion import Completed
 from edgecnn.cli.terminal import Terminal, take_terminal
-from edgecnn.runtime.board.errors import EdgeCNNError, UsageError
+from edgecnn.core.errors import EdgeCNNError, UsageError
 
 
 class _Failure(click.ClickException):

@@ -5,8 +5,8 @@ import contextlib
 import click
 from click.shell_completion import CompletionItem
 
+from edgecnn.core.errors import EdgeCNNError
 from edgecnn.devices import load_devices
-from edgecnn.runtime.board.errors import EdgeCNNError
 
 
 class Completed(click.types.StringParamType):

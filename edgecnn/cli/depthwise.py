@@ -5,15 +5,15 @@ import click
 from rich.console import RenderableType
 
 from edgecnn.benchmark import wording
-from edgecnn.benchmark.boards import find_hosts
 from edgecnn.benchmark.results import Depthwise
 from edgecnn.cli import values
 from edgecnn.cli.command import Terminal, command
 from edgecnn.cli.hosts import hosts_options, threads_option
 from edgecnn.cli.measuring import Positive, check_outputs, hand_over, machine_lines, output_option
 from edgecnn.cli.terminal import table
+from edgecnn.core.errors import EdgeCNNError, importing
 from edgecnn.devices import find_device
-from edgecnn.runtime.board.errors import EdgeCNNError, importing
+from edgecnn.remote.board import find_hosts
 
 
 @command

@@ -5,14 +5,14 @@ from importlib import metadata
 from rich.console import RenderableType
 
 from edgecnn.benchmark import wording
-from edgecnn.benchmark.boards import find_hosts
 from edgecnn.benchmark.doctor import Checkup, examine
-from edgecnn.benchmark.fleet import connect
 from edgecnn.cli.command import Terminal, command
 from edgecnn.cli.hosts import hosts_options
 from edgecnn.cli.terminal import facts
+from edgecnn.core.errors import EdgeCNNError, missing_extra
 from edgecnn.devices import load_devices
-from edgecnn.runtime.board.errors import EdgeCNNError, missing_extra
+from edgecnn.remote.board import find_hosts
+from edgecnn.remote.fleet import connect
 
 _FOR_EXPORT = ("torch", "onnx", "onnxscript")
 

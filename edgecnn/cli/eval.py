@@ -5,8 +5,8 @@ import click
 from edgecnn.cli.command import Terminal, command
 from edgecnn.cli.hosts import model_options, open_model
 from edgecnn.cli.terminal import table
+from edgecnn.core.files import existing
 from edgecnn.evaluation.scoring import prepare_evaluation
-from edgecnn.runtime.board.files import existing
 
 
 @command

@@ -3,12 +3,12 @@ from typing import Any
 
 import click
 
+from edgecnn.board.spec import INTERPOLATIONS, RESIZES
 from edgecnn.calibration.effort import EFFORTS
 from edgecnn.cli import values
 from edgecnn.cli.command import Terminal, command, devices_option
 from edgecnn.cli.summary import document, next_step, summary
 from edgecnn.export import export_model
-from edgecnn.runtime.board.spec import INTERPOLATIONS, RESIZES
 from edgecnn.verification.limits import MIN_AGREEMENT
 
 

@@ -1,20 +1,19 @@
 """Where a command's work runs: here, or with --host on a board."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import click
 
-from edgecnn.benchmark.boards import find_hosts
-from edgecnn.benchmark.remote import remote_engine
+from edgecnn.board.bundle import open_bundle
+from edgecnn.board.engine import Engine, open_engine
 from edgecnn.cli.command import devices_option
-from edgecnn.runtime import Model, load
-from edgecnn.runtime.board.bundle import open_bundle
-from edgecnn.runtime.board.engines.base import EngineInfo
-from edgecnn.runtime.board.errors import UsageError
-from edgecnn.runtime.board.manifest import Manifest
+from edgecnn.core.errors import UsageError
+from edgecnn.remote.board import find_hosts
+from edgecnn.remote.engine import naming, remote_engine
+from edgecnn.runtime.model import with_warnings
+from edgecnn.verification.board import check_reference
 
 F = TypeVar("F", bound=Callable[..., Any])
 _HOST = "An SSH destination, or an entry of devices.yaml that has a host."
@@ -25,13 +24,6 @@ threads_option = click.option(
     metavar="N",
     help="[default: the target's, or every core]",
 )
-
-
-@dataclass(frozen=True)
-class Opened:
-    model: Model
-    manifest: Manifest
-    info: EngineInfo
 
 
 def hosts_options(function: F, text: str = f"{_HOST} May be repeated.") -> F:
@@ -48,13 +40,14 @@ def model_options(function: F) -> F:
 @contextmanager
 def open_model(
     bundle: str, threads: int | None, hosts: tuple[str, ...], devices: str | None
-) -> Iterator[Opened]:
+) -> Iterator[Engine]:
     if len(hosts) > 1:
         raise UsageError("This command runs on one board. Give --host once.")
-    with ExitStack() as stack:
-        if hosts:
-            (host,) = find_hosts(hosts, devices)
-            model = Model(stack.enter_context(remote_engine(open_bundle(bundle), host, threads)))
-        else:
-            model = load(bundle, threads)
-        yield Opened(model, model._engine.bundle.manifest, model._engine.info)
+    if not hosts:
+        yield with_warnings(open_engine(open_bundle(bundle), threads, stand_in=True))
+        return
+    (host,) = find_hosts(hosts, devices)
+    with remote_engine(open_bundle(bundle), host, threads) as engine:
+        with naming(host):
+            check_reference(engine)
+        yield with_warnings(engine)

@@ -1,11 +1,11 @@
 import click
 from rich.console import RenderableType
 
+from edgecnn.board.bundle import open_bundle
+from edgecnn.board.manifest import Manifest
 from edgecnn.cli.command import Terminal, command
 from edgecnn.cli.summary import document, summary
 from edgecnn.cli.terminal import table
-from edgecnn.runtime.board.bundle import open_bundle
-from edgecnn.runtime.board.manifest import Manifest
 
 
 @command

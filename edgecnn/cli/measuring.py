@@ -11,7 +11,8 @@ import click
 from rich.console import RenderableType
 
 from edgecnn.benchmark import storage, wording
-from edgecnn.benchmark.results import Conditions, Machine, Study, Timing
+from edgecnn.benchmark.results import Study, Timing
+from edgecnn.board.machine import Conditions, Machine
 from edgecnn.cli.terminal import Terminal, facts
 
 log = logging.getLogger(__name__)

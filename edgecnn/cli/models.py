@@ -2,7 +2,7 @@ from dataclasses import asdict
 
 from edgecnn.cli.command import Terminal, command
 from edgecnn.cli.terminal import table
-from edgecnn.runtime.board.errors import importing
+from edgecnn.core.errors import importing
 
 
 @command

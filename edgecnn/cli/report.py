@@ -2,9 +2,9 @@ import click
 
 from edgecnn.benchmark import storage
 from edgecnn.cli.command import Terminal, command
-from edgecnn.progress import stage
-from edgecnn.runtime.board.errors import importing
-from edgecnn.runtime.board.files import write_atomically
+from edgecnn.core.errors import importing
+from edgecnn.core.files import write_atomically
+from edgecnn.core.progress import stage
 
 
 @command

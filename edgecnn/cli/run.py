@@ -10,17 +10,17 @@ import click
 import numpy as np
 from rich.console import RenderableType
 
+from edgecnn.board.manifest import Manifest
 from edgecnn.cli.command import Terminal, command
 from edgecnn.cli.hosts import model_options, open_model
 from edgecnn.cli.terminal import table
-from edgecnn.evaluation.datasets import read_images
-from edgecnn.runtime.board.errors import EdgeCNNError, UsageError
-from edgecnn.runtime.board.files import existing, write_atomically
-from edgecnn.runtime.board.manifest import Manifest
-from edgecnn.runtime.board.spec import Array
+from edgecnn.core.arrays import Array
+from edgecnn.core.errors import EdgeCNNError, UsageError
+from edgecnn.core.files import existing, write_atomically
+from edgecnn.core.images import read_image
+from edgecnn.data.datasets import read_images
 from edgecnn.runtime.decode import DEFAULT_IOU, DEFAULT_SCORE, check_limits
 from edgecnn.runtime.draw import draw
-from edgecnn.runtime.images import read_image
 
 log = logging.getLogger(__name__)
 Entry = dict[str, Any]

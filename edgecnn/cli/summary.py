@@ -7,10 +7,11 @@ from typing import Any
 from rich.filesize import decimal
 from rich.table import Table
 
+from edgecnn.board.bundle import Bundle
+from edgecnn.board.manifest import Calibration, Manifest, OutputCheck, Verification
+from edgecnn.board.spec import Tensor
 from edgecnn.cli.terminal import facts
-from edgecnn.runtime.board.bundle import Bundle
-from edgecnn.runtime.board.manifest import Calibration, Manifest, OutputCheck, Verification
-from edgecnn.runtime.board.spec import Tensor
+from edgecnn.core.options import option
 
 _WORTH_SHOWING_DB = 6
 
@@ -77,7 +78,7 @@ def _head(manifest: Manifest) -> str:
 
 
 def _assumed(manifest: Manifest) -> str | None:
-    flags = ", ".join(f"--{name}" for name in manifest.assumed)
+    flags = ", ".join(map(option, manifest.assumed))
     return f"{flags}: set any that were different in training" if flags else None
 
 

@@ -8,8 +8,8 @@ import click
 
 from edgecnn.cli import values
 from edgecnn.cli.command import Terminal, command
-from edgecnn.runtime.board.errors import importing
-from edgecnn.runtime.board.files import existing
+from edgecnn.core.errors import importing
+from edgecnn.core.files import existing
 
 log = logging.getLogger(__name__)
 _PER_MODEL = "[default: the model's]"

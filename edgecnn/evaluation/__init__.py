@@ -1,1 +1,1 @@
-"""Private: data sets, and scores on them."""
+"""Private: a model's accuracy on labelled images."""

@@ -6,14 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from edgecnn.evaluation.datasets import open_data
-from edgecnn.evaluation.detection import ClassPrecision, Truth, average_precisions
-from edgecnn.evaluation.labels import match_labels
-from edgecnn.evaluation.samples import HELD_OUT_NAMES, Sample
-from edgecnn.progress import track
-from edgecnn.runtime.board.errors import EdgeCNNError, UsageError
-from edgecnn.runtime.board.spec import Array, Head, Preprocessing, Tensor
+from edgecnn.board.spec import HeadSpec, Preprocessing, Tensor
+from edgecnn.core.arrays import Array
+from edgecnn.core.errors import EdgeCNNError, UsageError
+from edgecnn.core.options import option
+from edgecnn.core.progress import track
+from edgecnn.data.datasets import open_data
+from edgecnn.data.labels import match_labels
+from edgecnn.data.samples import HELD_OUT_NAMES, Sample
 from edgecnn.runtime.decode import DEFAULT_IOU, Decoder
+from edgecnn.runtime.heads.matching import ClassPrecision, Truth, average_precisions
 from edgecnn.runtime.preprocess import Preprocessor
 
 # Average precision needs the whole curve, and so far fainter boxes than anyone would show.
@@ -42,7 +44,7 @@ class Evaluation:
 
     samples: Sequence[Sample]
     indices: Mapping[str, int]
-    head: Head
+    head: HeadSpec
     preprocessing: Preprocessing
     split: str = ""
 
@@ -93,7 +95,7 @@ class Evaluation:
 
 def prepare_evaluation(
     data: str | Path,
-    head: Head,
+    head: HeadSpec,
     labels: Sequence[str] | None,
     preprocessing: Preprocessing,
     split: str | None = None,
@@ -102,7 +104,7 @@ def prepare_evaluation(
     if head.kind == "raw":
         raise UsageError(
             "This model is neither a classifier nor a known detector, so it has no accuracy to "
-            "measure. Export it with --head, or compare its outputs with infer()."
+            f"measure. Export it with {option('head')}, or compare its outputs with infer()."
         )
     found = open_data(data, split)
     name = found.choose(split, HELD_OUT_NAMES)
@@ -113,7 +115,7 @@ def prepare_evaluation(
     )
 
 
-def check_task(samples: Sequence[Sample], head: Head, root: Path) -> None:
+def check_task(samples: Sequence[Sample], head: HeadSpec, root: Path) -> None:
     if head.kind == "classifier":
         if any(sample.label is None for sample in samples):
             raise EdgeCNNError(

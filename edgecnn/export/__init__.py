@@ -4,13 +4,14 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from edgecnn.board.bundle import Bundle
+from edgecnn.core.errors import EdgeCNNError, UsageError, importing
+from edgecnn.core.files import existing
+from edgecnn.core.options import option
+from edgecnn.data.datasets import read_calibration
 from edgecnn.devices import find_device
-from edgecnn.evaluation.datasets import read_calibration
 from edgecnn.export.describe import Overrides, read_labels
 from edgecnn.export.job import Gate, Job
-from edgecnn.runtime.board.bundle import Bundle
-from edgecnn.runtime.board.errors import EdgeCNNError, UsageError, importing
-from edgecnn.runtime.board.files import existing
 from edgecnn.verification.limits import MIN_AGREEMENT
 
 __all__ = ["export_model"]
@@ -51,11 +52,19 @@ def export_model(
     device = find_device(target, devices)
     precision = device.precision(precision)
     if eval is None and (max_drop is not None or allow_float):
-        raise UsageError("--max-drop and --allow-float need labelled data. Add --eval DATA.")
+        raise UsageError(
+            f"{option('max_drop')} and {option('allow_float')} need labelled data. Add "
+            f"{option('eval', 'DATA')}."
+        )
     if allow_float and max_drop is None:
-        raise UsageError("--allow-float acts only when int8 misses a limit. Add --max-drop POINTS.")
+        raise UsageError(
+            f"{option('allow_float')} acts only when int8 misses a limit. Add "
+            f"{option('max_drop', 'POINTS')}."
+        )
     if calib is None and (calib_split or (split and eval is None)):
-        raise UsageError("There is no data to take that split from. Add --calib DATA.")
+        raise UsageError(
+            f"There is no data to take that split from. Add {option('calib', 'DATA')}."
+        )
     gate = (
         None if eval is None else Gate(existing(eval, "data folder"), split, max_drop, allow_float)
     )
@@ -69,7 +78,9 @@ def export_model(
     )
     folder, name = None if output is None else Path(output), os.fspath(model)
     if folder and Path(name).resolve().parent == folder.resolve() and Path(name).exists():
-        raise EdgeCNNError(f"'{folder}' holds the model itself. Choose another folder with -o.")
+        raise EdgeCNNError(
+            f"'{folder}' holds the model itself. Choose another folder with {option('output')}."
+        )
     job = Job(device, precision, folder, samples, overrides, effort, gate, min_agreement)
     with importing("export"):  # only now, so that the mistakes above are reported at once
         from edgecnn.export.pipeline import run_export

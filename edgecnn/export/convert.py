@@ -1,15 +1,15 @@
 """From a source model to the graph that a target can run."""
 
+from edgecnn.backends import WRITERS
+from edgecnn.backends.base import Writer
+from edgecnn.core.progress import stage
 from edgecnn.devices import Device, load_devices
-from edgecnn.export.importer import import_graph
-from edgecnn.export.passes import affine, convolutions, shapes
-from edgecnn.export.source import Source
-from edgecnn.export.targets import WRITERS
-from edgecnn.export.targets.base import Writer
-from edgecnn.export.unsupported import refusal
+from edgecnn.frontend.importer import import_graph
+from edgecnn.frontend.source import Source
 from edgecnn.graph.build import rewrite
 from edgecnn.graph.core import Graph
-from edgecnn.progress import stage
+from edgecnn.graph.unsupported import refusal
+from edgecnn.passes import affine, convolutions, shapes
 from edgecnn.verification.structure import Structure, output_structures
 
 

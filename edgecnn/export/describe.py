@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from edgecnn.graph.core import Shape
+from edgecnn.board.spec import INTERPOLATIONS, RESIZES, HeadSpec, Preprocessing
+from edgecnn.core.arrays import Array, Shape
+from edgecnn.core.errors import EdgeCNNError, UsageError, unknown
+from edgecnn.core.options import option
+from edgecnn.core.text import read_text
 from edgecnn.models import imagenet
-from edgecnn.runtime.board.errors import EdgeCNNError, UsageError, unknown
-from edgecnn.runtime.board.spec import INTERPOLATIONS, RESIZES, Array, Head, Preprocessing
-from edgecnn.text import read_text
 
 HEADS = ("classifier", "yolov1", "yolov8", "raw")
-RAW = Head("raw")
+RAW = HeadSpec("raw")
 _LARGEST_SIDE = 4096
 _GUESSED = ("resize", "interpolation", "bgr", "scale", "mean", "std")
 
@@ -45,16 +46,20 @@ class Overrides:
             check_shape(tuple(self.input_shape))
         if self.scale is not None and not 0 < self.scale <= 1:
             raise UsageError(
-                f"--scale multiplies pixels of 0 to 255, so give 1/255 or 1, not {self.scale:g}."
+                f"{option('scale')} multiplies pixels of 0 to 255, so give 1/255 or 1, not "
+                f"{self.scale:g}."
             )
         if not all(map(math.isfinite, self.mean or ())):
-            raise UsageError("--mean must be finite numbers, such as 0.485,0.456,0.406.")
+            raise UsageError(f"{option('mean')} must be finite numbers, such as 0.485,0.456,0.406.")
         if not all(0 < value < math.inf for value in self.std or ()):
-            raise UsageError("--std must be above zero, such as 0.229,0.224,0.225.")
+            raise UsageError(f"{option('std')} must be above zero, such as 0.229,0.224,0.225.")
         if self.crop_fraction is not None and not 0.1 <= self.crop_fraction <= 1:
-            raise UsageError("--crop-fraction must be from 0.1 to 1, such as 0.875.")
+            raise UsageError(f"{option('crop_fraction')} must be from 0.1 to 1, such as 0.875.")
         if self.crop_fraction is not None and self.resize not in (None, "crop"):
-            raise UsageError("--crop-fraction goes with --resize crop. Leave one of them out.")
+            raise UsageError(
+                f"{option('crop_fraction')} goes with {option('resize', 'crop')}. Leave one of "
+                "them out."
+            )
 
     @property
     def shape(self) -> Shape | None:
@@ -70,12 +75,12 @@ def check_shape(shape: Shape) -> None:
     if shape[2] * shape[3] > _LARGEST_SIDE**2:
         raise UsageError(
             f"An input may have at most {_LARGEST_SIDE}×{_LARGEST_SIDE} pixels, not "
-            f"{shape[3]}×{shape[2]}. Give a smaller --input-shape."
+            f"{shape[3]}×{shape[2]}. Give a smaller {option('input_shape')}."
         )
 
 
 def choose_preprocessing(
-    known: Preprocessing | None, trusted: bool, shape: Shape, head: Head, user: Overrides
+    known: Preprocessing | None, trusted: bool, shape: Shape, head: HeadSpec, user: Overrides
 ) -> tuple[Preprocessing, tuple[str, ...]]:
     """The preprocessing, and the names of its parts that nobody confirmed."""
     channels = shape[1]
@@ -87,7 +92,7 @@ def choose_preprocessing(
     for key in given.keys() & {"mean", "std"}:
         if len(given[key]) not in (1, channels):
             raise UsageError(
-                f"--{key} needs one value, or one for each of the {channels} channels."
+                f"{option(key)} needs one value, or one for each of the {channels} channels."
             )
         given[key] = tuple(map(float, given[key])) * (channels // len(given[key]))
     if "crop_fraction" in given:
@@ -110,7 +115,8 @@ def choose_preprocessing(
     if max(spec.mean) > 255 * spec.scale * 1.001:
         raise UsageError(
             f"The mean {max(spec.mean):g} is brighter than white, since pixels are first "
-            f"multiplied by {spec.scale:g}. Add --scale 1, or give --mean and --std in those units."
+            f"multiplied by {spec.scale:g}. Add {option('scale', '1')}, or give {option('mean')} "
+            f"and {option('std')} in those units."
         )
     settled = {*given, *(("resize", "interpolation") if user.head == "yolov8" else ())}
     return spec, () if trusted else tuple(key for key in _GUESSED if key not in settled)
@@ -122,7 +128,7 @@ def read_labels(file: str | Path) -> tuple[str, ...]:
     return tuple(" ".join(line.split()) for line in lines if line.strip())
 
 
-def choose_head(kind: str | None, outputs: list[Array], labels: tuple[str, ...] | None) -> Head:
+def choose_head(kind: str | None, outputs: list[Array], labels: tuple[str, ...] | None) -> HeadSpec:
     """From the outputs for one image. With no `kind`, they and the labels decide."""
     shape = outputs[0].shape
     rows = shape[1] if len(outputs) == 1 and len(shape) == 3 else 0
@@ -134,28 +140,29 @@ def choose_head(kind: str | None, outputs: list[Array], labels: tuple[str, ...] 
         return RAW
     if vector and kind in (None, "classifier"):
         scores = bool(outputs[0].min() >= 0 and outputs[0].max() <= 1)
-        return Head("classifier", shape[1], softmax=not scores)
+        return HeadSpec("classifier", shape[1], softmax=not scores)
     if kind == "yolov8" and rows > 4:
         if not scored:
             raise EdgeCNNError(
-                f"--head yolov8 needs [1, 4 + classes, N] with scores from 0 to 1, and the model's "
-                f"{list(shape)} holds other values. YOLOv5, YOLOv10, pose and segmentation models "
-                "have other layouts. Use --head raw."
+                f"{option('head', 'yolov8')} needs [1, 4 + classes, N] with scores from 0 to 1, "
+                f"and the model's {list(shape)} holds other values. YOLOv5, YOLOv10, pose and "
+                f"segmentation models have other layouts. Use {option('head', 'raw')}."
             )
-        return Head(kind, rows - 4)
+        return HeadSpec(kind, rows - 4)
     if kind == "yolov1" and len(outputs) == 1 and len(shape) == 4:
         classes = len(labels) if labels else shape[3] - 10  # the paper has two boxes per cell
         if 0 < classes < shape[3] and (shape[3] - classes) % 5 == 0:
-            return Head(kind, classes, grid=shape[1:3], boxes=(shape[3] - classes) // 5)
+            return HeadSpec(kind, classes, grid=shape[1:3], boxes=(shape[3] - classes) // 5)
     found = ", ".join(str(list(output.shape)) for output in outputs)
     expected = {"yolov8": "4 + classes, N", "yolov1": "rows, columns, 5 × boxes + classes"}
     raise EdgeCNNError(
-        f"--head {kind} needs one output of shape [1, {expected.get(str(kind), 'classes')}], but "
-        f"the model gives {found}. Use --head raw."
+        f"{option('head', kind)} needs one output of shape [1, "
+        f"{expected.get(str(kind), 'classes')}], but the model gives {found}. Use "
+        f"{option('head', 'raw')}."
     )
 
 
-def check_labels(labels: tuple[str, ...], head: Head) -> None:
+def check_labels(labels: tuple[str, ...], head: HeadSpec) -> None:
     if head.kind != "raw" and len(labels) != head.classes:
         raise EdgeCNNError(
             f"There are {len(labels)} labels, but the model has {head.classes} classes. "

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from edgecnn.runtime.board.bundle import MANIFEST, read_manifest
-from edgecnn.runtime.board.errors import EdgeCNNError
+from edgecnn.board.bundle import MANIFEST, read_manifest
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.core.options import option
 
 _DERIVED = ("model.engine", ".DS_Store")  # what trtexec and Finder leave; stale after an export
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
@@ -25,13 +26,13 @@ def check_replaceable(folder: Path) -> None:
         own = {MANIFEST, *_DERIVED, *read_manifest(folder).files}
     except EdgeCNNError as error:
         raise EdgeCNNError(
-            f"'{folder}' exists and is not a bundle, so it will not be replaced. "
-            "Choose another folder with -o."
+            f"'{folder}' exists and is not a bundle, so it will not be replaced. Choose another "
+            f"folder with {option('output')}."
         ) from error
     if others := sorted({entry.name for entry in folder.iterdir()} - own):
         raise EdgeCNNError(
             f"'{folder}' holds '{others[0]}', which is not part of the bundle and would be lost. "
-            "Move it out, or choose another folder with -o."
+            f"Move it out, or choose another folder with {option('output')}."
         )
 
 

@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from edgecnn.export.images import Images
-from edgecnn.export.source import Source
-from edgecnn.progress import track
-from edgecnn.runtime.board.bundle import REFERENCE_INPUT, REFERENCE_OUTPUT
-from edgecnn.runtime.board.engines.base import Engine
-from edgecnn.runtime.board.spec import Array
-from edgecnn.verification.running import inference
+from edgecnn.board.bundle import REFERENCE_INPUT, REFERENCE_OUTPUT
+from edgecnn.board.engine import Engine
+from edgecnn.calibration.images import Images
+from edgecnn.core.arrays import Array
+from edgecnn.core.progress import track
+from edgecnn.frontend.source import Source
 
 
 def more_outputs(
@@ -23,7 +22,7 @@ def more_outputs(
     """
     if not images:
         return
-    source, infer = open_source(), inference(engine)
+    source, infer = open_source(), engine.infer
     image, output = known
     if np.allclose(source.run(image)[0], output, 1e-3, 1e-3 * np.abs(output).max()):
         for image in track(images, "Comparing more answers", len(images)):

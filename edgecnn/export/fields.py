@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from edgecnn.backends.base import Writer
+from edgecnn.board.manifest import Manifest
+from edgecnn.board.spec import Field, HeadSpec, Tensor
+from edgecnn.core.arrays import Array
 from edgecnn.export.describe import RAW
-from edgecnn.export.passes.gains import scale_output
-from edgecnn.export.targets.base import Writer
 from edgecnn.graph.core import Graph
-from edgecnn.runtime.board.manifest import Manifest
-from edgecnn.runtime.board.spec import Array, Field, Head, Tensor
+from edgecnn.passes.gains import scale_output
 from edgecnn.verification.parts import SPREAD, levels, with_parts
 from edgecnn.verification.spans import count_spans
 from edgecnn.verification.structure import Structure
@@ -45,7 +46,7 @@ def apply_gains(graph: Graph, manifest: Manifest, writer: Writer) -> Manifest:
     return replace(manifest, outputs=tuple(plain))
 
 
-def _find_fields(tensor: Tensor, values: Array, head: Head, structure: Structure) -> Tensor:
+def _find_fields(tensor: Tensor, values: Array, head: HeadSpec, structure: Structure) -> Tensor:
     """`tensor` with its fields, if it has any. Each gain is the field's range over the smallest."""
     if head.kind == "yolov8":
         scores = np.arange(tensor.shape[1]) >= 4

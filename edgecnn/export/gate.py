@@ -9,17 +9,17 @@ from functools import partial
 
 import numpy as np
 
+from edgecnn.board.engine import Engine
+from edgecnn.board.manifest import Accuracy, MixedPrecision
+from edgecnn.board.timing import interleave, warm_up
 from edgecnn.calibration.calibrate import Calibrator
 from edgecnn.calibration.promote import ladder
 from edgecnn.calibration.scheme import Quantisation
+from edgecnn.core.options import option
 from edgecnn.evaluation.scoring import Evaluation
 from edgecnn.export.job import Gate
 from edgecnn.graph.core import Graph
-from edgecnn.runtime.board.engines.base import Engine
-from edgecnn.runtime.board.manifest import Accuracy, MixedPrecision
-from edgecnn.runtime.board.timing import interleave, warm_up
 from edgecnn.verification.errors import VerificationError
-from edgecnn.verification.running import inference
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Judge:
     source: float
 
     def score(self, engine: Engine) -> Accuracy:
-        score = self.evaluation.score(inference(engine), "Evaluating the exported model")
+        score = self.evaluation.score(engine.infer, "Evaluating the exported model")
         return Accuracy(score.metric, score.images, self.source, score.value)
 
     def passes(self, accuracy: Accuracy) -> bool:
@@ -41,9 +41,9 @@ class Judge:
 
     def failure(self, accuracy: Accuracy, advice: str) -> VerificationError:
         return VerificationError(
-            f"{'mAP' if accuracy.metric == 'map' else 'Top-1'} falls from {accuracy.source:.2%} to "
-            f"{accuracy.exported:.2%}: by {_drop(accuracy):.2f} points, where --max-drop allows "
-            f"{self.gate.max_drop:g}. {advice}"
+            f"{'mAP' if accuracy.metric == 'map' else 'Top-1'} falls from {accuracy.source:.2%} "
+            f"to {accuracy.exported:.2%}: by {_drop(accuracy):.2f} points, where "
+            f"{option('max_drop')} allows {self.gate.max_drop:g}. {advice}"
         )
 
 
@@ -70,13 +70,16 @@ def hold(
     if judge.passes(first):
         return Outcome(full, first)
     rungs = ladder(graph, calibrator.scheme, calibrator.sites(full))
-    others = "Calibrate on more images like the real ones, try --effort best, or use a higher "
+    others = (
+        f"Calibrate on more images like the real ones, try {option('effort', 'best')}, or use a "
+        f"higher {option('precision')}."
+    )
     if not rungs:
-        raise judge.failure(first, f"{others}--precision.")
+        raise judge.failure(first, others)
     if not may_use_float:
         raise judge.failure(
             first,
-            f"Add --allow-float to keep the most sensitive layers in float. {others}--precision.",
+            f"Add {option('allow_float')} to keep the most sensitive layers in float. {others}",
         )
     log.info(
         "int8 loses %.2f points. Looking for the fewest layers to keep in float.", _drop(first)
@@ -101,7 +104,7 @@ def hold(
         if high == len(rungs) - 1:
             raise judge.failure(
                 min(missed, key=_drop),
-                f"That is the best with up to half of the layers in float. {others}--precision.",
+                f"That is the best with up to half of the layers in float. {others}",
             )
         low, high = high + 1, min(2 * high + 1, len(rungs) - 1)
     best = passed[bisect_left(range(high), True, low, key=attempt)]

@@ -7,12 +7,13 @@ literals, never in a name or a comment.
 import hashlib
 import math
 from collections.abc import Iterable, Mapping
-from enum import Enum
+from enum import IntEnum
 
 import numpy as np
 
-from edgecnn.runtime.board.manifest import MODEL_FILES, Manifest
-from edgecnn.runtime.board.spec import Tensor
+from edgecnn.board.engine import engines
+from edgecnn.board.manifest import Manifest
+from edgecnn.board.spec import Tensor
 from edgecnn.runtime.decode import DEFAULT_IOU, DEFAULT_SCORE
 from edgecnn.runtime.structs import Type, field_scales, input_struct, output_struct
 
@@ -32,14 +33,14 @@ def render_header(manifest: Manifest) -> str:
 
 
 def _model(manifest: Manifest) -> str:
-    target = manifest.target
+    target, engine = manifest.target, engines()[manifest.target.runtime]
     return _defines(
         "MODEL",
         NAME=manifest.model,
         RUNTIME=target.runtime,
-        DEVICE=target.device or ("GPU" if target.runtime == "tensorrt" else "CPU"),
+        DEVICE=target.device or engine.processor,
         PRECISION=manifest.precision,
-        FILE=MODEL_FILES[target.runtime][0],
+        FILE=engine.files[0],
         OUTPUTS=len(manifest.outputs),
     )
 
@@ -124,7 +125,7 @@ def _struct(declaration: str, members: Mapping[str, object]) -> str:
 
 
 def _literal(value: object) -> str:
-    if isinstance(value, Enum):
+    if isinstance(value, IntEnum):
         return f"EDGECNN_{value.name}"
     if isinstance(value, str):
         return '"' + "".join(map(_character, value.encode(errors="backslashreplace"))) + '"'

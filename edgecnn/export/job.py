@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from edgecnn.calibration.effort import EFFORTS
+from edgecnn.core.errors import UsageError, unknown
+from edgecnn.core.options import option
+from edgecnn.data.samples import Sample
 from edgecnn.devices import Device
-from edgecnn.evaluation.datasets import Sample
 from edgecnn.export.describe import Overrides
-from edgecnn.runtime.board.errors import UsageError, unknown
 from edgecnn.verification.limits import MIN_AGREEMENT, check_min_agreement
 
 
@@ -23,7 +24,9 @@ class Gate:
 
     def __post_init__(self) -> None:
         if self.max_drop is not None and not 0 <= self.max_drop <= 100:
-            raise UsageError("--max-drop is in points, from 0 to 100. Give 1 for one point.")
+            raise UsageError(
+                f"{option('max_drop')} is in points, from 0 to 100. Give 1 for one point."
+            )
 
 
 @dataclass(frozen=True)

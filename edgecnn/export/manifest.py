@@ -7,17 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
-from edgecnn.calibration.generated import generated_image
+from edgecnn.backends.base import Written, float_ends
+from edgecnn.board.bundle import MANIFEST
+from edgecnn.board.manifest import FORMAT, Layer, Manifest
+from edgecnn.board.spec import Preprocessing
+from edgecnn.core.arrays import Array
+from edgecnn.core.files import sha256
+from edgecnn.data.generated import generated_image
 from edgecnn.export import describe
 from edgecnn.export.header import HEADER, render_header
 from edgecnn.export.job import Job
-from edgecnn.export.source import Source
-from edgecnn.export.targets.base import Written, float_ends
+from edgecnn.frontend.source import Source
 from edgecnn.graph.core import Graph, Node
-from edgecnn.runtime.board.bundle import MANIFEST
-from edgecnn.runtime.board.files import sha256
-from edgecnn.runtime.board.manifest import FORMAT, Layer, Manifest
-from edgecnn.runtime.board.spec import Array, Preprocessing
 from edgecnn.runtime.preprocess import preprocess
 from edgecnn.verification.parts import is_record
 from edgecnn.verification.structure import Structure

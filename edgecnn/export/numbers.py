@@ -5,18 +5,18 @@ from collections.abc import Sequence
 
 import torch
 
+from edgecnn.backends.base import Writer
+from edgecnn.board.manifest import LayerError, Manifest
 from edgecnn.calibration.calibrate import Calibrator
 from edgecnn.calibration.effort import Effort
 from edgecnn.calibration.gradients import Measure
+from edgecnn.calibration.images import Images, run_all
 from edgecnn.calibration.sensitivity import Site
 from edgecnn.calibration.trial import Form
+from edgecnn.core.arrays import Array
 from edgecnn.export.describe import RAW
-from edgecnn.export.images import Images, run_all
-from edgecnn.export.targets.base import Writer
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor
-from edgecnn.runtime.board.manifest import LayerError, Manifest
-from edgecnn.runtime.board.spec import Array
 from edgecnn.verification.measure import judged_scales
 
 _FOR_MEASURE, _TO_ADAPT = 16, 64

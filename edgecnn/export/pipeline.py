@@ -10,8 +10,17 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from edgecnn.backends import WRITERS
+from edgecnn.backends.base import Plan, Writer, float_ends
+from edgecnn.board.bundle import Bundle
+from edgecnn.board.engine import Engine, open_engine
+from edgecnn.board.manifest import Accuracy, Calibration, Manifest
 from edgecnn.calibration.effort import EFFORTS
+from edgecnn.calibration.images import Images, ImageSets, run_all, split_images
 from edgecnn.calibration.scheme import Quantisation
+from edgecnn.core.arrays import Array
+from edgecnn.core.options import option
+from edgecnn.core.progress import stage
 from edgecnn.evaluation.scoring import prepare_evaluation
 from edgecnn.export import numbers
 from edgecnn.export.convert import convert_and_trace
@@ -20,26 +29,16 @@ from edgecnn.export.destination import check_replaceable, staged
 from edgecnn.export.evidence import more_outputs, write_reference
 from edgecnn.export.fields import apply_gains, with_fields
 from edgecnn.export.gate import Judge, hold
-from edgecnn.export.images import Images, ImageSets, run_all, split_images
 from edgecnn.export.job import Gate, Job
-from edgecnn.export.locate import located
 from edgecnn.export.manifest import draft, seal, with_file
-from edgecnn.export.simulation import Simulation, computes_in_half
-from edgecnn.export.source import Source
-from edgecnn.export.targets import WRITERS
-from edgecnn.export.targets.base import Plan, Writer, float_ends
+from edgecnn.frontend.source import Source
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor
-from edgecnn.progress import stage
-from edgecnn.runtime.board.bundle import Bundle
-from edgecnn.runtime.board.engines import open_engine
-from edgecnn.runtime.board.engines.base import Engine
-from edgecnn.runtime.board.manifest import Accuracy, Calibration, Manifest
-from edgecnn.runtime.board.spec import Array
 from edgecnn.verification.board import most_telling
 from edgecnn.verification.errors import ArithmeticMismatch
+from edgecnn.verification.locate import located
 from edgecnn.verification.rewritten import check_rewritten, check_source
-from edgecnn.verification.running import inference
+from edgecnn.verification.simulation import Simulation, computes_in_half
 from edgecnn.verification.structure import Structure
 from edgecnn.verification.verdict import Evidence, verify
 
@@ -102,7 +101,7 @@ def _export(open_source: Callable[[], Source], job: Job, writer: Writer) -> Bund
         locate = _locator(graph, plan, manifest, writer, checked, partial)
         del graph, plan, quantisation
         engine = _open(bundle)
-        exported = run_all(inference(engine), checked, "Verifying")
+        exported = run_all(engine.infer, checked, "Verifying")
         evidence = Evidence(
             expected,
             simulated,
@@ -123,7 +122,7 @@ def _export(open_source: Callable[[], Source], job: Job, writer: Writer) -> Bund
         if judge:
             accuracy = accuracy or judge.score(engine)
             if not judge.passes(accuracy):
-                raise judge.failure(accuracy, "Use a higher --precision.")
+                raise judge.failure(accuracy, (f"Use a higher {option('precision')}."))
         verification = replace(verification, accuracy=accuracy)
         manifest = seal(replace(bundle.manifest, verification=verification), partial)
     _warn(manifest)
@@ -234,8 +233,9 @@ def _warn(manifest: Manifest) -> None:
         log.warning("%s", manifest.weights.warning)
     if manifest.calibration and manifest.calibration.generated:
         log.warning(
-            "Calibrated on generated images. Real ones are better: add --calib FOLDER, with a "
-            "hundred or more like those that the model will see."
+            "Calibrated on generated images. Real ones are better: add "
+            f"{option('calib', 'FOLDER')}, with a hundred or more like those that the model will "
+            "see."
         )
     for warning in manifest.verification.warnings if manifest.verification else ():
         log.warning("%s", warning)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from edgecnn.core.arrays import Array
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.operators import output_shape
-from edgecnn.runtime.board.spec import Array
 
 Operand = str | Array | float
 

@@ -17,9 +17,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from edgecnn.runtime.board.spec import Array
-
-Shape = tuple[int, ...]
+from edgecnn.core.arrays import Array, Shape
 
 # The axis of each layer's weight that runs over its output channels.
 WEIGHT_AXIS = {"Conv": 0, "ConvTranspose": 1, "Linear": 0}

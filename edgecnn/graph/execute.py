@@ -9,10 +9,10 @@ import onnx
 import torch
 from torch import Tensor
 
+from edgecnn.core.arrays import Array
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.operators import OPERATORS
 from edgecnn.graph.serialize import IR_VERSION, OPSET
-from edgecnn.runtime.board.spec import Array
 
 # Sees each activation as it is made, and returns the value to go on with.
 Hook = Callable[[str, Tensor], Tensor]

@@ -1,7 +1,7 @@
 """Multiplying a layer's channels by factors."""
 
+from edgecnn.core.arrays import Array
 from edgecnn.graph.core import Node
-from edgecnn.runtime.board.spec import Array
 
 
 def scale_outputs(weight: Array, node: Node, gains: Array) -> Array:

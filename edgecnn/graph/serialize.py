@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from edgecnn.core.arrays import Array
 from edgecnn.graph.core import Graph, Node
-from edgecnn.runtime.board.spec import Array
 
 OPSET = 13
 IR_VERSION = 7

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from edgecnn.runtime.board.errors import require
+from edgecnn.core.errors import require
 
 if TYPE_CHECKING:
     from torch import nn

@@ -7,11 +7,10 @@ from typing import Literal
 
 from torch import Tensor, nn
 
+from edgecnn.board.spec import HeadSpec, Preprocessing, Weights
 from edgecnn.models.weights import PublicWeights
-from edgecnn.runtime.board.spec import Head, Preprocessing, Weights
 
 State = dict[str, Tensor]
-Shape = tuple[int, ...]
 # The weights that the user asks for. None stands for the default ones.
 Choice = Path | Literal["random"] | None
 
@@ -23,9 +22,9 @@ class Network(nn.Module):
         super().__init__()
         self.classes = classes
 
-    def describe(self, preprocessing: Preprocessing) -> Head:
+    def describe(self, preprocessing: Preprocessing) -> HeadSpec:
         """How to read the output for an input of this size."""
-        return Head("classifier", self.classes, softmax=True)
+        return HeadSpec("classifier", self.classes, softmax=True)
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ class LoadedModel:
     module: nn.Module
     name: str
     preprocessing: Preprocessing | None
-    head: Head | None
+    head: HeadSpec | None
     labels: tuple[str, ...] | None
     weights: Weights
     assumed: bool = False

@@ -10,8 +10,13 @@ from pathlib import Path
 
 import torch
 
+from edgecnn.board.spec import Preprocessing, Weights
+from edgecnn.core.arrays import Shape
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.core.files import sha256
+from edgecnn.core.options import option
 from edgecnn.models import darknet, imagenet
-from edgecnn.models.base import Architecture, Choice, LoadedModel, Network, Shape
+from edgecnn.models.base import Architecture, Choice, LoadedModel, Network
 from edgecnn.models.card import read_card
 from edgecnn.models.checkpoint import file_format, read_state
 from edgecnn.models.random_weights import randomise, timing_only
@@ -19,9 +24,6 @@ from edgecnn.models.registry import registry
 from edgecnn.models.shapes import resized, running
 from edgecnn.models.state import fit, load_strictly
 from edgecnn.models.weights import PublicWeights
-from edgecnn.runtime.board.errors import EdgeCNNError
-from edgecnn.runtime.board.files import sha256
-from edgecnn.runtime.board.spec import Preprocessing, Weights
 
 log = logging.getLogger(__name__)
 
@@ -107,6 +109,11 @@ def _on_backbone(
 
 def _real_weights(model: Architecture) -> str:
     if model.public:
-        return f"--weights FILE, or without --weights for {model.public.source}"
+        return (
+            f"{option('weights', 'FILE')}, or without {option('weights')} for {model.public.source}"
+        )
     darknet_file = "darknet's .weights file or " if model.darknet else ""
-    return f"--weights FILE, where FILE is {darknet_file}what `edgecnn train {model.name}` wrote"
+    return (
+        f"{option('weights', 'FILE')}, where FILE is {darknet_file}what `edgecnn train "
+        f"{model.name}` wrote"
+    )

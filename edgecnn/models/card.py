@@ -4,10 +4,10 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from edgecnn.board.spec import Preprocessing
+from edgecnn.core.errors import EdgeCNNError, require
+from edgecnn.core.records import from_json
 from edgecnn.models.checkpoint import file_format
-from edgecnn.runtime.board.errors import EdgeCNNError, require
-from edgecnn.runtime.board.records import from_json
-from edgecnn.runtime.board.spec import Preprocessing
 
 _KEY = "edgecnn"
 _FORMAT = 1

@@ -11,8 +11,8 @@ from typing import Any, TypeGuard
 
 import torch
 
+from edgecnn.core.errors import EdgeCNNError, require
 from edgecnn.models.base import State
-from edgecnn.runtime.board.errors import EdgeCNNError, require
 
 log = logging.getLogger(__name__)
 

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from edgecnn.core.errors import EdgeCNNError
 from edgecnn.models.architectures.yolo import LocallyConnected
 from edgecnn.models.base import State
-from edgecnn.runtime.board.errors import EdgeCNNError
 
 VOC_LABELS = (
     *("aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow"),

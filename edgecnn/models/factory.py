@@ -10,14 +10,15 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from edgecnn.models.base import Choice, LoadedModel, Shape
+from edgecnn.board.spec import Preprocessing, Weights
+from edgecnn.core.arrays import Shape
+from edgecnn.core.errors import EdgeCNNError, UsageError, unknown
+from edgecnn.core.files import sha256
+from edgecnn.models.base import Choice, LoadedModel
 from edgecnn.models.checkpoint import read_state
 from edgecnn.models.random_weights import randomise, seeded, timing_only
 from edgecnn.models.shapes import running
 from edgecnn.models.state import load_strictly, unwrapped
-from edgecnn.runtime.board.errors import EdgeCNNError, UsageError, unknown
-from edgecnn.runtime.board.files import sha256
-from edgecnn.runtime.board.spec import Preprocessing, Weights
 
 
 def load_factory(file: Path, name: str, weights: Choice, shape: Shape | None) -> LoadedModel:

@@ -5,8 +5,8 @@ from collections import Counter
 from functools import cache
 from pathlib import Path
 
-from edgecnn.runtime.board.errors import missing_extra
-from edgecnn.runtime.board.spec import Preprocessing
+from edgecnn.board.spec import Preprocessing
+from edgecnn.core.errors import missing_extra
 
 CLASSES = 1000
 MEAN = (0.485, 0.456, 0.406)

@@ -7,17 +7,18 @@ from typing import Any
 
 from torch import nn
 
+from edgecnn.board.spec import HeadSpec, Preprocessing, Weights
+from edgecnn.core.arrays import Shape
+from edgecnn.core.errors import UsageError, require, unknown
+from edgecnn.core.files import sha256
 from edgecnn.models import imagenet
 from edgecnn.models.architectures.googlenet import without_auxiliary_heads
-from edgecnn.models.base import Choice, LoadedModel, Shape, State
+from edgecnn.models.base import Choice, LoadedModel, State
 from edgecnn.models.checkpoint import read_state
 from edgecnn.models.random_weights import randomise, seeded, timing_only
 from edgecnn.models.shapes import resized, running
 from edgecnn.models.state import fit, load_strictly
 from edgecnn.models.weights import HubWeights, PublicWeights, UrlWeights, torchvision_weights
-from edgecnn.runtime.board.errors import UsageError, require, unknown
-from edgecnn.runtime.board.files import sha256
-from edgecnn.runtime.board.spec import Head, Preprocessing, Weights
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,7 @@ def _load(model: _Classifier, weights: Choice, shape: Shape | None) -> LoadedMod
         module.eval(),
         model.name,
         preprocessing,
-        Head("classifier", classes, softmax=True) if classes else Head("raw"),
+        HeadSpec("classifier", classes, softmax=True) if classes else HeadSpec("raw"),
         imagenet.labels(classes) if origin.trained else None,
         origin,
         assumed=isinstance(weights, Path),

@@ -2,13 +2,15 @@
 
 from pathlib import Path
 
-from edgecnn.models.base import Choice, LoadedModel, Shape
+from edgecnn.core.arrays import Shape
+from edgecnn.core.errors import UsageError, nearest, unknown
+from edgecnn.core.files import existing
+from edgecnn.core.options import option
+from edgecnn.models.base import Choice, LoadedModel
 from edgecnn.models.builtin import load_builtin
 from edgecnn.models.factory import load_factory
 from edgecnn.models.libraries import load_timm, load_torchvision
 from edgecnn.models.registry import registry
-from edgecnn.runtime.board.errors import UsageError, nearest, unknown
-from edgecnn.runtime.board.files import existing
 
 _LIBRARIES = {"timm": load_timm, "torchvision": load_torchvision}
 OWN_MODELS = "Your own model is timm:NAME, torchvision:NAME, FILE.py:FACTORY or FILE.onnx."
@@ -31,7 +33,7 @@ def load_model(
         raise UsageError(f"Add the function or class that makes the model, as in {name}:build.")
     if name.endswith((".pt", ".pth", ".pth.tar", ".bin", ".safetensors", ".ckpt", ".weights")):
         raise UsageError(
-            f"'{name}' holds weights. Name its architecture, and add --weights {name}. "
+            f"'{name}' holds weights. Name its architecture, and add {option('weights', name)}. "
             + OWN_MODELS
         )
     if prefix and (library := nearest(prefix, _LIBRARIES)):

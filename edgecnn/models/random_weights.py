@@ -19,8 +19,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
-from edgecnn.progress import stage
-from edgecnn.runtime.board.spec import Preprocessing, Weights
+from edgecnn.board.spec import Preprocessing, Weights
+from edgecnn.core.options import option
+from edgecnn.core.progress import stage
 
 _IMAGES = 4
 _BIAS = 0.2
@@ -37,12 +38,12 @@ _OPERATING_POINTS = {
 }
 
 
-def timing_only(source: str = "random", advice: str = "--weights FILE") -> Weights:
+def timing_only(source: str = "random", advice: str = "") -> Weights:
     """The record of weights that are not, or not all, trained."""
     return Weights(
         source,
         warning=f"The weights are {source}, so this model is good for timing only. "
-        f"For real answers, export it with {advice}.",
+        f"For real answers, export it with {advice or option('weights', 'FILE')}.",
     )
 
 

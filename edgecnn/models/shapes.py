@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from edgecnn.models.base import Shape
-from edgecnn.runtime.board.errors import UsageError
-from edgecnn.runtime.board.spec import Preprocessing
+from edgecnn.board.spec import Preprocessing
+from edgecnn.core.arrays import Shape
+from edgecnn.core.errors import UsageError
+from edgecnn.core.options import option
 
 
 def resized(usual: Preprocessing, shape: Shape | None, name: str, any_size: bool) -> Preprocessing:
@@ -18,7 +19,7 @@ def resized(usual: Preprocessing, shape: Shape | None, name: str, any_size: bool
         takes = f"1,{usual.channels},H,W" if any_size else _text(usual.shape)
         raise UsageError(
             f"{name} takes an input of {takes}, not {_text(shape)}. Change or leave out "
-            "--input-shape, or define your own variant in FILE.py:FACTORY."
+            f"{option('input_shape')}, or define your own variant in FILE.py:FACTORY."
         )
     return replace(usual, height=shape[2], width=shape[3])
 
@@ -31,8 +32,8 @@ def running(name: str, shape: Shape) -> Iterator[None]:
     except Exception as error:  # Models reject a shape with anything from assert to IndexError.
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         raise UsageError(
-            f"{name} fails on an input of {_text(shape)} ({type(error).__name__}: {reason}). "
-            "Give the shape that it takes with --input-shape."
+            f"{name} fails on an input of {_text(shape)} ({type(error).__name__}: {reason}). Give "
+            f"the shape that it takes with {option('input_shape')}."
         ) from error
 
 

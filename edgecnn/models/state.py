@@ -6,8 +6,8 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from edgecnn.core.errors import EdgeCNNError
 from edgecnn.models.base import State
-from edgecnn.runtime.board.errors import EdgeCNNError
 
 
 def unwrapped(state: State, expected: Collection[str], adapt: Callable[[State], State]) -> State:

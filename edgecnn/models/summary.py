@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from edgecnn.models.base import Architecture, Shape
+from edgecnn.core.arrays import Shape
+from edgecnn.models.base import Architecture
 from edgecnn.models.builtin import skeleton
 
 

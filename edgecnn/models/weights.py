@@ -7,8 +7,9 @@ from pathlib import Path
 
 import torch
 
-from edgecnn.progress import stage
-from edgecnn.runtime.board.errors import EdgeCNNError, require
+from edgecnn.core.errors import EdgeCNNError, require
+from edgecnn.core.options import option
+from edgecnn.core.progress import stage
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,8 @@ class PublicWeights(ABC):
             reason = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
             raise EdgeCNNError(
                 f"Could not download the weights {self.source}: {reason}. Pass a checkpoint with "
-                "--weights FILE, or use --weights random, which is good for timing only."
+                f"{option('weights', 'FILE')}, or use {option('weights', 'random')}, which is "
+                "good for timing only."
             ) from error
 
 

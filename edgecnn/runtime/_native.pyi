@@ -1,6 +1,6 @@
 """The binding in native/python/module.c. A status other than OK raises ValueError."""
 
-from edgecnn.runtime.board.spec import Array
+from edgecnn.core.arrays import Array
 from edgecnn.runtime.structs import Input, Output
 
 def nms(boxes: object, scores: object, iou: object, classes: object, /) -> Array | None:

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from edgecnn.core.arrays import Array
+from edgecnn.core.errors import UsageError
 from edgecnn.runtime import _native
-from edgecnn.runtime.board.errors import UsageError
-from edgecnn.runtime.board.spec import Array
 
 _MAX_BOXES = 1 << 24
 

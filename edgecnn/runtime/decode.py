@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edgecnn.board.spec import HeadSpec, Preprocessing, Tensor
+from edgecnn.core.arrays import Array
+from edgecnn.core.errors import EdgeCNNError, UsageError
 from edgecnn.runtime import _native
-from edgecnn.runtime.board.errors import EdgeCNNError, UsageError
-from edgecnn.runtime.board.spec import Array, Head, Preprocessing, Tensor
 from edgecnn.runtime.boxes import check_iou
 from edgecnn.runtime.structs import input_struct, output_struct
 
@@ -39,7 +40,7 @@ class Decoder:
     """Reads the first output of a classifier or a detector, in the form that `tensor` states."""
 
     def __init__(
-        self, head: Head, tensor: Tensor, spec: Preprocessing, labels: Sequence[str] | None
+        self, head: HeadSpec, tensor: Tensor, spec: Preprocessing, labels: Sequence[str] | None
     ) -> None:
         self._input = input_struct(spec, Tensor("", spec.shape))
         self._output = output_struct(head, tensor)
@@ -82,7 +83,7 @@ def check_limits(top: int | None, score: float, iou: float) -> None:
 
 def decode_detections(
     outputs: Sequence[Array],
-    head: Head,
+    head: HeadSpec,
     spec: Preprocessing,
     labels: Sequence[str] | None,
     *,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont
 
-from edgecnn.runtime.board.spec import Array
+from edgecnn.core.arrays import Array
 from edgecnn.runtime.decode import Detection, Prediction
 
 _GOLDEN = 0.618034  # steps of this size keep the hues of neighbouring classes far apart

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edgecnn.runtime.board.bundle import open_bundle
-from edgecnn.runtime.board.engines import open_engine
-from edgecnn.runtime.board.engines.base import Engine
-from edgecnn.runtime.board.errors import EdgeCNNError
-from edgecnn.runtime.board.spec import Array
+from edgecnn.board.bundle import open_bundle
+from edgecnn.board.engine import Engine, open_engine
+from edgecnn.core.arrays import Array
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.core.images import ImageLike, read_image
 from edgecnn.runtime.decode import (
     DEFAULT_IOU,
     DEFAULT_SCORE,
@@ -21,7 +21,6 @@ from edgecnn.runtime.decode import (
     Prediction,
     check_limits,
 )
-from edgecnn.runtime.images import ImageLike, read_image
 from edgecnn.runtime.preprocess import Preprocessor
 
 log = logging.getLogger(__name__)
@@ -74,11 +73,8 @@ class Model:
                 f"infer() takes a batch of shape [N, {expected}], not {list(images.shape)}. "
                 "For a picture, call predict()."
             )
-        runs = [self._engine.run(manifest.input.encode(image[None])) for image in images]
-        return [
-            np.concatenate([tensor.decode(run[index]) for run in runs])
-            for index, tensor in enumerate(manifest.outputs)
-        ]
+        runs = [self._engine.infer(image[None]) for image in images]
+        return [np.concatenate(output) for output in zip(*runs, strict=True)]
 
 
 def load(bundle: str | os.PathLike[str], threads: int | None = None) -> Model:
@@ -86,7 +82,10 @@ def load(bundle: str | os.PathLike[str], threads: int | None = None) -> Model:
 
     The first load of a Jetson bundle builds its TensorRT engine, and caches it.
     """
-    engine = open_engine(open_bundle(Path(bundle)), threads, stand_in=True)
+    return Model(with_warnings(open_engine(open_bundle(Path(bundle)), threads, stand_in=True)))
+
+
+def with_warnings(engine: Engine) -> Engine:
     manifest = engine.bundle.manifest
     if manifest.weights.warning:
         log.warning("%s", manifest.weights.warning)
@@ -96,4 +95,4 @@ def load(bundle: str | os.PathLike[str], threads: int | None = None) -> Model:
             manifest.target.name,
             engine.info.runtime,
         )
-    return Model(engine)
+    return engine

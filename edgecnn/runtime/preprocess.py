@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from edgecnn.board.spec import Preprocessing, Tensor
+from edgecnn.core.arrays import Array
+from edgecnn.core.errors import EdgeCNNError
 from edgecnn.runtime import _native
-from edgecnn.runtime.board.errors import EdgeCNNError
-from edgecnn.runtime.board.spec import Array, Preprocessing, Tensor
 from edgecnn.runtime.structs import input_struct
 
 _MAX_SIDE = 65535

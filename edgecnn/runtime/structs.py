@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgecnn.runtime.board.spec import Head, Preprocessing, Tensor
+from edgecnn.board.spec import HeadSpec, Preprocessing, Tensor
 
 # Each name is that of a constant in edgecnn.h, less its prefix.
 Format = IntEnum("Format", "RGB BGR GREY")
@@ -66,7 +66,7 @@ def input_struct(spec: Preprocessing, tensor: Tensor) -> Input:
     )
 
 
-def output_struct(head: Head, tensor: Tensor) -> Output:
+def output_struct(head: HeadSpec, tensor: Tensor) -> Output:
     """For any head but `raw`."""
     if head.kind == "classifier":
         kind = HeadKind.LOGITS if head.softmax else HeadKind.SCORES

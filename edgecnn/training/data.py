@@ -11,20 +11,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from edgecnn.evaluation.datasets import open_data
-from edgecnn.evaluation.samples import TRAINING_NAMES, Sample
+from edgecnn.board.spec import HeadSpec, Preprocessing
+from edgecnn.board.spec import Tensor as Layout
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.core.progress import track
+from edgecnn.data.datasets import open_data
+from edgecnn.data.samples import TRAINING_NAMES, Sample
 from edgecnn.evaluation.scoring import check_task, has_objects
-from edgecnn.progress import track
-from edgecnn.runtime.board.errors import EdgeCNNError
-from edgecnn.runtime.board.spec import Head, Preprocessing
-from edgecnn.runtime.board.spec import Tensor as Layout
 from edgecnn.runtime.preprocess import Preprocessor
 
 _MOST_HELD_OUT = 2000
 _VALIDATION_NAMES = ("val", "valid", "validation")
 
 
-def divide(data: Path, split: str | None, head: Head) -> tuple[list[Sample], list[Sample], str]:
+def divide(data: Path, split: str | None, head: HeadSpec) -> tuple[list[Sample], list[Sample], str]:
     """The training samples, the validation samples, and where the latter came from.
 
     A test split is never used: a figure that guides training can no longer judge it.

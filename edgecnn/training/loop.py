@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import torch
 
+from edgecnn.core.errors import EdgeCNNError, UsageError
+from edgecnn.core.options import option
+from edgecnn.core.progress import track
 from edgecnn.evaluation.scoring import Answer
-from edgecnn.progress import track
-from edgecnn.runtime.board.errors import EdgeCNNError, UsageError
 from edgecnn.training.augment import augment
 from edgecnn.training.data import Cache
 from edgecnn.training.losses import Objective
@@ -22,7 +23,9 @@ def choose_device(name: str | None) -> torch.device:
         return torch.ones(1, device=name).cpu().to(name).device
     except (RuntimeError, AssertionError, ImportError) as error:
         reason = str(error).strip().partition("\n")[0].partition(". ")[0]
-        raise UsageError(f"torch cannot use '{name}' ({reason}). Try --device cpu.") from error
+        raise UsageError(
+            f"torch cannot use '{name}' ({reason}). Try {option('device', 'cpu')}."
+        ) from error
 
 
 class Trainer:
@@ -64,7 +67,7 @@ class Trainer:
             if not math.isfinite(total):
                 raise EdgeCNNError(
                     f"Training diverged in epoch {number}: the loss is {total}. Start again with "
-                    f"a --learning-rate below {settings.learning_rate:g}."
+                    f"a {option('learning_rate')} below {settings.learning_rate:g}."
                 )
         return total / count
 

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from edgecnn.board.spec import HeadSpec, Preprocessing
 from edgecnn.models.architectures import capsnet
 from edgecnn.models.architectures.lenet import LeNet5
 from edgecnn.models.base import Network
-from edgecnn.runtime.board.spec import Head, Preprocessing
 
 PRESENT, ABSENT, ABSENT_WEIGHT, RECONSTRUCTION_WEIGHT = 0.9, 0.1, 0.5, 0.0005
 COORDINATE_WEIGHT, NO_OBJECT_WEIGHT, PAPERS_GRID = 5.0, 0.5, 7
@@ -74,7 +74,7 @@ class YoloTerms:
 
 
 class YoloLoss(Objective):
-    def __init__(self, model: Network, head: Head) -> None:
+    def __init__(self, model: Network, head: HeadSpec) -> None:
         super().__init__(model)
         self.head = head
 
@@ -92,7 +92,7 @@ def objective(model: Network, spec: Preprocessing) -> Objective:
     return CrossEntropy(model) if head.kind == "classifier" else YoloLoss(model, head)
 
 
-def yolo_terms(output: Tensor, objects: Tensor, head: Head) -> YoloTerms:
+def yolo_terms(output: Tensor, objects: Tensor, head: HeadSpec) -> YoloTerms:
     boxes, confidences, classes = _fields(output, head)
     grid = objects.new_tensor(head.grid[::-1])
     centres = (objects[:, 2:4] + objects[:, 4:6]) / 2 * grid
@@ -121,7 +121,7 @@ def yolo_terms(output: Tensor, objects: Tensor, head: Head) -> YoloTerms:
     )
 
 
-def _fields(output: Tensor, head: Head) -> tuple[Tensor, Tensor, Tensor]:
+def _fields(output: Tensor, head: HeadSpec) -> tuple[Tensor, Tensor, Tensor]:
     """`[cells, boxes, 4]`, `[cells, boxes]` and `[cells, classes]`, over all of the batch."""
     if head.kind == "yolov1-darknet":
         count = head.grid[0] * head.grid[1]

@@ -3,7 +3,8 @@
 import logging
 from dataclasses import replace
 
-from edgecnn.models.base import Architecture, Choice, Network, Shape
+from edgecnn.core.arrays import Shape
+from edgecnn.models.base import Architecture, Choice, Network
 from edgecnn.models.builtin import input_for, load_backbone, load_builtin
 from edgecnn.models.card import Card
 from edgecnn.models.random_weights import randomise

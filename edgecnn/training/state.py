@@ -11,10 +11,11 @@ import safetensors.torch
 import torch
 from torch import nn
 
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.core.files import write_atomically
+from edgecnn.core.options import option
+from edgecnn.core.records import from_json
 from edgecnn.models.card import Card
-from edgecnn.runtime.board.errors import EdgeCNNError
-from edgecnn.runtime.board.files import write_atomically
-from edgecnn.runtime.board.records import from_json
 
 _FORMAT = 1
 
@@ -74,10 +75,11 @@ def save_state(output: Path, run: Run, tensors: dict[str, Any]) -> None:
 def load_state(output: Path) -> tuple[Run, dict[str, Any]]:
     path = state_path(output)
     if not path.exists():
-        further = f" To train a finished model further, use --weights {output}."
+        further = f" To train a finished model further, use {option('weights', output)}."
         raise EdgeCNNError(
-            f"There is no stopped run to resume: '{path}' does not exist. Check -o, or leave out "
-            f"--resume.{further if output.exists() else ''}"
+            f"There is no stopped run to resume: '{path}' does not exist. Check "
+            f"{option('output')}, or leave out "
+            f"{option('resume')}.{further if output.exists() else ''}"
         )
     try:
         content = torch.load(path, map_location="cpu", weights_only=True)
@@ -87,5 +89,5 @@ def load_state(output: Path) -> tuple[Run, dict[str, Any]]:
     except Exception as error:  # A damaged file can fail anywhere in torch's parser.
         raise EdgeCNNError(
             f"'{path}' is damaged, or from another release of edgecnn. Delete it, and go on from "
-            f"the last epoch's weights with --weights {output}."
+            f"the last epoch's weights with {option('weights', output)}."
         ) from error

@@ -11,14 +11,16 @@ from typing import Any
 
 import torch
 
-from edgecnn.evaluation.labels import class_names, match_labels
-from edgecnn.evaluation.samples import Sample
+from edgecnn.core.arrays import Shape
+from edgecnn.core.errors import EdgeCNNError, UsageError, unknown
+from edgecnn.core.options import option
+from edgecnn.data.labels import class_names, match_labels
+from edgecnn.data.samples import Sample
 from edgecnn.evaluation.scoring import Evaluation
-from edgecnn.models.base import Architecture, Network, Shape
+from edgecnn.models.base import Architecture, Network
 from edgecnn.models.builtin import input_for, skeleton
 from edgecnn.models.loading import weights_choice
 from edgecnn.models.registry import registry
-from edgecnn.runtime.board.errors import EdgeCNNError, UsageError, unknown
 from edgecnn.training.data import Cache, divide
 from edgecnn.training.loop import Trainer, choose_device
 from edgecnn.training.losses import objective
@@ -73,7 +75,7 @@ def train(name: str, data: Path, output: Path, options: Options) -> Trained:
     if name not in registry():
         raise UsageError(f"{unknown('model', name, registry())} Only these can be trained here.")
     if math.isnan(options.learning_rate or 0):
-        raise UsageError("--learning-rate must be a number such as 0.001, not nan.")
+        raise UsageError(f"{option('learning_rate')} must be a number such as 0.001, not nan.")
     model, device = registry()[name], choose_device(options.device)
     _check_output(output, options.resume)
     usual = input_for(model, model.preprocessing, options.input_shape)
@@ -156,24 +158,27 @@ def _fingerprint(samples: Sequence[Sample]) -> str:
 
 def _check_output(output: Path, resume: bool) -> None:
     if output.suffix != ".safetensors" or output.is_dir():
-        raise UsageError(f"-o must name a file that ends in .safetensors, not '{output}'.")
+        raise UsageError(
+            f"{option('output')} must name a file that ends in .safetensors, not '{output}'."
+        )
     if state_path(output).exists() and not resume:
         raise EdgeCNNError(
-            f"A run that writes '{output}' was stopped part-way. Add --resume to go on with it, or "
-            f"delete '{state_path(output)}' to start again."
+            f"A run that writes '{output}' was stopped part-way. Add {option('resume')} to go on "
+            f"with it, or delete '{state_path(output)}' to start again."
         )
 
 
 def _check_same(run: Run, name: str, training: Sequence[Sample], options: Options) -> None:
     before = asdict(run.settings) | {"input_shape": run.card.preprocessing.shape}
     now = options.settings | {"input_shape": options.input_shape or before["input_shape"]}
-    changed = [f"--{k.replace('_', '-')} {before[k]}" for k in now if now[k] != before[k]]
+    changed = [option(k, before[k]) for k in now if now[k] != before[k]]
     if name != run.card.model:
         changed.append(f"the model {run.card.model}")
     if _fingerprint(training) != run.data:
         changed.append("other images or labels")
     if changed:
         raise EdgeCNNError(
-            f"The stopped run had {' and '.join(changed)}. Repeat its command with --resume, or "
-            "start a new run from its weights with --weights and another -o."
+            f"The stopped run had {' and '.join(changed)}. Repeat its command with "
+            f"{option('resume')}, or start a new run from its weights with {option('weights')} "
+            f"and another {option('output')}."
         )

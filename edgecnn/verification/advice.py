@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from edgecnn.runtime.board.manifest import Manifest
+from edgecnn.board.manifest import Manifest
+from edgecnn.core.options import option
 
 _MOST_LAYERS = 3
 _ENOUGH_IMAGES = 90  # what is left of a hundred after some are held out
@@ -18,7 +19,7 @@ def advice(manifest: Manifest) -> str:
     """For an export whose rounding costs too much."""
     calibration = manifest.calibration
     if calibration is None:
-        return "Use a higher --precision."
+        return f"Use a higher {option('precision')}."
     worst = [
         f"'{error.layer}' ({share:.0%})"
         for error in calibration.errors[:_MOST_LAYERS]
@@ -26,11 +27,16 @@ def advice(manifest: Manifest) -> str:
     ]
     steps = []
     if calibration.generated or calibration.images < _ENOUGH_IMAGES:
-        steps.append("give --calib a hundred or more images like the real ones")
+        steps.append(f"give {option('calib')} a hundred or more images like the real ones")
     if calibration.effort != "best":
-        steps.append(f"use --effort {'default' if calibration.effort == 'fast' else 'best'}")
+        steps.append(
+            f"use {option('effort', 'default' if calibration.effort == 'fast' else 'best')}"
+        )
     if calibration.mixed_precision is None:
-        steps.append("let --eval DATA --max-drop POINTS keep the worst layers in float")
-    steps.append("use a higher --precision")
+        steps.append(
+            f"let {option('eval', 'DATA')} {option('max_drop', 'POINTS')} keep the worst layers "
+            "in float"
+        )
+    steps.append(f"use a higher {option('precision')}")
     where = f"\nThe error arises most in {', '.join(worst)}." if worst else ""
     return f"{where}\nTo lessen it, {'; or '.join(steps)}."

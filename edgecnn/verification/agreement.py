@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgecnn.evaluation.detection import IOU, output_partners, overlaps
-from edgecnn.runtime.board.manifest import Manifest
-from edgecnn.runtime.board.spec import Array
+from edgecnn.board.manifest import Manifest
+from edgecnn.core.arrays import Array
 from edgecnn.runtime.decode import decode_detections
+from edgecnn.runtime.heads.matching import IOU, output_partners, overlaps
 from edgecnn.verification.chance import at_most
 from edgecnn.verification.measure import views
 

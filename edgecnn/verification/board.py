@@ -5,11 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgecnn.runtime.board.manifest import Manifest, OutputCheck
+from edgecnn.board.manifest import Manifest, OutputCheck
+from edgecnn.board.spec import Precision
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.remote.engine import RemoteEngine
 from edgecnn.verification.comparison import SCORE_ERROR, Comparison, Outputs, compare
 from edgecnn.verification.floors import FLOOR_DB
 
-_ENOUGH_DB = {"fp32": 50.0, "fp16": 25.0, "int8": 15.0}
+_ENOUGH_DB = {Precision.FP32: 50.0, Precision.FP16: 25.0, Precision.INT8: 15.0}
 # Two right kernels that round differently can each be as far from float as the export was, which
 # costs 3 dB, and one image strays from the average of many. One channel of it strays further.
 _MARGIN_DB, _CHANNEL_MARGIN_DB = 9.0, 6.0
@@ -29,13 +32,31 @@ class Finding:
         return self.needed_db is not None and self.snr_db < self.needed_db
 
 
+def check_reference(engine: RemoteEngine) -> float:
+    """The worst part's signal-to-noise against the stored reference. Raises if any is wrong."""
+    manifest, info = engine.bundle.manifest, engine.info
+    stored, actual = (
+        [tensor.decode(x)[None] for tensor, x in zip(manifest.outputs, side, strict=True)]
+        for side in (engine.bundle.reference()[1], engine.first)
+    )
+    found = list(findings(manifest, stored, actual))
+    if worst := next((finding for finding in found if finding.wrong), None):
+        raise EdgeCNNError(
+            f"{info.runtime} {info.version} gives the wrong '{worst.name}' for the bundle's "
+            f"reference input: {worst.snr_db:.1f} dB from the stored output, where "
+            f"{worst.needed_db:.0f} dB is needed. Export for the entry that `edgecnn doctor` names "
+            "for this machine, or upgrade its runtime."
+        )
+    return round(min(finding.snr_db for finding in found), 1)
+
+
 def findings(manifest: Manifest, stored: Outputs, outputs: Outputs) -> Iterator[Finding]:
     """One for each part, and one for each part's worst channel if that is wrong."""
     checks = {c.name: c for c in manifest.verification.outputs} if manifest.verification else {}
     enough = _ENOUGH_DB[manifest.precision]
     for [part] in compare(manifest, stored, outputs):
         check = checks.get(part.view.name)
-        if check and manifest.precision == "int8" and _within_rounding(part, check):
+        if check and manifest.precision.integer and _within_rounding(part, check):
             yield Finding(part.view.name, part.judged_db, None)
             continue
         needed = min(enough, check.snr_db - _MARGIN_DB) if check else enough

@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from edgecnn.runtime.board.manifest import Manifest
-from edgecnn.runtime.board.spec import Array, Head
+from edgecnn.board.manifest import Manifest
+from edgecnn.board.spec import HeadSpec
+from edgecnn.core.arrays import Array
 from edgecnn.verification.measure import CONFIDENT, EXACT_DB, View, decibels, energy, views
 
 Outputs = Sequence[Array]  # one array per output, with the images along a new first axis
@@ -88,6 +89,6 @@ class Comparison:
 def compare(manifest: Manifest, reference: Outputs, *others: Outputs) -> Iterator[list[Comparison]]:
     """For each part of each output, each of `others` against `reference`."""
     for index, tensor in enumerate(manifest.outputs):
-        for view in views(tensor, Head("raw") if index else manifest.head):
+        for view in views(tensor, HeadSpec("raw") if index else manifest.head):
             values = view.of(reference[index])
             yield [Comparison(view, values, view.of(other[index])) for other in others]

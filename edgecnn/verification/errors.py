@@ -1,6 +1,7 @@
 """The ways in which an export fails its checks."""
 
-from edgecnn.runtime.board.errors import EdgeCNNError
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.core.options import option
 
 
 class VerificationError(EdgeCNNError):
@@ -13,6 +14,6 @@ class ArithmeticMismatch(VerificationError):
     def __init__(self, output: str, finding: str, where: str = "") -> None:
         super().__init__(
             f"{finding} {where}This is a fault in the conversion or the runtime, so please report "
-            "it. Another --precision or --target may avoid it."
+            f"it. Another {option('precision')} or {option('target')} may avoid it."
         )
         self.output, self.finding = output, finding

@@ -9,13 +9,14 @@ import math
 
 import numpy as np
 
-from edgecnn.runtime.board.spec import Array
+from edgecnn.board.spec import Precision
+from edgecnn.core.arrays import Array
 from edgecnn.verification.chance import lopsided
 from edgecnn.verification.comparison import Comparison
 from edgecnn.verification.measure import energy, has_channel_scales
 
 # Noise under this level is that of the kernels, such as the order of a sum or a table's size.
-KERNEL_DB = {"fp32": 66.0, "fp16": 40.0, "int8": 40.0}
+KERNEL_DB = {Precision.FP32: 66.0, Precision.FP16: 40.0, Precision.INT8: 40.0}
 
 _PART_EXCESS, _CHANNEL_EXCESS, _GROSS_EXCESS = 4, 10, 100  # times the simulation's noise
 _WORSE = 2  # an image counts for one side if the other has this much more noise

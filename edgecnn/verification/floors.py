@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgecnn.evaluation.detection import SCORE_TOLERANCE
+from edgecnn.runtime.heads.matching import SCORE_TOLERANCE
 from edgecnn.verification.chance import lopsided
 from edgecnn.verification.comparison import SCORE_ERROR, Comparison
 from edgecnn.verification.measure import CONFIDENT, has_channel_scales, is_small

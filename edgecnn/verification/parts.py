@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgecnn.runtime.board.spec import Array, Head, Part, Tensor
+from edgecnn.board.spec import HeadSpec, Part, Tensor
+from edgecnn.core.arrays import Array
 from edgecnn.verification.spans import count_spans, spans_of
 from edgecnn.verification.structure import Structure
 
@@ -15,7 +16,7 @@ _MOST_ORIGINS = 16  # more than this are the joined features of a backbone
 _MOST_SPANS = 8  # sizes that take more slices to tell apart are uneven features, not a record
 
 
-def with_parts(tensor: Tensor, values: Array, head: Head, structure: Structure) -> Tensor:
+def with_parts(tensor: Tensor, values: Array, head: HeadSpec, structure: Structure) -> Tensor:
     """`values` are the output for a few images, stacked. `head` is how this output is decoded."""
     if head.kind != "raw":
         axis, labels, scores = _decoded(tensor.shape, head)
@@ -34,7 +35,7 @@ def with_parts(tensor: Tensor, values: Array, head: Head, structure: Structure) 
     return replace(tensor, channel_axis=axis, parts=parts)
 
 
-def _decoded(shape: tuple[int, ...], head: Head) -> tuple[int, Array, Array]:
+def _decoded(shape: tuple[int, ...], head: HeadSpec) -> tuple[int, Array, Array]:
     """A head that we decode says where its boxes and its scores are."""
     axis = len(shape) - 1 if head.kind.startswith("yolov1") else 1
     index, cells = np.arange(shape[axis]), math.prod(head.grid)

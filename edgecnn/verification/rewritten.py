@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from edgecnn.runtime.board.manifest import Manifest
+from edgecnn.board.manifest import Manifest
+from edgecnn.core.options import option
 from edgecnn.verification.comparison import Outputs, compare
 from edgecnn.verification.errors import VerificationError
 
@@ -16,7 +17,8 @@ def check_source(manifest: Manifest, source: Outputs) -> None:
         if not np.isfinite(values).all():
             raise VerificationError(
                 f"The source model's '{tensor.name}' is NaN or infinite. Check its weights, and "
-                "that --scale, --mean and --std are those that it was trained with."
+                f"that {option('scale')}, {option('mean')} and {option('std')} are those that it "
+                "was trained with."
             )
 
 

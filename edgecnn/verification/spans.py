@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgecnn.runtime.board.spec import Array
+from edgecnn.core.arrays import Array
 
 Spans = tuple[tuple[int, ...], ...]  # each is a start, a stop and a step
 

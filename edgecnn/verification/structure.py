@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from edgecnn.core.arrays import Array
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.operators import OPERATORS, POINTWISE
-from edgecnn.runtime.board.spec import Array
 
 _MOVES = ("Concat", "Gather", "Reshape", "Slice", "Transpose")
 _KEEP_CHANNELS = ("AveragePool", "MaxPool", "Pad", "ReduceMax", "ReduceMean", "Resize")

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from edgecnn.runtime.board.manifest import Manifest, OutputCheck, Verification
-from edgecnn.runtime.board.spec import Array
+from edgecnn.board.manifest import Manifest, OutputCheck, Verification
+from edgecnn.core.arrays import Array
+from edgecnn.core.options import option
 from edgecnn.verification import floors
 from edgecnn.verification.advice import advice, listed
 from edgecnn.verification.agreement import Agreement, agreement, candidate_agreement
@@ -16,7 +17,6 @@ from edgecnn.verification.measure import CONFIDENT, has_channel_scales
 
 _FEWEST_IMAGES = 8  # with an answer, or with a confident score
 _OVERFLOW_DB = 30.0  # an overflow that leaves the outputs this close, as in a mask, is meant
-_MEASURE = "Measure the cost with --eval."
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,9 @@ def verify(
             quiet.append(judged.view.name)
     thin = [f"{listed(quiet)} reached {CONFIDENT} in few of the images, or none"] if quiet else []
     if evidence.generated:
-        thin.append("generated images are unlike the real ones: add --calib")
+        thin.append(f"generated images are unlike the real ones: add {option('calib')}")
     elif evidence.held_out < _FEWEST_IMAGES:
-        thin.append(f"the figures rest on {evidence.held_out} images: give --calib more")
+        thin.append(f"the figures rest on {evidence.held_out} images: give {option('calib')} more")
     kind, share = manifest.head.kind, None
     if kind != "raw":
         found = agreement(manifest, zip(evidence.source[0], evidence.exported[0], strict=True))
@@ -74,7 +74,8 @@ def verify(
     if evidence.stand_in and evidence.overflows:
         warnings.append(
             f"The values in {listed(evidence.overflows)} are at or near the limit of fp16, which "
-            "this target computes in. If other images give wrong answers, use --precision fp32."
+            "this target computes in. If other images give wrong answers, use "
+            f"{option('precision', 'fp32')}."
         )
     return Verification(
         evidence.runtime,
@@ -96,7 +97,8 @@ def _check_source_varies(manifest: Manifest, evidence: Evidence) -> None:
         if (values == values[0]).all() and not (may_be_empty and (values == values.round()).all()):
             raise VerificationError(
                 f"The source model's '{tensor.name}' is the same for every image. Check its "
-                "weights, and that --scale, --mean and --std are those that it was trained with."
+                f"weights, and that {option('scale')}, {option('mean')} and {option('std')} are "
+                "those that it was trained with."
             )
 
 
@@ -110,9 +112,9 @@ def _check_arithmetic(
         result = f"at {wrong.snr_db:.1f} dB" if wrong.finite else "NaN or infinite"
         cause = f", since fp16 cannot hold the values in {listed(evidence.overflows)}"
         raise VerificationError(
-            f"On '{manifest.target.name}', '{view.name}' would be {result}"
-            f"{cause if evidence.overflows else ''}. Use a higher --precision, or scale those "
-            "values down in the model."
+            f"On '{manifest.target.name}', '{view.name}' would be "
+            f"{result}{cause if evidence.overflows else ''}. Use a higher {option('precision')}, "
+            "or scale those values down in the model."
         )
     if found := difference(exported, simulated, KERNEL_DB[manifest.precision]):
         raise ArithmeticMismatch(view.tensor.name, f"In {evidence.runtime}, {found}.")
@@ -131,7 +133,7 @@ def _check_floors(
     if lost and manifest.weights.trained:  # a file for timing is as fast whatever it computes
         raise VerificationError(lost + advice(manifest))
     warning = floors.noisy(every[:held_out], every)
-    return [f"{warning} {_MEASURE}"] if warning else []
+    return [(f"{warning} Measure the cost with {option('eval')}.")] if warning else []
 
 
 def _figures(exported: Comparison, simulated: Comparison) -> OutputCheck:
@@ -172,7 +174,7 @@ def _check_answers(
     if not found.images and not evidence.generated:
         warnings.append(
             f"The detector finds nothing in {len(found.answers)} images, so its confident scores "
-            "are unchecked. Give --calib images that show its objects."
+            f"are unchecked. Give {option('calib')} images that show its objects."
         )
 
 
@@ -189,7 +191,7 @@ def _hold_to(
         if found.shown_under(least):
             raise VerificationError(
                 f"{finding(found)}, where {least:.0%} is the least.{advice(manifest)} To accept "
-                "it, lower --min-agreement."
+                f"it, lower {option('min_agreement')}."
             )
     unsure = [found for found in sets if found.images and (found.share or 0) < floors.UNSURE]
-    return [f"{finding(unsure[-1])}. {_MEASURE}"] if unsure else []
+    return [(f"{finding(unsure[-1])}. Measure the cost with {option('eval')}.")] if unsure else []

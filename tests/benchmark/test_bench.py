@@ -12,8 +12,8 @@ from cli_runner import invoke
 
 from edgecnn.benchmark import storage
 from edgecnn.benchmark.quick import quick_p50
-from edgecnn.runtime.board.bundle import open_bundle
-from edgecnn.runtime.board.files import sha256
+from edgecnn.board.bundle import open_bundle
+from edgecnn.core.files import sha256
 
 QUICK = ("--duration", 0.05, "--threads", 1)
 no_tensorrt = pytest.mark.skipif(bool(importlib.util.find_spec("tensorrt")), reason="has TensorRT")

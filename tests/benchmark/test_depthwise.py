@@ -14,10 +14,10 @@ from edgecnn.benchmark.depthwise.blocks import EXTRA_BLOCKS, KINDS, Block, build
 from edgecnn.benchmark.depthwise.study import make_row
 from edgecnn.benchmark.depthwise.verdicts import advice, verdict
 from edgecnn.benchmark.statistics import Estimate
+from edgecnn.board.engine import open_engine
+from edgecnn.board.timing import WarmUp, interleave
 from edgecnn.devices import find_device
 from edgecnn.graph.execute import Executor
-from edgecnn.runtime.board.engines import open_engine
-from edgecnn.runtime.board.timing import WarmUp, interleave
 
 SQUARE = Block("a", 16, 16, 12, 12)
 NARROWING = Block("b", 24, 8, 11, 14, False, (5, 5), (2, 2), (2, 2, 2, 2))

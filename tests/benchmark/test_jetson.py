@@ -10,7 +10,7 @@ import pytest
 from benchmark.loopback import wait_for
 from cli_runner import invoke
 
-from edgecnn.runtime.board.bundle import open_bundle
+from edgecnn.board.bundle import open_bundle
 
 # What `import tensorrt` finds on the board.
 _TENSORRT = """

@@ -8,9 +8,9 @@ from cli_runner import invoke
 
 from edgecnn.benchmark.cautions import about_machine
 from edgecnn.benchmark.doctor import Finding, fitting
-from edgecnn.benchmark.results import Machine
+from edgecnn.board.agent.sensors import Sensors
+from edgecnn.board.machine import Machine
 from edgecnn.devices import load_devices
-from edgecnn.runtime.board.agent.sensors import Sensors
 
 CPU = "sys/devices/system/cpu/cpu"
 PC = Machine(None, "desk", "Some x86", "x86_64", 8, None, "Linux", "3.11", vnni=True)

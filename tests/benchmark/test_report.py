@@ -12,8 +12,8 @@ from cli_runner import invoke
 
 from edgecnn.benchmark import storage
 from edgecnn.benchmark.bench import Options, run_bench
-from edgecnn.benchmark.boards import Host
-from edgecnn.runtime.board.bundle import open_bundle
+from edgecnn.board.bundle import open_bundle
+from edgecnn.remote.board import Host
 
 NAME = '=1+1,"<script>x</script>" $a_$ 模型'
 # Format 1 with made-up figures. Users have such files, so these two are never to be changed.

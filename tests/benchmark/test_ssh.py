@@ -15,9 +15,9 @@ from cli_runner import invoke
 from onnx_models import small_classifier
 from PIL import Image
 
-from edgecnn.benchmark import boards as remote
-from edgecnn.benchmark import link
 from edgecnn.export import export_model
+from edgecnn.remote import board as remote
+from edgecnn.remote import link
 from edgecnn.runtime import load
 
 QUICK = ("--duration", 0.05, "--threads", 1)

@@ -26,13 +26,13 @@ import tensorrt_stand_in as stand_in
 from cli_runner import invoke
 from onnx_models import Net, run, small_classifier, snr
 
+from edgecnn.board.bundle import open_bundle
+from edgecnn.board.engine import Unavailable, open_engine
+from edgecnn.board.engines.tensorrt import build, cuda
+from edgecnn.board.engines.tensorrt.build import TensorRt
+from edgecnn.core.errors import EdgeCNNError
 from edgecnn.export import export_model
 from edgecnn.runtime import load
-from edgecnn.runtime.board import engines
-from edgecnn.runtime.board.bundle import open_bundle
-from edgecnn.runtime.board.engines import cuda, open_engine, tensorrt_build
-from edgecnn.runtime.board.engines.tensorrt_build import TensorRt, TensorRtMissing
-from edgecnn.runtime.board.errors import EdgeCNNError
 
 VERSIONS = ("8.5.2.2", "8.6.2", "10.3.0", "10.13.3.9", "11.0.0.114")
 ENOUGH_DB = {"fp32": 80, "fp16": 40, "int8": 15}
@@ -180,7 +180,7 @@ edgecnn(["build", sys.argv[1]])
 @pytest.mark.parametrize("victim", ["trt.Builder.build_serialized_network", "os.fsync"])
 def test_a_kill_during_a_build_leaves_the_cache_whole(monkeypatch, exported, tmp_path, victim):
     source, bundles = exported
-    monkeypatch.setattr(tensorrt_build, "cache_folder", lambda: tmp_path / "edgecnn")
+    monkeypatch.setattr(build, "cache_folder", lambda: tmp_path / "edgecnn")
     trt = stand_in.install(monkeypatch)
     earlier = open_engine(bundles["fp32"]).file
     content = earlier.read_bytes()
@@ -235,9 +235,9 @@ def test_what_is_missing_is_said(capfd, monkeypatch, half, machine, message):
         stand_in.install(monkeypatch, **machine)
     result = invoke(capfd, "build", half.path)
     assert result.status == 1 and message in result.err and not cached()
-    monkeypatch.setattr(engines, "on_jetson", lambda: False)
+    monkeypatch.setattr(build, "on_jetson", lambda: False)
     assert open_engine(half, stand_in=True).info.stand_in
-    monkeypatch.setattr(engines, "on_jetson", lambda: True)  # a CPU must not hide the fault there
+    monkeypatch.setattr(build, "on_jetson", lambda: True)  # a CPU must not hide the fault there
     with pytest.raises(EdgeCNNError, match=message):
         load(half)
 
@@ -329,7 +329,7 @@ def test_every_cuda_call_fits_its_prototype(monkeypatch, half):
 
         monkeypatch.setattr(stand_in.Driver, name, recorded)
     stand_in.install(monkeypatch, gpu=None)
-    with pytest.raises(TensorRtMissing):
+    with pytest.raises(Unavailable):
         TensorRt()
     stand_in.install(monkeypatch)
     load(half).infer(BATCH)
@@ -351,7 +351,7 @@ def test_every_cuda_call_fits_its_prototype(monkeypatch, half):
 def test_on_a_real_gpu(capfd, exported, precision):
     try:
         tensorrt = TensorRt()
-    except TensorRtMissing as error:
+    except Unavailable as error:
         pytest.skip(f"needs a GPU and TensorRT: {error}")
     source, bundle = exported[0], exported[1][precision]
     built = Path(invoke(capfd, "build", bundle.path, "--json").json["engine"])

@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 
 from edgecnn.benchmark import cautions, statistics
-from edgecnn.benchmark.results import Conditions, Reading, Runtime
+from edgecnn.benchmark.results import Runtime
 from edgecnn.benchmark.timers import Series
-from edgecnn.runtime.board import worker
-from edgecnn.runtime.board.engines.base import EngineInfo
-from edgecnn.runtime.board.timing import interleave, warm_up
+from edgecnn.board import worker
+from edgecnn.board.engine import EngineInfo
+from edgecnn.board.machine import Conditions, Reading
+from edgecnn.board.timing import interleave, warm_up
 
 
 class Clock:

@@ -9,15 +9,15 @@ import torch
 from onnx_models import Net, run, snr
 from random_graphs import random_graph
 
+from edgecnn.backends.tflite.scheme import integer_scheme
 from edgecnn.calibration.calibrate import Calibrator
 from edgecnn.calibration.channels import FIXED, find_channels, rescale
 from edgecnn.calibration.effort import EFFORTS
 from edgecnn.calibration.feedback import round_with_feedback
-from edgecnn.calibration.generated import generated_image
 from edgecnn.calibration.scheme import Affine
 from edgecnn.calibration.simulate import real_layer, simulator
-from edgecnn.export.importer import import_graph
-from edgecnn.export.targets.tflite.scheme import integer_scheme
+from edgecnn.data.generated import generated_image
+from edgecnn.frontend.importer import import_graph
 from edgecnn.graph.execute import Executor
 
 IMAGES = [

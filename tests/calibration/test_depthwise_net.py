@@ -5,7 +5,7 @@ import needs
 import numpy as np
 import peers
 
-from edgecnn.evaluation.datasets import read_calibration, read_labelled
+from edgecnn.data.datasets import read_calibration, read_labelled
 from edgecnn.export import export_model
 from edgecnn.runtime import load
 from edgecnn.runtime.preprocess import preprocess

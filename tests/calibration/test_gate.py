@@ -9,8 +9,8 @@ from cli_runner import invoke
 from onnx_models import Net, run
 from pictures import picture_folder
 
-from edgecnn.runtime.board.spec import Preprocessing
-from edgecnn.runtime.images import read_image
+from edgecnn.board.spec import Preprocessing
+from edgecnn.core.images import read_image
 from edgecnn.runtime.preprocess import preprocess
 
 

@@ -6,17 +6,17 @@ import pytest
 from onnx_models import Net, run, snr
 from pictures import picture_folder
 
+from edgecnn.backends import WRITERS
 from edgecnn.calibration.saturation import saturations
 from edgecnn.calibration.statistics import observe
+from edgecnn.core.images import read_image
 from edgecnn.devices import find_device
 from edgecnn.export import export_model
 from edgecnn.export.convert import convert
-from edgecnn.export.importer import import_graph
 from edgecnn.export.source import open_source
-from edgecnn.export.targets import WRITERS
+from edgecnn.frontend.importer import import_graph
 from edgecnn.graph.execute import Executor
 from edgecnn.runtime import load
-from edgecnn.runtime.images import read_image
 from edgecnn.runtime.preprocess import preprocess
 
 SHAPE = (1, 3, 12, 10)

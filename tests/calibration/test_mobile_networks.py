@@ -7,7 +7,7 @@ import tensorrt_rtx_builder
 import torch
 from sources import exporter
 
-from edgecnn.evaluation.datasets import read_calibration
+from edgecnn.data.datasets import read_calibration
 from edgecnn.models.loading import load_model
 from edgecnn.runtime import load
 from edgecnn.runtime.preprocess import preprocess

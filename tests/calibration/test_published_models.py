@@ -6,8 +6,8 @@ import pytest
 from onnx_models import run, snr
 from published import export_published
 
+from edgecnn.core.images import read_image
 from edgecnn.runtime import load
-from edgecnn.runtime.images import read_image
 from edgecnn.runtime.preprocess import preprocess
 
 # The least decibels of the worst output. The two largest models take one target each, for time.

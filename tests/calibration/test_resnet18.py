@@ -8,7 +8,7 @@ from onnx_models import snr
 from rescaled import rescale_resnet
 from sources import exporter
 
-from edgecnn.evaluation.datasets import read_calibration
+from edgecnn.data.datasets import read_calibration
 from edgecnn.evaluation.scoring import prepare_evaluation
 from edgecnn.models.loading import load_model
 from edgecnn.runtime import load

@@ -9,18 +9,18 @@ import pytest
 from onnx_models import Net, snr
 from random_graphs import random_graph
 
-from edgecnn import progress
+from edgecnn.backends.tflite.scheme import integer_scheme
 from edgecnn.calibration import search
 from edgecnn.calibration.calibrate import Calibrator
 from edgecnn.calibration.effort import EFFORTS
-from edgecnn.calibration.generated import generated_image
 from edgecnn.calibration.learn import affordable_steps, learn
 from edgecnn.calibration.scheme import Affine, Quantisation
 from edgecnn.calibration.simulate import simulator
 from edgecnn.calibration.trial import Form, Trial, set_aside
 from edgecnn.calibration.variants import Variants
-from edgecnn.export.importer import import_graph
-from edgecnn.export.targets.tflite.scheme import integer_scheme
+from edgecnn.core import progress
+from edgecnn.data.generated import generated_image
+from edgecnn.frontend.importer import import_graph
 from edgecnn.graph.execute import Executor
 
 SHORT_BEST = replace(EFFORTS["best"], equalise=8, ranges=32, weights=32, steps=20)

@@ -6,9 +6,9 @@ import pytest
 from onnx_models import Net, run, snr
 from pictures import picture_folder
 
+from edgecnn.core.images import read_image
 from edgecnn.export import export_model
 from edgecnn.runtime import load
-from edgecnn.runtime.images import read_image
 from edgecnn.runtime.preprocess import preprocess
 
 SIDE = 32

@@ -7,10 +7,10 @@ import pytest
 from data_sets import save_idx, save_image, save_text, save_voc, voc_object
 from PIL import Image
 
-from edgecnn.evaluation.datasets import read_calibration, read_labelled
-from edgecnn.evaluation.labels import class_names, match_labels
-from edgecnn.evaluation.samples import Annotation, Sample
-from edgecnn.runtime.board.errors import EdgeCNNError, UsageError
+from edgecnn.core.errors import EdgeCNNError, UsageError
+from edgecnn.data.datasets import read_calibration, read_labelled
+from edgecnn.data.labels import class_names, match_labels
+from edgecnn.data.samples import Annotation, Sample
 
 
 def images(root, *names):

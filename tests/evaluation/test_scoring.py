@@ -8,17 +8,17 @@ import numpy as np
 import pytest
 from data_sets import save_image, save_text, save_voc, voc_object
 
-from edgecnn.evaluation.datasets import read_labelled
-from edgecnn.evaluation.detection import Truth, average_precisions, output_partners, partners
-from edgecnn.evaluation.layouts.voc import from_inclusive
+from edgecnn.board.spec import HeadSpec, Preprocessing
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.data.datasets import read_labelled
+from edgecnn.data.layouts.voc import from_inclusive
 from edgecnn.evaluation.scoring import prepare_evaluation
-from edgecnn.runtime.board.errors import EdgeCNNError
-from edgecnn.runtime.board.spec import Head, Preprocessing
 from edgecnn.runtime.decode import Detection
+from edgecnn.runtime.heads.matching import Truth, average_precisions, output_partners, partners
 
 A, B, C, ELSEWHERE = ((x, 0, x + 10, 10) for x in (0, 20, 40, 100))
 SPEC = Preprocessing(8, 8)
-DETECTOR = Head("yolov1", 2, grid=(1, 2), boxes=1)
+DETECTOR = HeadSpec("yolov1", 2, grid=(1, 2), boxes=1)
 
 
 def found(box, score, index=0):
@@ -154,7 +154,7 @@ def test_a_detector_scores_the_same_on_voc_and_yolo_labels(tmp_path):
 def test_top_1_and_top_5_with_ties_going_to_the_lower_index(tmp_path):
     for label in ("1", "2", "4", "6"):
         save_image(tmp_path / label / "a.jpg")
-    evaluation = prepare_evaluation(tmp_path, Head("classifier", 7), None, SPEC)
+    evaluation = prepare_evaluation(tmp_path, HeadSpec("classifier", 7), None, SPEC)
     score = evaluation.score(lambda image: [np.array([[1, 3, 3, 1, 1, 1, 1]], np.float32)])
     assert (score.metric, score.value, score.top5, score.images) == ("top1", 0.25, 0.75, 4)
 
@@ -162,11 +162,11 @@ def test_top_1_and_top_5_with_ties_going_to_the_lower_index(tmp_path):
 @pytest.mark.parametrize(
     ("folder", "head", "message"),
     [
-        ("boxes", Head("classifier", 2), "has boxes, but the model is a classifier"),
+        ("boxes", HeadSpec("classifier", 2), "has boxes, but the model is a classifier"),
         ("classes", DETECTOR, "the model is a detector"),
         ("boxes", DETECTOR, "labelled 'yak'"),
         ("empty", DETECTOR, "no objects to find"),
-        ("classes", Head("raw"), "--head"),
+        ("classes", HeadSpec("raw"), "--head"),
     ],
 )
 def test_data_that_does_not_suit_the_model_fails_before_any_image_is_read(

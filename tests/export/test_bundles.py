@@ -12,10 +12,10 @@ from cli_runner import invoke
 from onnx_models import snr
 
 from edgecnn import EdgeCNNError
+from edgecnn.board.bundle import open_bundle
 from edgecnn.export import export_model, pipeline
 from edgecnn.export.destination import staged
 from edgecnn.runtime import load
-from edgecnn.runtime.board.bundle import open_bundle
 
 FORMAT_1 = Path(__file__).parents[1] / "released/stored/bundles/net-arm"
 

@@ -9,11 +9,11 @@ from pictures import picture_folder
 from PIL import Image
 
 from edgecnn import EdgeCNNError
-from edgecnn.evaluation.datasets import read_images
+from edgecnn.board.spec import Preprocessing
+from edgecnn.data.datasets import read_images
 from edgecnn.evaluation.scoring import prepare_evaluation
 from edgecnn.export import export_model, images
 from edgecnn.runtime import load
-from edgecnn.runtime.board.spec import Preprocessing
 
 
 def test_no_image_both_calibrates_and_verifies_even_if_it_was_copied(tmp_path):

@@ -10,8 +10,8 @@ import pytest
 from onnx_models import Net, snr
 
 from edgecnn import EdgeCNNError
-from edgecnn.export.importer import import_graph
-from edgecnn.export.source import onnx_source
+from edgecnn.frontend.importer import import_graph
+from edgecnn.frontend.onnx_file import onnx_source
 from edgecnn.graph.execute import Executor
 
 MS = {"domain": "com.microsoft"}

@@ -9,10 +9,10 @@ import openvino
 import pytest
 from onnx_models import Net, run, snr
 
+from edgecnn.board.bundle import open_bundle
+from edgecnn.board.engine import open_engine
 from edgecnn.export import export_model
 from edgecnn.runtime import load
-from edgecnn.runtime.board.bundle import open_bundle
-from edgecnn.runtime.board.engines import open_engine
 
 
 def constants(bundle, kind):

@@ -9,7 +9,7 @@ from onnx_models import Net, run, snr
 from sources import exporter
 
 from edgecnn import EdgeCNNError
-from edgecnn.calibration.generated import generated_image
+from edgecnn.data.generated import generated_image
 from edgecnn.export import export_model, numbers
 from edgecnn.models.loading import load_model
 from edgecnn.runtime import Detection, load

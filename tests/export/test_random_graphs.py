@@ -10,9 +10,9 @@ from onnx_models import run, snr
 from pictures import picture_folder
 from random_graphs import random_graph
 
+from edgecnn.core.images import read_image
 from edgecnn.export import export_model
 from edgecnn.runtime import load
-from edgecnn.runtime.images import read_image
 from edgecnn.runtime.preprocess import preprocess
 
 SEEDS = range(int(os.environ.get("EDGECNN_TEST_GRAPHS", 24)))

@@ -11,10 +11,10 @@ from onnx_models import Net
 from sources import exporter
 
 from edgecnn import EdgeCNNError
+from edgecnn.backends.tensorrt.check import check_model
+from edgecnn.board.bundle import open_bundle
 from edgecnn.export import export_model
-from edgecnn.export.targets.tensorrt.check import check_model
 from edgecnn.models.loading import load_model
-from edgecnn.runtime.board.bundle import open_bundle
 
 
 def test_all_20_convolutions_of_resnet18_are_built_in_int8(tmp_path):

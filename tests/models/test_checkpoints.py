@@ -12,12 +12,12 @@ from reduced import reduced
 from safetensors.torch import save_file
 from torch import nn
 
+from edgecnn.board.spec import Preprocessing
+from edgecnn.core.errors import EdgeCNNError, UsageError
 from edgecnn.models.card import Card
 from edgecnn.models.loading import load_model
 from edgecnn.models.registry import registry
 from edgecnn.models.state import unwrapped
-from edgecnn.runtime.board.errors import EdgeCNNError, UsageError
-from edgecnn.runtime.board.spec import Preprocessing
 
 NAME = "mixer-tiny"
 

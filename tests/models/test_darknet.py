@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 import torch
 
+from edgecnn.board.spec import HeadSpec, Preprocessing
+from edgecnn.core.errors import EdgeCNNError
 from edgecnn.models import darknet
 from edgecnn.models.architectures.yolo import POOL, Conv, Darknet
 from edgecnn.models.builtin import skeleton
 from edgecnn.models.loading import load_model
 from edgecnn.models.registry import registry
-from edgecnn.runtime.board.errors import EdgeCNNError
-from edgecnn.runtime.board.spec import Head, Preprocessing
 
 TINY_BYTES, FULL_BYTES = 108_399_816, 789_312_988
 MINI = (Conv(8, 7, 2), POOL, Conv(6, 1), Conv(12, 3, normalised=False), POOL, Conv(10, 3, 2))
@@ -42,7 +42,7 @@ def test_outputs_equal_darknets_own(header, batch, monkeypatch):
     with torch.no_grad():
         output = model.module(torch.tensor(np.load(folder / "input.npy")).repeat(batch, 1, 1, 1))
     np.testing.assert_allclose(output[-1], np.load(folder / "output.npy"), atol=1e-5)
-    assert model.head == Head("yolov1-darknet", 4, grid=(4, 4), boxes=3)
+    assert model.head == HeadSpec("yolov1-darknet", 4, grid=(4, 4), boxes=3)
 
 
 def test_batch_norm_divides_as_darknet_does_where_the_variance_is_tiny(tmp_path):
@@ -74,7 +74,7 @@ def test_yolov1_says_which_layout_it_took(tmp_path, caplog):
     assert "layout of yolov1-tiny" in caplog.text
     assert model.weights.source == "tiny.weights (darknet, yolov1-tiny)"
     assert model.weights.trained
-    assert model.head == Head("yolov1-darknet", 20, grid=(7, 7), boxes=2)
+    assert model.head == HeadSpec("yolov1-darknet", 20, grid=(7, 7), boxes=2)
     assert model.preprocessing == Preprocessing(448, 448, interpolation="darknet")
     assert (len(model.labels), model.labels[14]) == (20, "person")
 

@@ -11,9 +11,9 @@ import torch
 import torchvision
 from cli_runner import invoke
 
+from edgecnn.core.errors import EdgeCNNError, UsageError
 from edgecnn.models import create
 from edgecnn.models.loading import load_model
-from edgecnn.runtime.board.errors import EdgeCNNError, UsageError
 
 OWN = """
 from torch import nn

@@ -4,13 +4,13 @@ import pytest
 import torch
 import torchvision
 
-from edgecnn.runtime.board.errors import EdgeCNNError, UsageError
-from edgecnn.runtime.board.spec import Field, Head, Preprocessing, Tensor
+from edgecnn.board.spec import Field, HeadSpec, Preprocessing, Tensor
+from edgecnn.core.errors import EdgeCNNError, UsageError
 from edgecnn.runtime.decode import Decoder, Detection, decode_detections
 from edgecnn.runtime.preprocess import preprocess
 
 SQUARE = Preprocessing(64, 64)
-YOLOV1 = Head("yolov1", 4, grid=(3, 5), boxes=2)
+YOLOV1 = HeadSpec("yolov1", 4, grid=(3, 5), boxes=2)
 
 
 def as_rows(detections):
@@ -29,7 +29,7 @@ def test_yolov8_equals_numpy_and_torchvision():
     kept = kept[scores[kept] >= 0.3]
     expected = np.column_stack([(boxes * (2, 3, 2, 3)).clip(0, (128, 192) * 2), labels, scores])
 
-    arguments = [output[None]], Head("yolov8", 7), SQUARE, None
+    arguments = [output[None]], HeadSpec("yolov8", 7), SQUARE, None
     found = decode_detections(*arguments, width=128, height=192, score=0.3, iou=0.45)
     assert len(found) > 50
     np.testing.assert_allclose(as_rows(found), expected[kept], atol=1e-4)
@@ -41,7 +41,7 @@ def test_yolov1_in_the_papers_layout_and_in_darknets():
     cells[1, 3, 5:] = (0.5, 0.25, 0.5, 0.5, 0.5, 0, 1, 0, 0.5)
     boxes = cells[..., :10].reshape(15, 2, 5)
     blocks = np.concatenate([cells[..., 10:], boxes[..., 4], boxes[..., :4]], None)
-    darknet = Head("yolov1-darknet", 4, grid=(3, 5), boxes=2)
+    darknet = HeadSpec("yolov1-darknet", 4, grid=(3, 5), boxes=2)
     for output, head in ((cells, YOLOV1), (blocks, darknet)):
         first, second = decode_detections([output], head, SQUARE, "abcd", width=200, height=120)
         assert first.box == pytest.approx((115, 35, 165, 65))
@@ -53,7 +53,10 @@ def test_yolov1_in_the_papers_layout_and_in_darknets():
 
 def test_yolov1_equals_darknets_own_decoding():
     folder = needs.data("darknet-mini")
-    theirs, head = np.load(folder / "detections.npy"), Head("yolov1-darknet", 4, False, (4, 4), 3)
+    theirs, head = (
+        np.load(folder / "detections.npy"),
+        HeadSpec("yolov1-darknet", 4, False, (4, 4), 3),
+    )
     boxes = (corners(theirs[:, :4]) * (300, 200, 300, 200)).clip(0, (300, 200, 300, 200))
     row, label = np.nonzero(theirs[:, 5:] > 0)
     expected = np.column_stack([boxes[row], label, theirs[row, 5 + label]])
@@ -73,7 +76,7 @@ def test_a_box_comes_back_to_where_its_pixels_came_from(resize, width, height):
     low, high = np.array([xs.min(), ys.min()]), np.array([xs.max(), ys.max()]) + 1
     output = np.array([*(low + high) / 2, *(high - low), 1])[:, None]
     (found,) = decode_detections(
-        [output], Head("yolov8", 1), spec, None, width=width, height=height
+        [output], HeadSpec("yolov8", 1), spec, None, width=width, height=height
     )
     assert found.box == pytest.approx((90, 110, 120, 150), abs=0.5)
 
@@ -81,7 +84,7 @@ def test_a_box_comes_back_to_where_its_pixels_came_from(resize, width, height):
 @pytest.mark.parametrize(
     ("head", "shape", "fields"),
     [
-        (Head("yolov8", 3), (1, 7, 500), (Field(0, 4, 61.7), Field(4, 7))),
+        (HeadSpec("yolov8", 3), (1, 7, 500), (Field(0, 4, 61.7), Field(4, 7))),
         (YOLOV1, (1, 3, 5, 14), ()),
     ],
 )
@@ -102,7 +105,7 @@ def test_top_classes_equal_torch(softmax):
     stored = np.random.default_rng(0).integers(-128, 128, tensor.shape, dtype=np.int8)
     real = torch.from_numpy(tensor.decode(stored)[0])
     scores, order = (real.softmax(0) if softmax else real).sort(descending=True, stable=True)
-    decoder = Decoder(Head("classifier", 1000, softmax), tensor, SQUARE, None)
+    decoder = Decoder(HeadSpec("classifier", 1000, softmax), tensor, SQUARE, None)
     for top in (1, 5, 2000):
         found = decoder.classify(stored, top)
         assert [each.index for each in found] == order[:top].tolist()

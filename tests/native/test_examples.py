@@ -9,9 +9,9 @@ import openvino
 import pytest
 from PIL import Image
 
+from edgecnn.board.engine import open_engine
+from edgecnn.core.images import read_image
 from edgecnn.runtime import load
-from edgecnn.runtime.board.engines import open_engine
-from edgecnn.runtime.images import read_image
 from edgecnn.runtime.preprocess import preprocess
 
 ROOT = Path(__file__).parents[2]

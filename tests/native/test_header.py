@@ -7,8 +7,8 @@ import needs
 import numpy as np
 import pytest
 
+from edgecnn.board.spec import Field, HeadSpec, Tensor
 from edgecnn.export.header import render_header
-from edgecnn.runtime.board.spec import Field, Head, Tensor
 
 INCLUDE = Path(__file__).parents[2] / "native/include"
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror", "-I", INCLUDE]
@@ -30,7 +30,7 @@ def output_of(run, tmp_path):
 def test_text_stays_text(bundle, output_of, language):
     labels = ('say "hi"\\', "*/ #error /*", "what??/", "two\nlines", "é1 猫 🐈", "%s\t\x017", "")
     manifest = bundle("yolov8", "arm").manifest
-    manifest = replace(manifest, model='*/ "\n#error', labels=labels, head=Head("yolov8", 7))
+    manifest = replace(manifest, model='*/ "\n#error', labels=labels, head=HeadSpec("yolov8", 7))
     body = (
         'for (int i = 0; i < MODEL_CLASSES; i++) printf("%s|", model_labels[i]);'
         'printf("%s", MODEL_NAME);'

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from edgecnn.runtime.board.errors import EdgeCNNError
-from edgecnn.runtime.images import read_image
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.core.images import read_image
 
 pytestmark = pytest.mark.filterwarnings("error")
 PIXELS = np.arange(0, 240, 10, dtype=np.uint8).reshape(2, 4, 3)

@@ -6,8 +6,8 @@ import pytest
 import torch
 import torchvision
 
+from edgecnn.core.errors import UsageError
 from edgecnn.runtime import nms
-from edgecnn.runtime.board.errors import UsageError
 
 BOXES = [
     (10, 10, 50, 50),

@@ -8,9 +8,9 @@ import timm.data
 import torch
 from PIL import Image
 
-from edgecnn.runtime.board.errors import EdgeCNNError
-from edgecnn.runtime.board.spec import INTERPOLATIONS, RESIZES, Preprocessing, Tensor
-from edgecnn.runtime.images import read_image
+from edgecnn.board.spec import INTERPOLATIONS, RESIZES, Preprocessing, Tensor
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.core.images import read_image
 from edgecnn.runtime.preprocess import Preprocessor, preprocess
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

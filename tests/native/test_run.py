@@ -7,8 +7,8 @@ import pytest
 from cli_runner import invoke
 from PIL import Image
 
+from edgecnn.core.images import read_image
 from edgecnn.runtime import Detection, load
-from edgecnn.runtime.images import read_image
 
 RED, BLUE = (64, 32, 96, 64), (192, 96, 224, 128)
 

@@ -9,14 +9,14 @@ import torch
 from data_sets import save_image, save_text, save_voc, voc_object
 from PIL import Image
 
-from edgecnn.evaluation.datasets import read_labelled
-from edgecnn.runtime.board.spec import Head, Preprocessing
+from edgecnn.board.spec import HeadSpec, Preprocessing
+from edgecnn.data.datasets import read_labelled
 from edgecnn.runtime.preprocess import preprocess
 from edgecnn.training.augment import augment
 from edgecnn.training.data import Cache, divide
 from edgecnn.training.recipes import Augmentation, Recipe, rate_factor
 
-CLASSIFIER, DETECTOR = Head("classifier", 2), Head("yolov1", 2, grid=(2, 2), boxes=2)
+CLASSIFIER, DETECTOR = HeadSpec("classifier", 2), HeadSpec("yolov1", 2, grid=(2, 2), boxes=2)
 CPU = torch.device("cpu")
 
 

@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch import nn
 
+from edgecnn.board.spec import HeadSpec, Preprocessing
 from edgecnn.models.registry import registry
-from edgecnn.runtime.board.spec import Head, Preprocessing
 from edgecnn.runtime.decode import decode_detections
 from edgecnn.training.losses import (
     CrossEntropy,
@@ -62,7 +62,7 @@ def test_capsnet_with_its_decoder_has_the_papers_size():
     assert sum(parameter.numel() for parameter in loss.parameters()) == 8_215_568
 
 
-TWO_CELLS = Head("yolov1", 2, grid=(1, 2), boxes=2)
+TWO_CELLS = HeadSpec("yolov1", 2, grid=(1, 2), boxes=2)
 # It is 0.36 × 0.64, and its centre is at (0.46, 0.5) of the right cell.
 OBJECT = [0, 1, 0.55, 0.18, 0.91, 0.82]
 EMPTY_CELL = [0.5, 0.5, 0.5, 0.5, 0.3, 0.5, 0.5, 0.5, 0.5, 0.1, 0.9, 0.9]
@@ -94,14 +94,14 @@ def test_yolos_five_terms(predictors):
 def test_yolos_terms_in_darknets_three_blocks():
     classes, confidences = [0.9, 0.9, 0.2, 0.7], [0.3, 0.1, 0.5, 0.2]
     output = torch.tensor([classes + confidences + [0.5] * 8 + INSIDE[:4] + MISS[:4]])
-    assert terms(output, [OBJECT], Head("yolov1-darknet", 2, grid=(1, 2), boxes=2)) == TERMS
+    assert terms(output, [OBJECT], HeadSpec("yolov1-darknet", 2, grid=(1, 2), boxes=2)) == TERMS
 
 
 def test_on_a_finer_grid_a_centres_error_is_measured_in_the_papers_cells():
     output = torch.tensor([0.5, 0.5, 0.5, 0.5, 0, 1]).repeat(1, 14, 28, 1)
     x, y = 10.9 / 28, 3.7 / 14  # 0.4 and 0.2 of a cell away, each a tenth of a seventh
     objects = torch.tensor([[0, 0, x - 0.1, y - 0.1, x + 0.1, y + 0.1]])
-    found = yolo_terms(output, objects, Head("yolov1", 1, grid=(14, 28), boxes=1))
+    found = yolo_terms(output, objects, HeadSpec("yolov1", 1, grid=(14, 28), boxes=1))
     assert found.centre.item() == pytest.approx(5 * 2 * 0.1**2, rel=1e-4)
 
 
@@ -136,7 +136,10 @@ def test_no_gradient_flows_through_the_confidences_target():
     ("kind", "shape"), [("yolov1", (1, 3, 5, 12)), ("yolov1-darknet", (1, 180))]
 )
 def test_the_output_that_minimises_yolos_loss_decodes_to_the_objects(kind, shape):
-    head, output = Head(kind, 2, grid=(3, 5), boxes=2), torch.full(shape, 0.3, requires_grad=True)
+    head, output = (
+        HeadSpec(kind, 2, grid=(3, 5), boxes=2),
+        torch.full(shape, 0.3, requires_grad=True),
+    )
     objects = torch.tensor([[0, 0, 0.7, 0.1, 1.0, 0.3], [0, 1, 0.1, 0.5, 0.4, 0.9]])
     optimiser = torch.optim.SGD([output], 0.1)
     for _ in range(100):

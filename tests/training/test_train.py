@@ -12,12 +12,12 @@ from data_sets import save_image, save_text
 from reduced import reduced
 from safetensors.torch import load_file, save_file
 
+from edgecnn.board.bundle import open_bundle
 from edgecnn.models import create
 from edgecnn.models.architectures.resnet import ResNet
 from edgecnn.models.builtin import skeleton
 from edgecnn.models.card import read_card
 from edgecnn.models.registry import registry
-from edgecnn.runtime.board.bundle import open_bundle
 from edgecnn.training import data, recipes
 
 OUTPUT = "out.safetensors"

@@ -20,7 +20,7 @@ from cli_runner import invoke
 from PIL import Image
 from reduced import reduced
 
-from edgecnn.evaluation.datasets import read_labelled
+from edgecnn.data.datasets import read_labelled
 from edgecnn.models.architectures import resnet, yolo
 from edgecnn.models.registry import registry
 

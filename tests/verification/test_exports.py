@@ -10,14 +10,14 @@ from pictures import picture_folder
 from published import export_published
 
 from edgecnn import EdgeCNNError
-from edgecnn.calibration.generated import generated_image
+from edgecnn.board.engine import open_engine
+from edgecnn.calibration.images import split_images
+from edgecnn.data.generated import generated_image
 from edgecnn.export import export_model
 from edgecnn.export.evidence import more_outputs
-from edgecnn.export.images import split_images
-from edgecnn.export.passes import affine
-from edgecnn.export.source import onnx_source
+from edgecnn.frontend.onnx_file import onnx_source
+from edgecnn.passes import affine
 from edgecnn.runtime import load
-from edgecnn.runtime.board.engines import open_engine
 from edgecnn.runtime.preprocess import preprocess
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from edgecnn import EdgeCNNError
-from edgecnn.runtime.board.bundle import read_manifest
-from edgecnn.runtime.board.manifest import Calibration, LayerError
-from edgecnn.runtime.board.spec import Head, Part, Preprocessing, Tensor, Weights
+from edgecnn.board.bundle import read_manifest
+from edgecnn.board.manifest import Calibration, LayerError
+from edgecnn.board.spec import HeadSpec, Part, Preprocessing, Tensor, Weights
 from edgecnn.verification.board import findings, most_telling
 from edgecnn.verification.chance import at_most
 from edgecnn.verification.errors import ArithmeticMismatch
@@ -35,10 +35,10 @@ def normal(*shape, seed=0):
     return np.random.default_rng(seed).normal(size=shape)
 
 
-CLASSIFIER = described(Head("classifier", 100, softmax=True), (1, 100), part(0, 100))
-DETECTOR = described(Head("yolov8", 1), (1, 5, 20), part(0, 4), part(4, 5, scores=True))
-FACES = described(Head("raw"), (1, 2, 500), part(0, 1, scores=True), part(1, 2, scores=True))
-MAPS = described(Head("raw"), (1, 40, 8, 8), part(0, 40))
+CLASSIFIER = described(HeadSpec("classifier", 100, softmax=True), (1, 100), part(0, 100))
+DETECTOR = described(HeadSpec("yolov8", 1), (1, 5, 20), part(0, 4), part(4, 5, scores=True))
+FACES = described(HeadSpec("raw"), (1, 2, 500), part(0, 1, scores=True), part(1, 2, scores=True))
+MAPS = described(HeadSpec("raw"), (1, 40, 8, 8), part(0, 40))
 LOGITS, NOISE, OTHER_NOISE = normal(3, 32, 1, 100)
 LOGITS[np.arange(32), 0, np.arange(32)] = 6  # a trained model is sure of its answer
 
@@ -50,8 +50,8 @@ def check(exported, simulated=None, source=LOGITS, manifest=CLASSIFIER, least=0.
 
 
 def test_the_measure():
-    assert snr_db(np.array([[30.0, 40.0]]), np.array([[33.0, 36.0]]), Head("raw")) == 20
-    logits = Head("classifier", 2, softmax=True)
+    assert snr_db(np.array([[30.0, 40.0]]), np.array([[33.0, 36.0]]), HeadSpec("raw")) == 20
+    logits = HeadSpec("classifier", 2, softmax=True)
     assert snr_db(np.array([[1.0, 3.0]]), np.array([[50.9, 53.1]]), logits) == pytest.approx(20)
 
 
@@ -207,7 +207,7 @@ def test_a_detector_whose_boxes_move_fails_even_if_it_finds_nothing(score, subje
 def test_scores_in_coarse_steps_fail_even_if_the_images_hold_none():
     source, stored = boxes(0.01), replace(DETECTOR.outputs[0], dtype="int8", scale=0.25)
     exported = np.round(source / 0.25) * 0.25
-    assert snr_db(source, exported, Head("raw")) > 45
+    assert snr_db(source, exported, HeadSpec("raw")) > 45
     with pytest.raises(EdgeCNNError, match=r"'out\[:, 4:5\]' is lost: .* steps of 0.25"):
         check(exported, None, source, replace(DETECTOR, outputs=(stored,)))
 
@@ -236,7 +236,7 @@ def test_scores_that_stay_near_zero_pass_as_thin_evidence():
 
 
 def test_scores_that_are_zero_throughout_are_no_fault():
-    mask = described(Head("raw"), (1, 1, 8, 8), Part(scores=True))
+    mask = described(HeadSpec("raw"), (1, 1, 8, 8), Part(scores=True))
     source = np.zeros((8, 1, 1, 8, 8))
     assert check(source + 1e-7, source, source, mask).thin_evidence
 

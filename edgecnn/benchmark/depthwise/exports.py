@@ -11,23 +11,26 @@ from pathlib import Path
 
 import onnx
 
-from edgecnn import progress
+from edgecnn.backends import WRITERS
 from edgecnn.benchmark.depthwise.blocks import Block, Stack, build
 from edgecnn.benchmark.depthwise.twin import dense_twin, find_separable
-from edgecnn.calibration.generated import generated_image
+from edgecnn.board.bundle import Bundle
+from edgecnn.board.spec import Preprocessing, Weights
+from edgecnn.core import progress
+from edgecnn.core.arrays import Shape
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.data.generated import generated_image
+from edgecnn.data.samples import Sample
 from edgecnn.devices import Device
-from edgecnn.evaluation.samples import Sample
 from edgecnn.export.convert import convert
 from edgecnn.export.describe import RAW, Overrides, choose_preprocessing
 from edgecnn.export.job import Job
 from edgecnn.export.pipeline import run_export
-from edgecnn.export.source import Source, onnx_source, open_source
-from edgecnn.export.targets import WRITERS
-from edgecnn.graph.core import Graph, Shape
+from edgecnn.export.source import open_source
+from edgecnn.frontend.onnx_file import onnx_source
+from edgecnn.frontend.source import Source
+from edgecnn.graph.core import Graph
 from edgecnn.graph.serialize import OnnxWriter
-from edgecnn.runtime.board.bundle import Bundle
-from edgecnn.runtime.board.errors import EdgeCNNError
-from edgecnn.runtime.board.spec import Preprocessing, Weights
 from edgecnn.runtime.preprocess import preprocess
 
 _TIMING_ONLY = Weights("generated", warning="These weights are good for timing only.")

@@ -10,29 +10,23 @@ from pathlib import Path
 
 import numpy as np
 
-from edgecnn import progress
 from edgecnn.benchmark import cautions
-from edgecnn.benchmark.boards import Board, Host
 from edgecnn.benchmark.choose import NoRuntime, Timers
 from edgecnn.benchmark.depthwise import blocks, exports
 from edgecnn.benchmark.depthwise.blocks import EXTRA_BLOCKS, KINDS, Block, Stack, stacks
 from edgecnn.benchmark.depthwise.verdicts import advice, speed_up, verdict
-from edgecnn.benchmark.fleet import connect
-from edgecnn.benchmark.results import (
-    Conditions,
-    Depthwise,
-    Failure,
-    Reading,
-    Row,
-    Study,
-    Whole,
-)
+from edgecnn.benchmark.results import Depthwise, Row, Study, Whole
 from edgecnn.benchmark.statistics import Rounds, medians
-from edgecnn.benchmark.timers import Series, Subject, Timer
+from edgecnn.benchmark.timers import Series, Timer
 from edgecnn.benchmark.wording import runtime_name
+from edgecnn.board.bundle import Bundle
+from edgecnn.board.machine import Conditions, Reading
+from edgecnn.core import progress
+from edgecnn.core.errors import EdgeCNNError
 from edgecnn.devices import Device
-from edgecnn.runtime.board.bundle import Bundle
-from edgecnn.runtime.board.errors import EdgeCNNError
+from edgecnn.remote.board import Board, Host
+from edgecnn.remote.engine import Subject
+from edgecnn.remote.fleet import Failure, connect
 
 
 @dataclass(frozen=True)

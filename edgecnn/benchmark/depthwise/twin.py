@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import torch
 
 from edgecnn.benchmark.depthwise.blocks import Block
+from edgecnn.core.arrays import Array
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import Executor
-from edgecnn.runtime.board.spec import Array
 
 # These tie a tensor to its size or order, so the layer before them cannot be taken away.
 _SPATIAL = ("Conv", "ConvTranspose", "Linear", "MaxPool", "AveragePool", "Transpose", "Reshape")

@@ -8,7 +8,8 @@ import numpy as np
 from edgecnn.benchmark.results import Row
 from edgecnn.benchmark.statistics import Estimate, median
 from edgecnn.benchmark.wording import block_name
-from edgecnn.runtime.board.spec import Array
+from edgecnn.core.arrays import Array
+from edgecnn.core.options import option
 
 _LEAST_CHANGE = 1.1
 _MOST_OF_IT = 2 / 3
@@ -47,7 +48,7 @@ def advice(rows: Sequence[Row], where: str) -> str:
     if len(known) * 2 <= len(rows):
         return (
             f"On {where}, the times varied too much to tell whether separable convolutions pay: "
-            "stop other work there, and try again with a longer --duration."
+            f"stop other work there, and try again with a longer {option('duration')}."
         )
     paying = [row for row in known if row.verdict in ("shows up", "partly")]
     if not paying:

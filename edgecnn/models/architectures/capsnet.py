@@ -9,9 +9,9 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from edgecnn.board.spec import HeadSpec, Preprocessing
 from edgecnn.models.base import Architecture, Network
 from edgecnn.models.layers import per_position, squared_length
-from edgecnn.runtime.board.spec import Head, Preprocessing
 
 PRIMARY_VALUES = 8
 CLASS_VALUES = 16
@@ -74,8 +74,8 @@ class CapsNet(Network):
     def forward(self, x: Tensor) -> Tensor:
         return squashed_length(self.poses(x))
 
-    def describe(self, preprocessing: Preprocessing) -> Head:
-        return Head("classifier", self.classes)
+    def describe(self, preprocessing: Preprocessing) -> HeadSpec:
+        return HeadSpec("classifier", self.classes)
 
 
 MODELS = (

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from edgecnn.board.spec import Preprocessing
 from edgecnn.models.base import Architecture, Network
 from edgecnn.models.layers import squared_length
-from edgecnn.runtime.board.spec import Preprocessing
 
 # The paper's table 1: the maps of S2 that each map of C3 sees.
 CONNECTIONS = (

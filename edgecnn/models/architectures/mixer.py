@@ -8,10 +8,10 @@ from functools import partial
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from edgecnn.board.spec import Preprocessing
 from edgecnn.models.base import Architecture, Network
 from edgecnn.models.imagenet import HALF, centre_crop
 from edgecnn.models.weights import HubWeights
-from edgecnn.runtime.board.spec import Preprocessing
 
 _EPSILON = 1e-6
 

@@ -15,12 +15,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from edgecnn.board.spec import HeadSpec, Preprocessing
 from edgecnn.models import imagenet
 from edgecnn.models.architectures.resnet import ResNet
 from edgecnn.models.base import Architecture, Network
 from edgecnn.models.layers import per_position
 from edgecnn.models.weights import HubWeights
-from edgecnn.runtime.board.spec import Head, Preprocessing
 
 LEAK = 0.1
 
@@ -85,8 +85,8 @@ class YOLOv1(Network):
     def forward(self, x: Tensor) -> Tensor:
         return torch.unflatten(self.head(self.features(x)), 1, (7, 7, -1))
 
-    def describe(self, preprocessing: Preprocessing) -> Head:
-        return Head("yolov1", self.classes, grid=(7, 7), boxes=2)
+    def describe(self, preprocessing: Preprocessing) -> HeadSpec:
+        return HeadSpec("yolov1", self.classes, grid=(7, 7), boxes=2)
 
 
 class LocallyConnected(nn.Module):
@@ -133,8 +133,10 @@ class Darknet(Network):
         blocks: Tensor = self.head(self.features(x).flatten(1))
         return blocks
 
-    def describe(self, preprocessing: Preprocessing) -> Head:
-        return Head("yolov1-darknet", self.classes, grid=(self.side, self.side), boxes=self.boxes)
+    def describe(self, preprocessing: Preprocessing) -> HeadSpec:
+        return HeadSpec(
+            "yolov1-darknet", self.classes, grid=(self.side, self.side), boxes=self.boxes
+        )
 
 
 def conv_norm_relu(inputs: int, outputs: int, size: int) -> nn.Module:
@@ -162,9 +164,9 @@ class ResNetYOLO(Network):
         cells: Tensor = self.head(self.neck(torch.cat([fine, context], 1)))
         return cells.permute(0, 2, 3, 1)
 
-    def describe(self, preprocessing: Preprocessing) -> Head:
+    def describe(self, preprocessing: Preprocessing) -> HeadSpec:
         grid = (math.ceil(preprocessing.height / 16), math.ceil(preprocessing.width / 16))
-        return Head("yolov1", self.classes, grid=grid, boxes=2)
+        return HeadSpec("yolov1", self.classes, grid=grid, boxes=2)
 
 
 _DARKNET_INPUT = Preprocessing(448, 448, interpolation="darknet")

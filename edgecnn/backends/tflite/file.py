@@ -1,0 +1,204 @@
+"""The .tflite flatbuffer, written and read with the schema that LiteRT ships."""
+
+import mmap
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+from edgecnn.backends.base import count_operators
+from edgecnn.board.manifest import Operator
+from edgecnn.core.arrays import Array
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.core.options import option
+
+# Each operator that we write: its options, and its version in float and in int8. tflite-runtime
+# 2.14 has a kernel for all of them; it refuses a version that it does not know.
+OPERATORS: dict[str, tuple[str | None, int, int]] = {
+    "ABS": (None, 1, 2),
+    "ADD": ("AddOptions", 1, 2),
+    "BATCH_MATMUL": ("BatchMatMulOptions", 1, 2),
+    "CAST": (None, 1, 1),
+    "CONCATENATION": ("ConcatenationOptions", 1, 2),
+    "CONV_2D": ("Conv2DOptions", 1, 3),
+    "DEPTHWISE_CONV_2D": ("DepthwiseConv2DOptions", 2, 3),
+    "DEQUANTIZE": (None, 2, 2),
+    "DIV": ("DivOptions", 1, 1),
+    "ELU": (None, 1, 1),
+    "EXP": (None, 1, 1),
+    "FULLY_CONNECTED": ("FullyConnectedOptions", 5, 5),
+    "GATHER": ("GatherOptions", 1, 2),
+    "GELU": ("GeluOptions", 1, 2),
+    "HARD_SWISH": (None, 1, 1),
+    "LEAKY_RELU": ("LeakyReluOptions", 1, 2),
+    "LOG": (None, 1, 1),
+    "LOGISTIC": (None, 1, 2),
+    "LOG_SOFTMAX": (None, 1, 2),
+    "MAXIMUM": (None, 1, 2),
+    "MAX_POOL_2D": ("Pool2DOptions", 1, 2),
+    "MEAN": ("ReducerOptions", 1, 2),
+    "MINIMUM": (None, 1, 2),
+    "MIRROR_PAD": ("MirrorPadOptions", 1, 2),
+    "MUL": ("MulOptions", 1, 3),
+    "NEG": (None, 1, 1),
+    "PAD": (None, 1, 2),
+    "PADV2": (None, 1, 2),
+    "POW": (None, 1, 1),
+    "PRELU": (None, 1, 1),
+    "QUANTIZE": (None, 1, 2),
+    "REDUCE_MAX": ("ReducerOptions", 1, 2),
+    "RELU": (None, 1, 2),
+    "RELU6": (None, 1, 2),
+    "RELU_N1_TO_1": (None, 1, 1),
+    "RESHAPE": (None, 1, 1),
+    "RESIZE_BILINEAR": ("ResizeBilinearOptions", 3, 3),
+    "RESIZE_NEAREST_NEIGHBOR": ("ResizeNearestNeighborOptions", 1, 2),
+    "SLICE": (None, 1, 2),
+    "SOFTMAX": ("SoftmaxOptions", 1, 2),
+    "SQRT": (None, 1, 1),
+    "STRIDED_SLICE": ("StridedSliceOptions", 1, 2),
+    "SUB": ("SubOptions", 1, 2),
+    "SUM": ("ReducerOptions", 1, 2),
+    "TANH": (None, 1, 2),
+    "TRANSPOSE": (None, 1, 2),
+    "TRANSPOSE_CONV": ("TransposeConvOptions", 4, 4),
+}
+_NEWER = {"CONV_2D": 6}  # the version for a grouped convolution
+_NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
+_ALIGNMENT = 16
+
+
+class _Buffer:
+    """The schema's own BufferT aligns its data to only 4 bytes."""
+
+    def __init__(self, array: Array | None = None) -> None:
+        self.array = array
+
+    def Pack(self, builder: Any) -> Any:
+        if self.array is not None:
+            builder.Prep(_ALIGNMENT, self.array.nbytes)
+            data = builder.CreateByteVector(self.array.tobytes())
+        schema.BufferStart(builder)
+        if self.array is not None:
+            schema.BufferAddData(builder, data)
+        return schema.BufferEnd(builder)
+
+
+class ModelFile:
+    """Tensors are known by their index."""
+
+    def __init__(self) -> None:
+        self.graph = schema.SubGraphT()
+        self.graph.name, self.graph.tensors, self.graph.operators = "main", [], []
+        self._buffers = [_Buffer()]  # the first is empty by convention
+        self._codes: dict[tuple[str, int], int] = {}
+
+    def tensor(
+        self,
+        name: str,
+        shape: Sequence[int],
+        dtype: type | np.dtype[Any],
+        grid: tuple[Sequence[float] | Array, int, int] | None = None,
+        data: Array | None = None,
+    ) -> int:
+        """`grid` is the scales, their zero point, and the axis that they run along."""
+        tensor = schema.TensorT()
+        tensor.name, tensor.shape, tensor.hasRank = name, [int(size) for size in shape], True
+        tensor.type = getattr(schema.TensorType, np.dtype(dtype).name.upper())
+        if grid is not None:
+            scales, zero_point, axis = grid
+            tensor.quantization = schema.QuantizationParametersT()
+            tensor.quantization.scale = np.asarray(scales, np.float32)
+            tensor.quantization.zeroPoint = np.full(len(scales), zero_point, np.int64)
+            tensor.quantization.quantizedDimension = axis
+        if data is not None:
+            tensor.buffer = len(self._buffers)
+            self._buffers.append(_Buffer(data))
+        self.graph.tensors.append(tensor)
+        return len(self.graph.tensors) - 1
+
+    def constant(
+        self, data: Array, grid: tuple[Sequence[float] | Array, int, int] | None = None
+    ) -> int:
+        return self.tensor(f"constant_{len(self._buffers)}", data.shape, data.dtype, grid, data)
+
+    def ints(self, values: Sequence[Any] | Array) -> int:
+        return self.constant(np.array(values, np.int32))
+
+    def shape(self, index: int) -> tuple[int, ...]:
+        return tuple(self.graph.tensors[index].shape)
+
+    def is_int8(self, index: int) -> bool:
+        return bool(self.graph.tensors[index].type == schema.TensorType.INT8)
+
+    def like(self, index: int, shape: Sequence[int]) -> int:
+        """A new tensor with the type and scale of another."""
+        model = self.graph.tensors[index]
+        twin = self.tensor(f"{model.name}.{len(self.graph.tensors)}", shape, np.float32)
+        self.graph.tensors[twin].type = model.type
+        self.graph.tensors[twin].quantization = model.quantization
+        return twin
+
+    def operator(
+        self, name: str, inputs: Sequence[int], output: int, grouped: bool = False, **options: Any
+    ) -> int:
+        """Returns `output`. `options` are the fields of the operator's options table."""
+        table, float_version, int8_version = OPERATORS[name]
+        version = int8_version if self.is_int8(inputs[0]) else float_version
+        code = (name, _NEWER[name] if grouped else version)
+        operator = schema.OperatorT()
+        operator.opcodeIndex = self._codes.setdefault(code, len(self._codes))
+        operator.inputs, operator.outputs = list(inputs), [output]
+        if table is not None:
+            operator.builtinOptionsType = getattr(schema.BuiltinOptions, table)
+            operator.builtinOptions = getattr(schema, f"{table}T")(**options)
+        self.graph.operators.append(operator)
+        return output
+
+    def save(self, path: Path) -> None:
+        model = schema.ModelT()
+        model.version, model.description = 3, "edgecnn"
+        model.subgraphs, model.buffers = [self.graph], self._buffers
+        model.operatorCodes = []
+        for name, version in self._codes:
+            code = schema.OperatorCodeT()
+            code.builtinCode, code.version = getattr(schema.BuiltinOperator, name), version
+            code.deprecatedBuiltinCode = min(code.builtinCode, 127)
+            model.operatorCodes.append(code)
+        weights = sum(b.array.nbytes for b in self._buffers if b.array is not None)
+        size = (
+            weights + weights // 32 + 2**22
+        )  # with room for scales, or it would be copied to grow
+        if size >= flatbuffers.Builder.MAX_BUFFER_SIZE:
+            raise EdgeCNNError(
+                f"The weights take {weights / 2**30:.1f} GiB, and a TFLite file ends at 2 GiB. "
+                f"Use {option('precision', 'int8')} or a smaller model."
+            )
+        builder = flatbuffers.Builder(size)
+        builder.Finish(model.Pack(builder), b"TFL3")
+        path.write_bytes(memoryview(builder.Bytes)[builder.HeadSpec() :])
+
+
+def read_operators(path: Path) -> tuple[Operator, ...]:
+    """What the file holds. Raises if tflite-runtime 2.14 would not know one of its operators."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return count_operators(list(_operators(schema.Model.GetRootAs(content))))
+
+
+def _operators(model: Any) -> Iterator[tuple[str, str]]:
+    graph = model.Subgraphs(0)
+    for operator in map(graph.Operators, range(graph.OperatorsLength())):
+        code = model.OperatorCodes(operator.OpcodeIndex())
+        name = _NAMES[code.BuiltinCode()]
+        if name not in OPERATORS or code.Version() > max(*OPERATORS[name][1:], _NEWER.get(name, 0)):
+            raise EdgeCNNError(
+                f"{name} version {code.Version()} is too new for tflite-runtime 2.14."
+            )
+        kind = graph.Tensors(operator.Outputs(0)).Type()
+        yield (
+            name,
+            {schema.TensorType.INT8: "int8", schema.TensorType.INT32: "int32"}.get(kind, "fp32"),
+        )

@@ -1,0 +1,208 @@
+"""The state of a lowering: where each of the graph's tensors lives in the file, and in what order.
+
+TFLite convolves NHWC and the graph is NCHW. Each tensor therefore has a `Layout`, the order in
+which its axes are stored. A Transpose only changes that, and data moves only when an operator
+needs an order that it does not have.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+from edgecnn.backends.tflite.file import ModelFile
+from edgecnn.backends.tflite.scheme import fused_activation, fusions
+from edgecnn.board.spec import Tensor
+from edgecnn.calibration.scheme import Quantisation
+from edgecnn.graph.core import Graph, Node
+from edgecnn.graph.signs import non_negative
+from edgecnn.graph.unsupported import Objection, Unsupported
+
+Layout = tuple[int, ...]
+NHWC = (0, 2, 3, 1)
+
+LOWERINGS: dict[str, Callable[["Lowering", Node], None]] = {}
+
+
+def lowers(*ops: str) -> Callable[[Callable[["Lowering", Node], None]], Any]:
+    def register(function: Callable[[Lowering, Node], None]) -> Any:
+        LOWERINGS.update(dict.fromkeys(ops, function))
+        return function
+
+    return register
+
+
+def in_order(rank: int) -> Layout:
+    return tuple(range(rank))
+
+
+class Lowering:
+    def __init__(self, graph: Graph, quantisation: Quantisation | None = None) -> None:
+        self.graph = replace(graph, constants=dict(graph.constants))  # a lowering may add some
+        self.quantisation = quantisation or Quantisation({}, {})
+        self.file = ModelFile()
+        self.non_negative = non_negative(graph)
+        self.integer = False  # whether the node at hand computes in int8
+        self._fusions = fusions(graph)
+        self._homes: dict[str, tuple[int, Layout]] = {}
+        self._views: dict[tuple[str, Layout, bool], int] = {}
+
+    def run(self) -> tuple[Tensor, tuple[Tensor, ...]]:
+        """Lower every node, and describe the file's input and outputs."""
+        self._start()
+        source = self._end(self.graph.input, self.graph.input)
+        for node in self._nodes():
+            self.integer = self._is_integer(node)
+            LOWERINGS[node.op](self, node)
+        outputs = [self._end(public, name) for public, name in self.graph.outputs.items()]
+        self.file.graph.inputs = [source[0]]
+        self.file.graph.outputs = [index for index, _ in outputs]
+        return source[1], tuple(tensor for _, tensor in outputs)
+
+    def rehearse(self) -> list[Objection]:
+        """Lower in float, only to learn which nodes cannot be."""
+        self._start()
+        objections = []
+        for node in self._nodes():
+            try:
+                if node.foreign or node.op not in LOWERINGS:
+                    raise Unsupported
+                LOWERINGS[node.op](self, node)
+            except Unsupported as error:
+                objections.append(Objection(node.op, node.layer, str(error)))
+                for name in (*node.outputs, self._result(node)):
+                    self.place(name, self._new(name, self.graph.shapes[name]))
+        return objections
+
+    def layout(self, name: str) -> Layout:
+        return (
+            self._homes[name][1] if name in self._homes else in_order(len(self.graph.shapes[name]))
+        )
+
+    def main_layout(self, node: Node) -> Layout:
+        """The layout of the node's largest activation, which is the dearest to move."""
+        names = self.graph.activations(node)
+        return self.layout(max(names, key=lambda name: math.prod(self.graph.shapes[name])))
+
+    def stored_shape(self, name: str, layout: Layout) -> list[int]:
+        return [self.graph.shapes[name][axis] for axis in layout]
+
+    def get(self, name: str, layout: Layout) -> int:
+        """The tensor in that layout, and in the type of the node at hand."""
+        key = (name, layout, self.integer)
+        if key not in self._views:
+            make = self._constant if name in self.graph.constants else self._view
+            self._views[key] = make(name, layout)
+        return self._views[key]
+
+    def place(self, name: str, index: int, layout: Layout | None = None) -> None:
+        self._homes[name] = (
+            index,
+            in_order(len(self.file.shape(index))) if layout is None else layout,
+        )
+
+    def emit(
+        self,
+        op: str,
+        inputs: Sequence[int],
+        node: Node,
+        layout: Layout,
+        shape: Sequence[int] | None = None,
+        **options: Any,
+    ) -> None:
+        """The operator that makes the node's output. With `shape`, it works in that shape."""
+        name = self._result(node)
+        if fused := self._fusions.get(node.output):
+            activation = getattr(schema.ActivationFunctionType, str(fused_activation(fused)))
+            options["fusedActivationFunction"] = activation
+        stored = self.stored_shape(name, layout)
+        index = self.file.operator(op, inputs, self._new(name, shape or stored), **options)
+        self.place(name, index if op == "TRANSPOSE_CONV" else self.reshape(index, stored), layout)
+
+    def reshape(self, index: int, shape: Sequence[int]) -> int:
+        file = self.file
+        if file.shape(index) == tuple(shape):
+            return index
+        return file.operator("RESHAPE", [index, file.ints(shape)], file.like(index, shape))
+
+    def result(self, node: Node) -> tuple[str, int]:
+        """The name and the file's tensor of what `emit` made for the node."""
+        return self._result(node), self._homes[self._result(node)][0]
+
+    def _start(self) -> None:
+        name = self.graph.input
+        self.integer = name in self.quantisation.tensors
+        self.place(name, self._new(name, self.stored_shape(name, NHWC)), NHWC)
+
+    def _nodes(self) -> list[Node]:
+        fused = set(self._fusions.values())
+        return [node for node in self.graph.nodes if node not in fused]
+
+    def _result(self, node: Node) -> str:
+        return self._fusions.get(node.output, node).output
+
+    def _is_integer(self, node: Node) -> bool:
+        if node.weighted:
+            return node.output in self.quantisation.layers
+        return self.quantisation.tensors.keys() >= {*node.inputs, self._result(node)}
+
+    def _grid(self, name: str) -> tuple[list[float], int, int] | None:
+        if not self.integer:
+            return None
+        affine = self.quantisation.tensors[name]
+        return [affine.scale], affine.zero_point, 0
+
+    def _new(self, name: str, shape: Sequence[int]) -> int:
+        return self.file.tensor(
+            name, shape, np.int8 if self.integer else np.float32, self._grid(name)
+        )
+
+    def _constant(self, name: str, layout: Layout) -> int:
+        array = self.graph.constants[name]
+        array = array.transpose(layout) if array.ndim else array
+        if self.integer:
+            array = self.quantisation.tensors[name].quantise(array)
+        return self.file.constant(array, self._grid(name))
+
+    def _view(self, name: str, layout: Layout) -> int:
+        index, stored = self._homes[name]
+        if self.file.is_int8(index) != self.integer:
+            converted = self._new(name, self.file.shape(index))
+            index = self.file.operator(
+                "QUANTIZE" if self.integer else "DEQUANTIZE", [index], converted
+            )
+        return self._permute(index, [stored.index(axis) for axis in layout])
+
+    def _permute(self, index: int, perm: list[int]) -> int:
+        file, shape = self.file, self.file.shape(index)
+        result = [shape[axis] for axis in perm]
+        runs: list[list[int]] = []  # axes that stay together move as one
+        moving = [axis for axis in range(len(shape)) if shape[axis] > 1]
+        for axis in (axis for axis in perm if axis in moving):
+            if runs and moving.index(axis) == moving.index(runs[-1][-1]) + 1:
+                runs[-1].append(axis)
+            else:
+                runs.append([axis])
+        if len(runs) < 2:
+            return self.reshape(index, result)
+        if len(runs) > 5:
+            raise Unsupported("after a transpose of more than five axes")
+        if len(shape) > 4:
+            index = self.reshape(index, [math.prod(shape[a] for a in run) for run in sorted(runs)])
+            perm = [sorted(runs).index(run) for run in runs]
+        moved = file.like(index, [file.shape(index)[axis] for axis in perm])
+        return self.reshape(file.operator("TRANSPOSE", [index, file.ints(perm)], moved), result)
+
+    def _end(self, public: str, name: str) -> tuple[int, Tensor]:
+        """An input or an output. Maps stay channels-last, since turning them would cost time."""
+        shape, affine = self.graph.shapes[name], self.quantisation.tensors.get(name)
+        channels_last = self.layout(name) == NHWC
+        self.integer = affine is not None
+        index = self.get(name, NHWC if channels_last else in_order(len(shape)))
+        self.file.graph.tensors[index].name = public
+        if affine is None:
+            return index, Tensor(public, shape, channels_last=channels_last)
+        return index, Tensor(public, shape, "int8", channels_last, affine.scale, affine.zero_point)

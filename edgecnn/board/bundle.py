@@ -1,0 +1,101 @@
+"""Opening a bundle. Nothing here writes into one."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.errors import EdgeCNNError
+from ..core.files import existing, sha256
+from ..core.records import from_json
+from .engine import Engine, engines
+from .manifest import FORMAT, Manifest
+from .spec import Tensor
+
+MANIFEST = "manifest.json"
+REFERENCE_INPUT = "reference_input.bin"
+REFERENCE_OUTPUT = "reference_output_{}.bin"
+_LARGEST_MANIFEST_MIB = 16
+_RESTORE = "Copy the bundle again, or export it again."
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """An exported folder. It can be passed wherever a path is expected."""
+
+    path: Path
+    manifest: Manifest
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def engine(self) -> type[Engine]:
+        return engines()[self.manifest.target.runtime]
+
+    @property
+    def model_files(self) -> list[Path]:
+        return [self.path / name for name in self.engine.files]
+
+    @property
+    def model_bytes(self) -> int:
+        return sum(file.stat().st_size for file in self.model_files)
+
+    def reference(self) -> tuple[Array, list[Array]]:
+        """An input, and the outputs that it gave at export, all as the model file holds them."""
+        outputs = enumerate(self.manifest.outputs)
+        return self._read(REFERENCE_INPUT, self.manifest.input), [
+            self._read(REFERENCE_OUTPUT.format(index), tensor) for index, tensor in outputs
+        ]
+
+    def _read(self, name: str, tensor: Tensor) -> Array:
+        return np.fromfile(self.path / name, tensor.dtype).reshape(tensor.stored_shape)
+
+
+def open_bundle(path: str | Path | Bundle) -> Bundle:
+    """Read the manifest, and check every file against its hash."""
+    folder = existing(Path(path), "bundle")
+    manifest = read_manifest(folder)
+    for name in dict.fromkeys([*engines()[manifest.target.runtime].files, *manifest.files]):
+        if Path(name).name != name or name == "..":
+            raise EdgeCNNError(f"The manifest of '{folder}' names '{name}', outside it. {_RESTORE}")
+        file = folder / name
+        if not file.is_file():
+            raise EdgeCNNError(f"'{file}' is missing. {_RESTORE}")
+        if sha256(file) != manifest.files.get(name):
+            raise EdgeCNNError(f"'{file}' is damaged: its hash is not the manifest's. {_RESTORE}")
+    return Bundle(folder, manifest)
+
+
+def read_manifest(folder: Path) -> Manifest:
+    file = folder / MANIFEST
+    if not file.is_file():
+        raise EdgeCNNError(
+            f"'{folder}' is not a bundle: it has no {MANIFEST}. "
+            "Give a folder that `edgecnn export` wrote."
+        )
+    if file.stat().st_size > _LARGEST_MANIFEST_MIB << 20:
+        raise EdgeCNNError(
+            f"'{file}' is damaged: it is over {_LARGEST_MANIFEST_MIB} MiB. {_RESTORE}"
+        )
+    try:
+        document = json.loads(file.read_bytes())
+        version = document.get("format") if isinstance(document, dict) else None
+        if isinstance(version, int) and version > FORMAT:
+            raise EdgeCNNError(
+                f"'{folder}' has bundle format {version}, and this edgecnn reads up to {FORMAT}. "
+                "Upgrade edgecnn."
+            )
+        manifest = from_json(Manifest, document)
+    except (ValueError, RecursionError) as error:
+        raise EdgeCNNError(f"'{file}' is damaged: {error}. {_RESTORE}") from error
+    if manifest.target.runtime not in engines():
+        raise EdgeCNNError(
+            f"'{folder}' is for the runtime '{manifest.target.runtime}', which this edgecnn does "
+            "not know. Upgrade edgecnn."
+        )
+    return manifest

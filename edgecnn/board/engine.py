@@ -1,0 +1,151 @@
+"""What every runtime's engine offers, and opening a bundle in the right one."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import threading
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import TYPE_CHECKING, Callable, ClassVar, Iterable
+
+from ..core.arrays import Array
+from ..core.errors import EdgeCNNError, UsageError
+from ..core.plugins import modules_in
+from .machine import Machine
+from .manifest import Target
+from .spec import Precision
+
+if TYPE_CHECKING:
+    from .bundle import Bundle
+
+
+class Unavailable(EdgeCNNError):
+    """This machine lacks a runtime or its device, and so another engine may stand in."""
+
+    def __init__(self, message: str, stand_in: type[Engine] | None) -> None:
+        super().__init__(message)
+        self.stand_in = stand_in
+
+
+@dataclass(frozen=True)
+class EngineInfo:
+    """What really runs the model. A `stand_in` checks results, but says nothing about speed."""
+
+    runtime: str
+    version: str
+    device: str
+    precision: str
+    threads: int | None
+    stand_in: bool = False
+
+
+@dataclass(frozen=True)
+class Step:
+    """One entry of a runtime's profile. `sources` are the runtime's names for what is in it."""
+
+    name: str
+    kind: str
+    ms: float
+    sources: tuple[str, ...]
+
+
+def median_steps(steps: Iterable[Step]) -> list[Step]:
+    """From the steps of many calls, each step once."""
+    by_name: dict[str, list[Step]] = {}
+    for step in steps:
+        by_name.setdefault(step.name, []).append(step)
+    return [
+        replace(same[0], ms=statistics.median(step.ms for step in same))
+        for same in by_name.values()
+    ]
+
+
+class Engine(ABC):
+    """Runs one bundle's model file, on tensors in the file's own type and layout.
+
+    The class also holds what must be known of its runtime where no exporter is installed.
+    """
+
+    runtime: ClassVar[str]  # as devices.yaml and manifests name it
+    files: ClassVar[tuple[str, ...]]  # the one that the runtime opens, then any beside it
+    modules: ClassVar[tuple[str, ...]]  # any one of them will do
+    extra: ClassVar[str] = ""  # of our package, which installs it
+    precisions: ClassVar[tuple[Precision, ...]] = tuple(Precision)
+    processor: ClassVar[str] = "CPU"  # unless the target names a device
+    builds: ClassVar[bool] = False  # on the board, in a version that the target has to state
+    # For `doctor`: Python that sets these two from the imported `module`.
+    probe: ClassVar[str] = "version, devices = module.__version__, []"
+
+    info: EngineInfo
+
+    @classmethod
+    def made_for(cls, target: Target, machine: Machine) -> bool:
+        """Whether the machine's times can stand for the target's."""
+        return True
+
+    @classmethod
+    def how_to_install(cls, machine: Machine, pip: Callable[[str], str]) -> str:
+        """`pip` words the installation of packages on that machine."""
+        return pip(cls.modules[0])
+
+    def __init__(self, bundle: Bundle, threads: int | None) -> None:
+        if threads is not None and threads < 1:
+            raise UsageError(f"threads must be 1 or more, not {threads}.")
+        self.bundle = bundle
+        self.threads = threads or min(bundle.manifest.target.threads or _cores(), _cores())
+        self._lock = threading.Lock()  # each runtime reuses its buffers from call to call
+
+    def run(self, stored: Array) -> list[Array]:
+        """The outputs in the manifest's order. They stay valid after later calls."""
+        expected = self.bundle.manifest.input
+        if stored.shape != expected.stored_shape or stored.dtype != expected.dtype:
+            raise EdgeCNNError(
+                f"The model takes {expected.dtype} {list(expected.stored_shape)}, "
+                f"not {stored.dtype} {list(stored.shape)}."
+            )
+        with self._lock:
+            return self._run(stored)
+
+    def infer(self, image: Array) -> list[Array]:
+        """As the source model is run: float in, and float out."""
+        manifest = self.bundle.manifest
+        stored = self.run(manifest.input.encode(image))
+        return [tensor.decode(x) for tensor, x in zip(manifest.outputs, stored)]
+
+    def observed(self) -> EngineInfo:
+        """`info`, with the precision of the kernels that the runtime chose, where it tells."""
+        return self.info
+
+    def profile(self, stored: Array, calls: int) -> list[Step] | None:
+        """Times per call from the runtime's own profiler, in running order. None if it has none."""
+        return None
+
+    @abstractmethod
+    def _run(self, stored: Array) -> list[Array]: ...
+
+
+@lru_cache(maxsize=None)
+def engines() -> dict[str, type[Engine]]:
+    found = (module.ENGINE for module in modules_in(f"{__package__}.engines"))
+    return {engine.runtime: engine for engine in found}
+
+
+def open_engine(bundle: Bundle, threads: int | None = None, stand_in: bool = False) -> Engine:
+    """With `stand_in`, another runtime may take the place of one that this machine lacks."""
+    try:
+        return bundle.engine(bundle, threads)
+    except Unavailable as error:
+        if stand_in and error.stand_in:
+            return error.stand_in(bundle, threads)
+        raise
+    except (RuntimeError, ValueError) as error:
+        raise EdgeCNNError(
+            f"{bundle.engine.runtime} could not load '{bundle.model_files[0]}': {error}\n"
+            "Upgrade the runtime, or export for the devices.yaml entry that fits this machine."
+        ) from error
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

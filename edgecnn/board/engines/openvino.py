@@ -1,0 +1,102 @@
+"""OpenVINO on a CPU, or on the GPU or NPU that the target names."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from ...core.arrays import Array
+from ...core.errors import require
+from ..bundle import Bundle
+from ..engine import Engine, EngineInfo, Step
+from ..machine import Machine
+from ..manifest import Target
+from ..spec import Precision
+
+_WEIGHTED = ("Convolution", "Deconvolution", "FullyConnected")
+_PRECISIONS = {"u8": "int8", "i8": "int8", "f16": "fp16", "f32": "fp32"}
+
+
+class OpenVinoEngine(Engine):
+    runtime, files, modules, extra = "openvino", ("model.xml", "model.bin"), ("openvino",), "intel"
+    probe = "version, devices = module.get_version(), module.Core().available_devices"
+
+    @classmethod
+    def made_for(cls, target: Target, machine: Machine) -> bool:
+        return not machine.is_arm
+
+    def __init__(self, bundle: Bundle, threads: int | None) -> None:
+        super().__init__(bundle, threads)
+        ov = require("openvino", "intel")
+        core = ov.Core()
+        wanted = bundle.manifest.target.device or "CPU"
+        present = wanted == "CPU" or any(d.startswith(wanted) for d in core.available_devices)
+        device = wanted if present else "CPU"
+        config: dict[str, object] = {"PERFORMANCE_HINT": "LATENCY"}
+        if device == "CPU":
+            config["INFERENCE_NUM_THREADS"] = self.threads
+        if device == "CPU" or bundle.manifest.precision is Precision.FP32:
+            config["INFERENCE_PRECISION_HINT"] = "f32"  # or a CPU that has bf16 would use it
+        self._compiled = core.compile_model(str(bundle.model_files[0]), device, config)
+        self._settings = (device, config)
+        self._request = self._compiled.create_infer_request()
+        self._input = self._request.get_input_tensor().data
+        precision = str(bundle.manifest.precision)
+        if not bundle.manifest.precision.integer:
+            hint = self._compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
+            precision = _PRECISIONS.get(hint, hint)
+        self.info = EngineInfo(
+            "openvino",
+            ov.get_version().split("-")[0],
+            device,
+            precision,
+            self._compiled.get_property("INFERENCE_NUM_THREADS") if device == "CPU" else None,
+            stand_in=not present,
+        )
+
+    def _run(self, stored: Array) -> list[Array]:
+        self._input[...] = stored
+        return list(self._request.infer().to_tuple())
+
+    def observed(self) -> EngineInfo:
+        if self.info.device != "CPU":  # the others describe their kernels in other terms, or not
+            return self.info
+        found = {
+            _PRECISIONS.get(facts["runtimePrecision"], facts["runtimePrecision"])
+            for facts in _kernels(self._compiled).values()
+            if facts["layerType"] in _WEIGHTED
+        }
+        return replace(self.info, precision="+".join(sorted(found)) or self.info.precision)
+
+    def profile(self, stored: Array, calls: int) -> list[Step]:
+        device, config = self._settings
+        core = require("openvino", "intel").Core()
+        file = str(self.bundle.model_files[0])
+        compiled = core.compile_model(file, device, {**config, "PERF_COUNT": "YES"})
+        kernels = _kernels(compiled) if device == "CPU" else {}
+        request = compiled.create_infer_request()
+        # The counters are means over all calls so far, so the slow first one is taken out again.
+        request.infer([stored])
+        first = {entry.node_name: entry.real_time for entry in request.get_profiling_info()}
+        for _ in range(calls):
+            request.infer([stored])
+        steps = []
+        for entry in request.get_profiling_info():
+            if entry.status == entry.Status.EXECUTED:
+                name = entry.node_name
+                seconds = (entry.real_time * (calls + 1) - first[name]).total_seconds() / calls
+                sources = kernels.get(name, {}).get("originalLayersNames", "").split(",")
+                steps.append(Step(name, entry.node_type, max(seconds, 0) * 1e3, (name, *sources)))
+        return steps
+
+
+def _kernels(compiled: Any) -> dict[str, dict[str, str]]:
+    """What the compiled graph says about each of its nodes."""
+    keys = ("layerType", "runtimePrecision", "originalLayersNames")
+    return {
+        op.get_friendly_name(): {key: op.get_rt_info()[key].astype(str) for key in keys}
+        for op in compiled.get_runtime_model().get_ordered_ops()
+    }
+
+
+ENGINE = OpenVinoEngine

@@ -1,0 +1,104 @@
+"""TensorRT 8.5 to 11, through the calls that all of them share: tensor names and execution v3."""
+
+from __future__ import annotations
+
+import re
+from typing import Callable
+
+import numpy as np
+
+from ....core.arrays import Array
+from ....core.errors import EdgeCNNError
+from ....core.options import option
+from ...bundle import Bundle
+from ...engine import Engine, EngineInfo, Step, median_steps
+from ...machine import Machine
+from ...manifest import Target
+from .build import TensorRt
+
+
+class TensorRtEngine(Engine):
+    runtime, files, modules = "tensorrt", ("model.onnx",), ("tensorrt",)
+    processor, builds = "GPU", True
+
+    @classmethod
+    def made_for(cls, target: Target, machine: Machine) -> bool:
+        return machine.l4t is not None
+
+    @classmethod
+    def how_to_install(cls, machine: Machine, pip: Callable[[str], str]) -> str:
+        if machine.l4t is None:
+            return f"It comes with JetPack, on a Jetson: give {option('host')} with one."
+        return (
+            "Run there: sudo apt install nvidia-jetpack. A virtual environment sees it only if "
+            "made with --system-site-packages."
+        )
+
+    def __init__(self, bundle: Bundle, threads: int | None) -> None:
+        super().__init__(bundle, threads)
+        self._tensorrt = tensorrt = TensorRt()
+        self._runtime = tensorrt.module.Runtime(tensorrt.logger)  # must outlive the engine
+        self.file = tensorrt.cache_file(bundle)
+        self._engine = None
+        if self.file.exists():
+            self._engine = self._runtime.deserialize_cuda_engine(self.file.read_bytes())
+        if self._engine is None:  # not built yet, or damaged
+            tensorrt.build(bundle)
+            self._engine = self._runtime.deserialize_cuda_engine(self.file.read_bytes())
+        context = None if self._engine is None else self._engine.create_execution_context()
+        if context is None:
+            raise EdgeCNNError(
+                "TensorRT built the engine but could not load it. Free some GPU memory. The "
+                "verbose output gives its reason."
+            )
+        self._context = context
+        self._addresses = {}
+        for tensor in (bundle.manifest.input, *bundle.manifest.outputs):
+            size = int(np.prod(tensor.shape)) * np.dtype(tensor.dtype).itemsize
+            self._addresses[tensor.name] = tensorrt.gpu.allocate(size)
+            if not context.set_tensor_address(tensor.name, self._addresses[tensor.name]):
+                raise EdgeCNNError(
+                    f"The engine has no tensor '{tensor.name}'. Delete '{self.file}', and it "
+                    "will be built again."
+                )
+        self.info = EngineInfo(
+            "tensorrt", tensorrt.version, tensorrt.gpu.name, bundle.manifest.precision, None
+        )
+
+    def _run(self, stored: Array) -> list[Array]:
+        gpu, manifest = self._tensorrt.gpu, self.bundle.manifest
+        stored = np.ascontiguousarray(stored)
+        outputs = [np.empty(tensor.shape, tensor.dtype) for tensor in manifest.outputs]
+        gpu.activate()
+        gpu.upload(self._addresses[manifest.input.name], stored)
+        if not self._context.execute_async_v3(gpu.stream):
+            raise EdgeCNNError("TensorRT could not run the engine. The verbose output says why.")
+        for tensor, output in zip(manifest.outputs, outputs):
+            gpu.download(output, self._addresses[tensor.name])
+        gpu.wait()
+        return outputs
+
+    def profile(self, stored: Array, calls: int) -> list[Step]:
+        steps = []
+
+        class Profiler(self._tensorrt.module.IProfiler):  # type: ignore[misc,name-defined]
+            def report_layer_time(self, layer_name: str, ms: float) -> None:
+                steps.append(tensorrt_step(layer_name, ms))
+
+        # A context cannot be rid of its profiler, which makes every call wait for the GPU.
+        engine = TensorRtEngine(self.bundle, None)
+        engine._context.profiler = profiler = Profiler()
+        for _ in range(calls):
+            engine.run(stored)
+        del engine, profiler  # in this order, since the context points to the profiler
+        return median_steps(steps)
+
+
+def tensorrt_step(name: str, ms: float) -> Step:
+    """TensorRT names a fused layer by joining its parts' names, as in `a + PWN(b, c)`."""
+    if name.startswith("Reformatting"):
+        return Step(name, "Reformat", ms, ())
+    return Step(name, "", ms, tuple(re.findall(r"[\w./]+", name)))
+
+
+ENGINE = TensorRtEngine

@@ -1,0 +1,115 @@
+"""Building a TensorRT engine from a bundle, and keeping it in the user's cache."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import logging
+import platform
+from pathlib import Path
+from typing import Any
+
+from ....core.errors import EdgeCNNError
+from ....core.files import cache_folder, sha256, write_atomically
+from ...bundle import Bundle
+from ...engine import Unavailable
+from ...spec import Precision
+from ..onnxruntime import OnnxRuntimeEngine
+from .cuda import Gpu
+from .options import WORKSPACE_MIB, build_options, parse_version
+
+log = logging.getLogger(__name__)
+
+
+def on_jetson() -> bool:
+    return Path("/etc/nv_tegra_release").exists()
+
+
+def _missing(message: str) -> Unavailable:
+    """On a Jetson this is a fault to put right, which a stand-in would hide."""
+    return Unavailable(message, None if on_jetson() else OnnxRuntimeEngine)
+
+
+class TensorRt:
+    """The installed TensorRT, 8.5 or later, and the GPU that it builds for."""
+
+    def __init__(self) -> None:
+        try:
+            self.module: Any = importlib.import_module("tensorrt")
+        except ImportError as error:
+            raise _missing(
+                "TensorRT is not installed here. Run this on the Jetson, where it comes from "
+                "JetPack; a virtual environment there needs --system-site-packages to see it."
+            ) from error
+        try:
+            self.gpu = Gpu()
+        except (OSError, EdgeCNNError) as error:
+            raise _missing(
+                f"There is no usable NVIDIA GPU here ({error}). Run this on the Jetson."
+            ) from error
+        self.version: str = self.module.__version__
+        if parse_version(self.version) < (8, 5):
+            raise _missing(
+                f"TensorRT {self.version} is older than 8.5. Build with the trtexec line that "
+                "`edgecnn inspect` shows."
+            )
+        self.logger = self.module.Logger(self.module.Logger.WARNING)
+
+    def cache_file(self, bundle: Bundle) -> Path:
+        """An engine is only good for one model, precision, GPU, platform and TensorRT version."""
+        manifest = bundle.manifest
+        key = (
+            manifest.files.get("model.onnx") or sha256(bundle.model_files[0]),
+            str(manifest.precision),
+            manifest.fp32_layers,
+            self.gpu.name,
+            platform.machine(),
+            self.version,
+        )
+        name = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
+        return cache_folder() / "engines" / f"{name}.engine"
+
+    def build(self, bundle: Bundle) -> Path:
+        """Build the engine into the cache, replacing any that is there."""
+        log.info("Building the TensorRT engine for %s. This can take minutes.", self.gpu.name)
+        file = self.cache_file(bundle)
+        write_atomically(file, memoryview(self._serialize(bundle)))
+        return file
+
+    def _serialize(self, bundle: Bundle) -> Any:
+        trt, manifest = self.module, bundle.manifest
+        version = parse_version(self.version)
+        options = build_options(version, manifest.precision, manifest.fp32_layers)
+        creation = 0
+        if version < (10,):
+            creation = 1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH)
+        elif options.strongly_typed:
+            creation = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
+        builder = trt.Builder(self.logger)
+        network = builder.create_network(creation)
+        parser = trt.OnnxParser(network, self.logger)
+        if not parser.parse_from_file(str(bundle.model_files[0])):
+            reasons = "; ".join(str(parser.get_error(i)) for i in range(parser.num_errors))
+            raise EdgeCNNError(
+                f"TensorRT {self.version} cannot read '{bundle.model_files[0]}': {reasons}. "
+                "Export for the devices.yaml entry that fits this board."
+            )
+        config = builder.create_builder_config()
+        config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, WORKSPACE_MIB << 20)
+        for flag in options.flags:
+            config.set_flag(getattr(trt.BuilderFlag, flag))
+        if manifest.precision is Precision.FP32:
+            config.clear_flag(trt.BuilderFlag.TF32)
+        if options.pinned:
+            config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
+            for layer in map(network.get_layer, range(network.num_layers)):
+                if layer.name in options.pinned:
+                    layer.precision = trt.float32
+                    layer.set_output_type(0, trt.float32)
+        plan = builder.build_serialized_network(network, config)
+        if plan is None:
+            raise EdgeCNNError(
+                f"TensorRT {self.version} could not build an engine for {self.gpu.name}. "
+                "The verbose output gives its reason; on a small board, free some memory first."
+            )
+        return plan

@@ -1,0 +1,63 @@
+"""How each TensorRT version is told a precision, for the Python builder and for trtexec alike."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import dataclass
+from typing import Sequence
+
+from ...spec import Precision
+
+TRTEXEC = "/usr/src/tensorrt/bin/trtexec"
+WORKSPACE_MIB = 1024
+
+
+def parse_version(text: str) -> tuple[int, ...]:
+    """Major and minor: `10.3.0.30` gives (10, 3)."""
+    return tuple(int(part) for part in [*text.split("."), "0"][:2])
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    """A strongly typed network takes its types from the graph. Any other needs `flags`, and is
+    free to run any layer in fp16 unless that layer is `pinned` to fp32."""
+
+    strongly_typed: bool
+    flags: tuple[str, ...] = ()
+    pinned: tuple[str, ...] = ()
+
+
+def build_options(
+    version: tuple[int, ...], precision: Precision, fp32_layers: Sequence[str]
+) -> BuildOptions:
+    # Opset 13 has no fp16 Q/DQ, so an int8 graph's other layers are fp32. Staying weakly typed
+    # for as long as TensorRT allows lets those run in fp16.
+    if version >= (11,) or (version >= (10,) and not precision.integer):
+        return BuildOptions(strongly_typed=True)
+    if precision is Precision.FP32:
+        return BuildOptions(strongly_typed=False)
+    flags = ("INT8", "FP16") if precision.integer else ("FP16",)
+    return BuildOptions(False, flags, tuple(fp32_layers))
+
+
+def trtexec_line(version: tuple[int, ...], precision: Precision, fp32_layers: Sequence[str]) -> str:
+    """The command that builds model.engine, when run in the bundle's folder."""
+    options = build_options(version, precision, fp32_layers)
+    words = [TRTEXEC, "--onnx=model.onnx", "--saveEngine=model.engine"]
+    if version < (8, 4):
+        words.append(f"--workspace={WORKSPACE_MIB}")
+    else:
+        words.append(f"--memPoolSize=workspace:{WORKSPACE_MIB}")
+    if options.strongly_typed and version < (11,):
+        words.append("--stronglyTyped")
+    words += [f"--{flag.lower()}" for flag in options.flags]
+    if precision is Precision.FP32:
+        words.append("--noTF32")
+    if options.pinned:
+        layers = ",".join(f"{name}:fp32" for name in options.pinned)
+        words += [
+            "--precisionConstraints=obey",
+            f"--layerPrecisions={layers}",
+            f"--layerOutputTypes={layers}",
+        ]
+    return shlex.join(words)

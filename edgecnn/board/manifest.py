@@ -1,0 +1,138 @@
+"""The records in a bundle's manifest.json. docs/bundle.md describes each key."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Dict, Optional, Tuple
+
+from .spec import HeadSpec, Precision, Preprocessing, Tensor, Weights
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a bundle keeps of its devices.yaml entry. `device` is OpenVINO's: CPU, GPU or NPU."""
+
+    name: str
+    runtime: str
+    version: Optional[str] = None
+    device: Optional[str] = None
+    threads: Optional[int] = None
+
+
+@dataclass(frozen=True)
+class MixedPrecision:
+    """The layers that a limit on accuracy kept out of int8, and what that costs.
+
+    `int8_score` is the score without them. `latency_ratio` is the time with them over the time
+    without, on the exporting machine's `timed_on`.
+    """
+
+    layers: Tuple[str, ...]
+    mac_share: float
+    int8_score: float
+    latency_ratio: Optional[float] = None
+    timed_on: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class LayerError:
+    """The shares of the outputs' noise that come from rounding a layer's weights and its output."""
+
+    layer: str
+    weights: float
+    activations: float
+
+
+@dataclass(frozen=True)
+class Calibration:
+    images: int
+    generated: bool
+    sha256: str
+    effort: str = "fast"
+    mixed_precision: Optional[MixedPrecision] = None
+    errors: Tuple[LayerError, ...] = ()
+
+
+@dataclass(frozen=True)
+class OutputCheck:
+    """One output, or one part of it, against the source model.
+
+    `worst_channel` is named where the part has several, each with enough values to be judged alone.
+    """
+
+    name: str
+    snr_db: float
+    simulated_snr_db: float
+    max_error: float
+    worst_channel: Optional[str] = None
+    worst_channel_snr_db: Optional[float] = None
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """A score on labelled data, as a fraction. `metric` is `top1` or `map`."""
+
+    metric: str
+    images: int
+    source: float
+    exported: float
+
+
+@dataclass(frozen=True)
+class Verification:
+    """`thin_evidence` says what these images could not show."""
+
+    runtime: str
+    images: int
+    generated: bool
+    outputs: Tuple[OutputCheck, ...]
+    top1_agreement: Optional[float] = None
+    detection_agreement: Optional[float] = None
+    accuracy: Optional[Accuracy] = None
+    warnings: Tuple[str, ...] = ()
+    thin_evidence: Tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Operator:
+    """How often an operator occurs in the model file at one precision."""
+
+    name: str
+    precision: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A layer with weights. The model file names its operator, or its output, `name`."""
+
+    name: str
+    kind: str
+    macs: int
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """`fp32_layers` would overflow in fp16. `assumed` names preprocessing that was guessed."""
+
+    format: int
+    model: str
+    target: Target
+    precision: Precision
+    weights: Weights
+    preprocessing: Preprocessing
+    head: HeadSpec
+    input: Tensor
+    outputs: Tuple[Tensor, ...]
+    assumed: Tuple[str, ...] = ()
+    fp32_layers: Tuple[str, ...] = ()
+    trtexec: Optional[str] = None
+    calibration: Optional[Calibration] = None
+    verification: Optional[Verification] = None
+    tools: Dict[str, str] = field(default_factory=dict)
+    files: Dict[str, str] = field(default_factory=dict)
+    operators: Tuple[Operator, ...] = ()
+    layers: Tuple[Layer, ...] = ()
+    labels: Optional[Tuple[str, ...]] = None

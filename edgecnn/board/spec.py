@@ -1,0 +1,157 @@
+"""What goes into a model and what comes out, as data that travels with the weights."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Optional, Tuple
+
+import numpy as np
+
+from ..core.arrays import Array
+
+RESIZES = ("stretch", "crop", "letterbox")
+# The first three are Pillow's, which antialias. The last two do not: OpenCV's INTER_LINEAR samples
+# at pixel centres, and darknet aligns the corners.
+INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "opencv-linear", "darknet")
+
+
+class Precision(str, Enum):
+    """How a model file holds its numbers."""
+
+    FP32 = "fp32"
+    FP16 = "fp16"
+    INT8 = "int8"
+
+    def __str__(self) -> str:
+        return self.value
+
+    @property
+    def integer(self) -> bool:
+        """Whether it needs scales, and so calibration."""
+        return self.value.startswith("int")
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """Image to tensor: resize, then `(pixel * scale - mean) / std` in the model's channel order.
+
+    `crop` scales the image to cover the size divided by `crop_fraction` and takes the centre.
+    `letterbox` scales it to fit, and fills the rest with the grey level `pad_value`.
+    """
+
+    height: int
+    width: int
+    channels: int = 3
+    resize: str = "stretch"
+    crop_fraction: float = 1.0
+    interpolation: str = "bilinear"
+    bgr: bool = False
+    scale: float = 1 / 255
+    mean: Tuple[float, ...] = (0.0, 0.0, 0.0)
+    std: Tuple[float, ...] = (1.0, 1.0, 1.0)
+    pad_value: int = 114
+
+    @property
+    def shape(self) -> tuple[int, int, int, int]:
+        return (1, self.channels, self.height, self.width)
+
+
+@dataclass(frozen=True)
+class HeadSpec:
+    """How to read the outputs. The file in `runtime/heads` of that `kind` explains the rest."""
+
+    kind: str
+    classes: int = 0
+    softmax: bool = False
+    grid: Tuple[int, ...] = ()
+    boxes: int = 0
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Where a model's weights came from. `warning` is set when they are good for timing only."""
+
+    source: str
+    sha256: Optional[str] = None
+    warning: Optional[str] = None
+
+    @property
+    def trained(self) -> bool:
+        return self.warning is None
+
+
+@dataclass(frozen=True)
+class Field:
+    """Indices `start:stop` of an output's `field_axis`, whose values have a range of their own.
+
+    The file stores them divided by `gain`, so that all fields fit one int8 scale.
+    """
+
+    start: int
+    stop: int
+    gain: float = 1.0
+
+
+@dataclass(frozen=True)
+class Part:
+    """Indices of an output's `channel_axis` that hold one quantity, and are judged on its scale.
+
+    Each of `spans` is a start, a stop and a step; with none, the part is the whole output.
+    `scores` run from 0 to 1. A `guessed` part is told from the rest only by its smaller values.
+    """
+
+    spans: Tuple[Tuple[int, ...], ...] = ()
+    scores: bool = False
+    guessed: bool = False
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """An input or output of the stored model: real = (stored - zero_point) * scale * gain.
+
+    `shape` and the axes are in the source model's order. With `channels_last`, the file holds
+    that NCHW shape as NHWC.
+    """
+
+    name: str
+    shape: Tuple[int, ...]
+    dtype: str = "float32"
+    channels_last: bool = False
+    scale: Optional[float] = None
+    zero_point: int = 0
+    field_axis: int = 0
+    fields: Tuple[Field, ...] = ()
+    channel_axis: int = 0
+    parts: Tuple[Part, ...] = ()
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        order = (0, 2, 3, 1) if self.channels_last else range(len(self.shape))
+        return tuple(self.shape[axis] for axis in order)
+
+    def gains(self) -> Array:
+        """Each field's gain, shaped to broadcast against the tensor."""
+        if not self.fields:
+            return np.ones((), np.float32)
+        gains = np.repeat([f.gain for f in self.fields], [f.stop - f.start for f in self.fields])
+        trailing = len(self.shape) - self.field_axis - 1
+        return gains.astype(np.float32).reshape(-1, *[1] * trailing)
+
+    def encode(self, real: Array) -> Array:
+        """An input as the source model takes it, to the file's layout and type."""
+        if self.scale is not None:
+            real = np.clip(np.rint(real / np.float32(self.scale)) + self.zero_point, -128, 127)
+        if self.channels_last:
+            real = real.transpose(0, 2, 3, 1)
+        return np.ascontiguousarray(real, self.dtype)
+
+    def decode(self, stored: Array) -> Array:
+        """An output as the file gives it, to the source model's layout and values."""
+        stored = stored.reshape(self.stored_shape)
+        if self.channels_last:
+            stored = stored.transpose(0, 3, 1, 2)
+        real = stored.astype(np.float32, order="C")
+        if self.scale is not None:
+            real = (real - np.float32(self.zero_point)) * (np.float32(self.scale) * self.gains())
+        return real

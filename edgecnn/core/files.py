@@ -1,0 +1,57 @@
+"""Finding, hashing and safely writing files."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import uuid
+from pathlib import Path
+
+from edgecnn.core.errors import UsageError, nearest
+
+
+def sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        for block in iter(lambda: file.read(1 << 20), b""):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def existing(path: str | Path, kind: str) -> Path:
+    """`path` if it exists. Otherwise the error offers the nearest path that does."""
+    path = Path(path).expanduser()
+    if path.exists():
+        return path
+    guess = _nearest_path(path)
+    advice = f"Did you mean '{guess}'?" if guess else "Check the path."
+    raise UsageError(f"The {kind} '{path}' does not exist. {advice}")
+
+
+def _nearest_path(path: Path) -> Path | None:
+    if path.exists():
+        return path
+    parent = _nearest_path(path.parent)
+    if parent is None or not parent.is_dir():
+        return None
+    name = nearest(path.name, (entry.name for entry in parent.iterdir()))
+    return parent / name if name else None
+
+
+def cache_folder() -> Path:
+    """Where this user's built engines are kept."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edgecnn"
+
+
+def write_atomically(path: Path, content: bytes | memoryview) -> None:
+    """Replace `path` in one step, so that a failure leaves the earlier file whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

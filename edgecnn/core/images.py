@@ -1,0 +1,82 @@
+"""Any picture that a user hands over, to upright 8-bit pixels."""
+
+import os
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.core.files import existing
+
+from .arrays import Array
+
+ImageLike = str | os.PathLike[str] | Image.Image | Array
+
+_MOST_PIXELS = 250_000_000
+# Pillow warns from 89 million and refuses twice that, but phones take photos of 200 million.
+if Image.MAX_IMAGE_PIXELS is not None:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, _MOST_PIXELS)
+
+# By EXIF orientation. Pillow's exif_transpose also rewrites the other tags, and fails on odd ones.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+def read_image(image: ImageLike) -> Array:
+    """HWC RGB or HW grey uint8 pixels, turned the way a viewer shows them. Alpha is dropped."""
+    if isinstance(image, np.ndarray):
+        return _checked(image)
+    if not isinstance(image, Image.Image | str | os.PathLike):
+        raise EdgeCNNError(
+            f"An image must be a path, a PIL image or a numpy array, not {type(image).__name__}."
+        )
+    source = image if isinstance(image, Image.Image) else existing(os.fspath(image), "image")
+    name = getattr(source, "filename", source)
+    try:
+        if isinstance(source, Image.Image):
+            return _pixels(source)
+        with Image.open(source) as opened:
+            return _pixels(opened)
+    except Image.DecompressionBombError as error:
+        raise EdgeCNNError(
+            f"The image '{name}' has over {_MOST_PIXELS // 10**6} million pixels. "
+            "Make it smaller, or remove it."
+        ) from error
+    except (OSError, SyntaxError, ValueError) as error:
+        raise EdgeCNNError(
+            f"Cannot read the image '{name}' ({error}). Save it again as JPEG or PNG, or remove it."
+        ) from error
+
+
+def _pixels(image: Image.Image) -> Array:
+    if image.width * image.height > _MOST_PIXELS:
+        raise Image.DecompressionBombError(f"{image.width}×{image.height}")
+    image.load()  # first, since this is where Pillow turns a TIFF by itself
+    if (orientation := image.getexif().get(ExifTags.Base.Orientation)) in _TURNS:
+        image = image.transpose(_TURNS[orientation])
+    if image.mode == "F":
+        raise ValueError("its pixels are floats, which have no fixed range")
+    if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip and not scale
+        return np.asarray(np.asarray(image).clip(0, 65535) >> 8, np.uint8)
+    if image.mode == "P":  # Pillow warns about a translucent palette that goes straight to RGB
+        image = image.convert("RGBA")
+    return np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))
+
+
+def _checked(array: Array) -> Array:
+    colour = array.ndim == 3 and array.shape[2] in (1, 3, 4)
+    if array.dtype != np.uint8 or not (colour or array.ndim == 2) or not array.size:
+        raise EdgeCNNError(
+            f"An image array must be uint8, [height, width, 3] in RGB order or [height, width], "
+            f"not {array.dtype} {list(array.shape)}. For a preprocessed tensor, call infer()."
+        )
+    if array.ndim == 2:
+        return array
+    return array[..., 0] if array.shape[2] == 1 else array[..., :3]

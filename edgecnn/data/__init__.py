@@ -1,0 +1,1 @@
+"""Private: images and their labels, from the folders that people keep them in."""

@@ -1,0 +1,77 @@
+"""Matching a data set's labels with a model's classes."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from edgecnn.core.errors import EdgeCNNError, nearest
+from edgecnn.core.options import option
+from edgecnn.data.samples import Sample
+
+
+def match_labels(
+    samples: Sequence[Sample], classes: int, labels: Sequence[str] | None
+) -> dict[str, int]:
+    """The class of each label that occurs. A label is one of the model's names, or else an index.
+
+    Raises an error that names the labels that the model does not have.
+    """
+    names: dict[str, set[int]] = {}
+    synonyms: dict[str, set[int]] = {}  # ImageNet's names are lists: "tench, Tinca tinca"
+    for index, name in enumerate(labels or ()):
+        names.setdefault(_key(name), set()).add(index)
+        for synonym in name.split(", "):
+            synonyms.setdefault(_key(synonym), set()).add(index)
+    # Where the names are numbers themselves, another number is a missing class and not an index.
+    by_index = not (names and all(key.isdecimal() for key in names))
+    examples = {label: sample for sample in reversed(samples) for label in sample.labels}
+    matches = {}
+    for label in sorted(examples):
+        key = _key(label)
+        found = names.get(key) or synonyms.get(key, set())
+        if not found and by_index and key.isdecimal() and int(key) < classes:
+            found = {int(key)}
+        matches[label] = sorted(found)
+    if faulty := [label for label, found in matches.items() if len(found) != 1]:
+        first, others = faulty[0], ", ".join(f"'{label}'" for label in faulty[1:11])
+        more = f" and {len(faulty) - 11} more" if len(faulty) > 11 else ""
+        raise EdgeCNNError(
+            f"'{examples[first].name}' is labelled '{first}', "
+            + _no_class(first, matches[first], classes, labels)
+            + (f" The same goes for {others}{more}." if others else "")
+        )
+    return {label: found[0] for label, found in matches.items()}
+
+
+def class_names(samples: Sequence[Sample]) -> tuple[str, ...]:
+    """The data set's own list, so that its indices stay true.
+
+    Without one, the classes that occur, in one spelling: numbers by value, then names by alphabet.
+    """
+    if samples[0].classes:
+        return samples[0].classes
+    spellings = {_key(label): label for label in sorted({x for s in samples for x in s.labels})}
+    numbers = sorted((key for key in spellings if key.isdecimal()), key=int)
+    return (*numbers, *(spellings[key] for key in sorted(spellings) if not key.isdecimal()))
+
+
+def _key(label: str) -> str:
+    key = " ".join(unicodedata.normalize("NFC", label).casefold().replace("_", " ").split())
+    number = re.fullmatch(r"\+?(\d+)(\.0+)?", key)
+    return str(int(number[1])) if number else key
+
+
+def _no_class(label: str, matches: list[int], classes: int, labels: Sequence[str] | None) -> str:
+    if matches:
+        return f"which names the classes {matches}. Use the index in place of the name."
+    if not labels:
+        return (
+            f"but the model's classes have no names. Use indices from 0 to {classes - 1}, or "
+            f"export with {option('labels', 'FILE')}."
+        )
+    guess = nearest(label, labels)
+    advice = f"Did you mean '{guess}'? " if guess else ""
+    listed = f"Its classes are: {', '.join(labels)}." if len(labels) <= 30 else ""
+    return f"which is not one of the model's classes. {advice}" + (
+        listed or f"Use a class's name, or its index from 0 to {classes - 1}."
+    )

@@ -1,0 +1,131 @@
+"""PASCAL VOC: an XML file per image, in `Annotations` or beside it, and lists in `ImageSets`."""
+
+import logging
+import math
+from functools import partial
+from pathlib import Path, PureWindowsPath
+from xml.etree import ElementTree
+
+from edgecnn.core.arrays import Array, Box
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.core.images import read_image
+from edgecnn.data.samples import (
+    SUFFIXES,
+    Annotation,
+    Sample,
+    Splits,
+    child,
+    entries,
+    files_below,
+    image_files,
+    lines,
+)
+
+log = logging.getLogger(__name__)
+
+_TRUTH = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
+
+
+def find(root: Path) -> Splits | None:
+    folder = child(root, "annotations")
+    if folder is None:
+        stems = {entry.stem for entry in entries(root) if entry.suffix.lower() in SUFFIXES}
+        files = [entry for entry in entries(root) if entry.suffix.lower() == ".xml"]
+        files = files if any(file.stem in stems for file in files) else []
+    else:
+        files = list(files_below(folder, ".xml"))
+    if not files:
+        return None
+    main = child(root, "imagesets", "main")
+    lists = {file.stem: file for file in files_below(main, ".txt")} if main else {}
+    # Lists such as cat_train.txt are for VOC's classification task.
+    wanted = [name for name in lists if "_" not in name or name.rpartition("_")[2] not in lists]
+    splits: Splits = {name: partial(_listed, root, files, lists[name]) for name in wanted}
+    return splits or {"": partial(_read, root, files)}
+
+
+def from_inclusive(x1: float, y1: float, x2: float, y2: float) -> Box:
+    """VOC names a box's first and last pixels, counting from 1. This gives its edges."""
+    return (min(x1, x2) - 1, min(y1, y2) - 1, max(x1, x2), max(y1, y2))
+
+
+def _listed(root: Path, files: list[Path], listing: Path) -> list[Sample]:
+    by_stem, chosen = {file.stem: file for file in files}, []
+    for where, line in lines(listing, "image list"):
+        file = by_stem.get(line) or by_stem.get(PureWindowsPath(line).stem)
+        if file is None:
+            raise EdgeCNNError(f"{where}: there is no '{line}.xml'. Add it, or remove the line.")
+        chosen.append(file)
+    return _read(root, list(dict.fromkeys(chosen)))
+
+
+def _read(root: Path, files: list[Path]) -> list[Sample]:
+    folder = child(root, "jpegimages") or child(root, "images") or root
+    images: dict[str, list[Path]] = {}
+    for image in image_files(folder):
+        images.setdefault(image.stem, []).append(image)
+    return [_sample(file, images, folder) for file in files]
+
+
+def _sample(file: Path, images: dict[str, list[Path]], folder: Path) -> Sample:
+    try:
+        document = ElementTree.parse(file).getroot()
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise EdgeCNNError(f"'{file}' is not valid XML ({error}). Save it again.") from error
+    if document.tag.rpartition("}")[2].lower() != "annotation":
+        raise EdgeCNNError(f"'{file}' is not a VOC <annotation>. Export the labels as PASCAL VOC.")
+    # Files get renamed in pairs, so the name inside is only the second choice.
+    named = PureWindowsPath(_text(document, "filename"))
+    found = images.get(file.stem) or images.get(named.stem, [])
+    if len(found) > 1:
+        found = [image for image in found if image.parent.name == file.parent.name] or found
+        found = [image for image in found if image.name == named.name] or found
+    if len(found) != 1:
+        raise EdgeCNNError(
+            f"'{file}' needs one image called '{file.stem}' in '{folder}', but there are "
+            f"{len(found)}. Give each image and its XML file the same name."
+        )
+    objects = tuple(_object(file, element) for element in document.findall("{*}object"))
+    size = tuple(_text(document, f"size/{{*}}{side}") for side in ("width", "height"))
+    return Sample(str(found[0]), partial(_pixels, found[0], file, size), objects=objects)
+
+
+def _object(file: Path, element: ElementTree.Element) -> Annotation:
+    """Only the object's own children are read, and not those of its <part> elements."""
+    label, difficult = _text(element, "name"), _text(element, "difficult")
+    if not label:
+        raise EdgeCNNError(f"'{file}' has an object with no <name>. Name it, or remove it.")
+    if difficult.lower() not in _TRUTH:
+        raise EdgeCNNError(f"'{file}': <difficult> must be 0 or 1, not '{difficult}'.")
+    corners = []
+    for tag in ("xmin", "ymin", "xmax", "ymax"):
+        text = _text(element, f"bndbox/{{*}}{tag}")
+        corners.append(_number(text))
+        if not math.isfinite(corners[-1]):
+            raise EdgeCNNError(
+                f"'{file}': the <{tag}> of a '{label}' must be a number such as 12.5, not '{text}'."
+            )
+    return Annotation(label, from_inclusive(*corners), _TRUTH[difficult.lower()])
+
+
+def _text(element: ElementTree.Element, path: str) -> str:
+    return element.findtext("{*}" + path, "").strip()
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+def _pixels(image: Path, file: Path, size: tuple[str, ...]) -> Array:
+    pixels = read_image(image)
+    width, height = map(_number, size)
+    if width > 0 and height > 0 and (height, width) != pixels.shape[:2]:
+        log.warning(
+            "'%s' is for an image of %g×%g, but '%s' is %d×%d as displayed. If it was resized or "
+            "turned after labelling, its boxes are misplaced.",
+            *(file, width, height, image.name, pixels.shape[1], pixels.shape[0]),
+        )
+    return pixels

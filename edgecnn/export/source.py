@@ -1,0 +1,20 @@
+"""The user's model, whether torch or ONNX, as something to run and to read."""
+
+from pathlib import Path
+
+from edgecnn.core.arrays import Shape
+from edgecnn.core.errors import UsageError
+from edgecnn.core.files import existing
+from edgecnn.core.options import option
+from edgecnn.frontend.onnx_file import onnx_source
+from edgecnn.frontend.source import Source
+from edgecnn.frontend.torch_model import torch_source
+from edgecnn.models.loading import load_model
+
+
+def open_source(model: str, weights: str | Path | None, shape: Shape | None) -> Source:
+    if not model.lower().endswith(".onnx"):
+        return torch_source(load_model(model, weights, shape), shape)
+    if weights is not None:
+        raise UsageError(f"An ONNX file holds its own weights. Leave out {option('weights')}.")
+    return onnx_source(existing(model, "model file"), shape)

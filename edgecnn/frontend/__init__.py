@@ -1,0 +1,1 @@
+"""Private: from a torch model or an ONNX file to the graph."""

@@ -1,0 +1,181 @@
+"""An ONNX model of any opset from 7 on, to the graph."""
+
+from typing import Any
+
+import onnx
+import onnx_ir as ir
+import onnxscript.optimizer
+from onnx_ir.passes import common
+
+from edgecnn.core.arrays import Shape
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.core.options import option
+from edgecnn.frontend import arithmetic, layers, movement
+from edgecnn.frontend.contrib import check_portable, unfuse
+from edgecnn.frontend.upgrade import upgraded
+from edgecnn.graph.build import Builder
+from edgecnn.graph.core import Graph, Node
+from edgecnn.graph.reading import READERS, Call
+from edgecnn.graph.serialize import OPSET
+from edgecnn.graph.unsupported import Objection, Unsupported
+
+__all__ = ["arithmetic", "import_graph", "layers", "movement"]  # importing them fills READERS
+
+
+def import_graph(model: ir.Model, input_shape: Shape) -> tuple[Graph, list[Objection]]:
+    """Changes `model`. With objections, which hold for every target, the graph is incomplete."""
+    check_portable(model)
+    model = upgraded(model)
+    _fold(model, input_shape)
+    return _Importer(model).run()
+
+
+def _fold(model: ir.Model, input_shape: Shape) -> None:
+    """Fix the input's shape, and compute everything that does not depend on the image."""
+    common.InlinePass()(model)
+    common.RemoveInitializersFromInputsPass()(model)
+    common.TopologicalSortPass()(model)
+    if model.graph.inputs[0].shape != ir.Shape(input_shape):
+        model.graph.inputs[0].shape = ir.Shape(input_shape)
+        for node in model.graph:
+            for value in node.outputs:
+                value.shape = None
+    unfuse(model)
+    modified = True
+    while modified:
+        modified = onnxscript.optimizer.fold_constants_ir(
+            model,
+            onnx_shape_inference=True,
+            input_size_limit=2**40,
+            output_size_limit=2**40,
+            should_fold=lambda node: True if node.op_type == "ConstantOfShape" else None,
+        ).modified
+        common.RemoveUnusedNodesPass()(model)
+        modified |= unfuse(model)
+
+
+class _Importer:
+    def __init__(self, model: ir.Model) -> None:
+        self.source = model.graph
+        self.opset = model.opset_imports.get("", model.opset_imports.get("ai.onnx", OPSET))
+        image = self.source.inputs[0]
+        self.graph = Graph(str(image.name))
+        self.graph.shapes[self.graph.input] = _static_shape(image) or ()
+        self.builder = Builder(self.graph)
+        self.names = {image: self.graph.input}
+        self.objections: list[Objection] = []
+
+    def run(self) -> tuple[Graph, list[Objection]]:
+        graph = self.graph
+        graph.shapes |= {str(value.name): () for value in self.source.outputs}  # reserves the names
+        for node in self.source:
+            if node.op_type != "Constant":
+                self._read(node)
+        for value in self.source.outputs:
+            if value in self.names:
+                graph.outputs[str(value.name)] = self.names[value]
+            elif not self.objections:
+                raise EdgeCNNError(
+                    f"The output '{value.name}' does not depend on the image. Remove that output."
+                )
+        if not self.objections:
+            graph.prune()
+        return graph, self.objections
+
+    def _read(self, node: ir.Node) -> None:
+        self.builder.layer = _layer(node)
+        reader = READERS.get(node.op_type) if node.domain == "" else None
+        inputs = [self._operand(value) for value in node.inputs]
+        attrs = {name: _attribute(attr) for name, attr in node.attributes.items()}
+        if None in inputs:  # downstream of an objection, with no shapes to go on
+            if reader is None and (form := _not_in_opset(node, attrs, self.opset)):
+                self.objections.append(Objection(node.op_type, self.builder.layer, form))
+            return
+        call = Call(self.builder, [str(name) for name in inputs], attrs, self.opset, node)
+        try:
+            if reader is None:
+                raise Unsupported
+            if self.graph.non_float.intersection(call.inputs):
+                raise Unsupported("on integers")
+            results = reader(self.builder, call)
+        except Unsupported as error:
+            self._keep(node, call, str(error))
+        except (RuntimeError, ValueError) as error:
+            shapes = [list(call.shape(i)) for i, name in enumerate(call.inputs) if name]
+            raise EdgeCNNError(
+                f"{node.op_type} in '{self.builder.layer}' cannot take inputs of shape {shapes} "
+                f"({error}). Check that {option('input_shape')} is a size that the model was made "
+                "for."
+            ) from error
+        else:
+            results = [results] if isinstance(results, str) else results
+            self.names.update(zip(node.outputs, results, strict=False))
+
+    def _operand(self, value: ir.Value | None) -> str | None:
+        if value is None or not value.name:
+            return ""
+        if value in self.names:
+            return self.names[value]
+        tensor = ir.convenience.get_const_tensor(value)
+        return None if tensor is None else self.builder.constant(tensor.numpy())
+
+    def _keep(self, node: ir.Node, call: Call, form: str) -> None:
+        """Carry over an operator that has no form of ours, for the targets that know it."""
+        shapes = [_static_shape(value) for value in node.outputs]
+        if node.op_type.startswith("Reduce") and self.opset >= 18:
+            call.attrs.pop("noop_with_empty_axes", None)
+            call.attrs["axes"] = call.ints("axes", 1) or list(range(call.rank))
+            del call.inputs[1:]
+        obstacle = _not_in_opset(node, call.attrs, self.opset)
+        if not obstacle and (None in shapes or node.op_type in ("NonZero", "NonMaxSuppression")):
+            obstacle = "(its output's size depends on the data)"
+        if obstacle:
+            self.objections.append(Objection(node.op_type, self.builder.layer, form or obstacle))
+        outputs = []
+        for value, shape in zip(node.outputs, shapes, strict=True):
+            if shape is None:
+                return
+            self.names[value] = self.builder.name(node.op_type, shape)
+            outputs.append(self.names[value])
+            if value.dtype is not None and not value.dtype.is_floating_point():
+                self.graph.non_float.add(self.names[value])
+        if not obstacle:
+            known = onnx.defs.get_schema(node.op_type, OPSET).attributes
+            attrs = {key: value for key, value in call.attrs.items() if key in known}
+            kept = Node(node.op_type, call.inputs, outputs, attrs, self.builder.layer, foreign=True)
+            self.graph.nodes.append(kept)
+
+
+def _not_in_opset(node: ir.Node, attrs: dict[str, Any], opset: int) -> str:
+    """Why opset 13 cannot express the node, if it cannot."""
+    if node.domain != "":
+        return f"(a custom operator from {node.domain})"
+    if "Quantize" in node.op_type or "quantize" in node.op_type or "QLinear" in node.op_type:
+        return "(the model is already quantised: give the float one)"
+    if any(isinstance(value, ir.Graph) for value in attrs.values()):
+        return "(control flow that depends on the data)"
+    if not onnx.defs.has(node.op_type, OPSET):
+        return f"(newer than opset {OPSET}, which every target is written in)"
+    known = onnx.defs.get_schema(node.op_type, OPSET).attributes
+    declared = onnx.defs.get_schema(node.op_type, opset).attributes
+    for key in attrs.keys() - known.keys():
+        default = declared[key].default_value
+        if not default.type or _attribute(ir.serde.deserialize_attribute(default)) != attrs[key]:
+            return f"with `{key}` (newer than opset {OPSET}, which every target is written in)"
+    return ""
+
+
+def _attribute(attribute: Any) -> Any:
+    return list(attribute.value) if isinstance(attribute.value, tuple) else attribute.value
+
+
+def _static_shape(value: ir.Value) -> Shape | None:
+    return value.shape.numpy() if value.shape is not None and value.shape.is_static() else None
+
+
+def _layer(node: ir.Node) -> str:
+    """The torch module's name where the exporter recorded it, or else the node's."""
+    if scopes := node.metadata_props.get("pkg.torch.onnx.name_scopes"):
+        *modules, function = (name.strip(" '") for name in scopes.strip("[]").split(","))
+        return (modules[-1] if modules else "") or function
+    return node.name or str(node.outputs[0].name)

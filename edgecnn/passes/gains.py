@@ -1,0 +1,58 @@
+"""Dividing the fields of an output by their gains, before they meet in one int8 tensor."""
+
+import numpy as np
+
+from edgecnn.core.arrays import Array
+from edgecnn.graph.build import Builder
+from edgecnn.graph.core import Graph, Node
+from edgecnn.graph.scaling import compact, scale_outputs
+
+
+def scale_output(graph: Graph, output: str, factors: Array) -> None:
+    """Multiply an output by `factors`, as far upstream as its values only move."""
+    name = graph.outputs[output]
+    graph.outputs[output] = _Scaler(graph).scale(name, np.broadcast_to(factors, graph.shapes[name]))
+    graph.prune()
+
+
+class _Scaler(Builder):
+    """Builds scaled twins of nodes, so that the originals' other readers see no change."""
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self._producers = graph.producers()
+
+    def scale(self, name: str, factors: Array) -> str:
+        if (factors == 1).all():
+            return name
+        if name in self.graph.constants:
+            return self.constant(self.graph.constants[name] * compact(factors))
+        node = self._producers.get(name)
+        inputs = self._scaled_inputs(node, factors) if node and not node.foreign else None
+        self.layer = node.layer if node else ""
+        if node is None or inputs is None:
+            return self.add("Mul", name, compact(factors))
+        return self.add(node.op, *inputs, **node.attrs)
+
+    def _scaled_inputs(self, node: Node, factors: Array) -> list[str] | None:
+        x, few = node.inputs[0], compact(factors)
+        if node.op == "Reshape":
+            return [self.scale(x, factors.reshape(self.shape(x)))]
+        if node.op == "Transpose":
+            return [self.scale(x, factors.transpose(np.argsort(node.attrs["perm"])))]
+        if node.op == "Concat":
+            axis = node.attrs["axis"]
+            edges = np.cumsum([self.shape(name)[axis] for name in node.inputs[:-1]])
+            return list(map(self.scale, node.inputs, np.split(factors, edges, axis)))
+        if node.op == "Mul" and node.inputs[1] in self.graph.constants:
+            return [x, self.scale(node.inputs[1], factors)]
+        axis = self.graph.channel_axis(node)
+        if node.weighted and (not few.ndim or few.size == few.shape[axis]):
+            gains = np.broadcast_to(few.ravel(), factors.shape[axis])
+            weight, bias = (self.graph.constants[name] for name in node.inputs[1:])
+            return [
+                x,
+                self.constant(scale_outputs(weight, node, gains)),
+                self.constant(bias * gains),
+            ]
+        return None

@@ -1,0 +1,100 @@
+"""Forms in which each channel keeps a factor of its own across an activation.
+
+A factor passes through a ReLU unchanged, but not through SiLU, hard-swish or ReLU6's bound. In the
+networks that use those, a few large channels would otherwise set the scale for all the others.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from edgecnn.graph.build import Rewriter, rewrite
+from edgecnn.graph.core import WEIGHT_AXIS, Graph, Node
+from edgecnn.graph.scaling import scale_outputs
+from edgecnn.passes import affine
+from edgecnn.passes.functions import PROBE, Chain, find_chains
+
+
+def add_gains(graph: Graph) -> None:
+    """For runtimes that apply an activation in float: a gain per channel follows it, which they
+    fold into the next rounding. So does one after each squeeze-and-excite product."""
+    producers, axes = graph.producers(), dict[str, int]()
+    for name, chain in find_chains(graph).items():
+        layer = producers.get(chain.root)
+        if layer and layer.weighted and not _passes_factors(chain) and _is_map(graph, name, layer):
+            axes[name] = graph.channel_axis(layer)
+
+    def rule(b: Rewriter, node: Node) -> str | None:
+        axis = 1 if _excites(graph, node) else axes.get(node.output)
+        if axis is None:
+            return None
+        shape = [size if index == axis else 1 for index, size in enumerate(b.shape(node.output))]
+        return b.add("Mul", b.add(node.op, *node.inputs, **node.attrs), np.ones(shape))
+
+    rewrite(graph, rule)
+
+
+def split_products(graph: Graph) -> None:
+    """For runtimes that round before an activation too: SiLU and hard-swish become x times a gate
+    that reads x through a gain per channel. x and the product can then carry a factor."""
+    readers, functions = graph.readers(), dict[str, tuple[str, Callable[[Tensor], Tensor]]]()
+    for name, chain in find_chains(graph).items():
+        if (
+            set(readers[chain.root]) <= set(chain.nodes)
+            and chain.root not in graph.outputs.values()
+        ):
+            functions[name] = (chain.root, chain)
+
+    def rule(b: Rewriter, node: Node) -> str | None:
+        x, function = functions.get(node.output, ("", F.relu))
+        layer = b.producer(x, *WEIGHT_AXIS)
+        for hard in (True, False) if layer else ():
+            if layer and (fit := _as_multiple(function, F.hardswish if hard else F.silu)):
+                return _product(b, layer, hard, *fit)
+        return None
+
+    rewrite(graph, rule, affine.fold_into_next, affine.as_depthwise)
+
+
+def _product(b: Rewriter, layer: Node, hard: bool, gain: float, shift: float) -> str:
+    axis, constants = b.graph.channel_axis(layer), b.graph.constants
+    ones = np.ones(b.shape(layer.output)[axis], np.float32)
+    gain /= 6 if hard else 1  # the hard gate is a ReLU6, which a convolution applies for nothing
+    _, weight, bias = layer.inputs
+    constants[weight] = scale_outputs(constants[weight], layer, ones * gain)
+    constants[bias] = constants[bias] * gain
+    opening = affine.depthwise(b, layer.output, axis, ones / gain, ones * (3 if hard else 0))
+    gate = b.add("Clip", opening, min=0.0, max=6.0) if hard else b.add("Sigmoid", opening)
+    y = b.add("Mul", layer.output, gate)
+    if not shift:
+        return y
+    ones = ones.reshape([-1 if index == axis else 1 for index in range(len(b.shape(y)))])
+    return b.add("Add", b.add("Mul", y, ones), ones * shift)
+
+
+def _as_multiple(
+    function: Callable[[Tensor], Tensor], of: Callable[[Tensor], Tensor]
+) -> tuple[float, float] | None:
+    """The positive gain and the shift that make one function of the other, if there are any."""
+    shift, far = function(torch.tensor([0.0, 64.0])).tolist()
+    gain = (far - shift) / 64
+    alike = torch.allclose(function(PROBE), of(PROBE) * gain + shift, rtol=1e-5, atol=2e-5 * gain)
+    return (gain, shift) if gain > 0 and alike else None
+
+
+def _passes_factors(chain: Chain) -> bool:
+    return chain.equals(lambda x: chain(2 * x) / 2)
+
+
+def _is_map(graph: Graph, name: str, layer: Node) -> bool:
+    return graph.shapes[name][graph.channel_axis(layer)] > 1
+
+
+def _excites(graph: Graph, node: Node) -> bool:
+    if node.op != "Mul" or len(graph.activations(node)) < 2:
+        return False
+    small, large = sorted((graph.shapes[name] for name in node.inputs), key=np.prod)
+    return len(large) == 4 and large[1] > 1 and small == (*large[:2], 1, 1) != large

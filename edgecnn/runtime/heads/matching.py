@@ -1,0 +1,121 @@
+"""PASCAL VOC's average precision, and how far two detectors agree."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgecnn.board.spec import HeadSpec, Preprocessing
+from edgecnn.core.arrays import Array, Box
+from edgecnn.runtime.decode import DEFAULT_SCORE, Detection, decode_detections
+
+IOU = 0.5
+SCORE_TOLERANCE = 0.15
+
+
+@dataclass(frozen=True)
+class Truth:
+    box: Box
+    index: int
+    difficult: bool = False
+
+
+@dataclass(frozen=True)
+class ClassPrecision:
+    """`objects` leaves out the difficult ones."""
+
+    index: int
+    objects: int
+    ap: float
+    ap_11_point: float
+
+
+def overlaps(first: Sequence[Box], second: Sequence[Box]) -> Array:
+    """The IoU of each box in `first` with each in `second`."""
+    a, b = np.reshape(first, (-1, 1, 4)), np.reshape(second, (1, -1, 4))
+    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
+    shared = sides.clip(min=0).prod(-1)
+    union = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1) - shared
+    ious: Array = np.divide(shared, union, out=np.zeros(shared.shape), where=union > 0)
+    return ious
+
+
+def average_precisions(
+    images: Iterable[tuple[Sequence[Detection], Sequence[Truth]]], iou: float = IOU
+) -> list[ClassPrecision]:
+    """For each class that has an object to find. Equal scores keep the order that they came in."""
+    objects: dict[int, int] = {}
+    outcomes: dict[int, list[tuple[float, bool]]] = {}
+    for detections, truths in images:
+        for truth in truths:
+            objects[truth.index] = objects.get(truth.index, 0) + (not truth.difficult)
+        for detection, hit in _judge(detections, truths, iou):
+            outcomes.setdefault(detection.index, []).append((detection.score, hit))
+    return [
+        _precision(index, count, outcomes.get(index, []))
+        for index, count in sorted(objects.items())
+        if count
+    ]
+
+
+def _judge(
+    detections: Sequence[Detection], truths: Sequence[Truth], iou: float
+) -> Iterable[tuple[Detection, bool]]:
+    """A detection claims the object that it overlaps most, and only the first claim is a hit."""
+    ranked = sorted(detections, key=lambda detection: -detection.score)
+    claimed = set()
+    for detection, row in zip(ranked, _class_overlaps(ranked, truths), strict=True):
+        best = int(row.argmax()) if truths else None
+        if best is None or row[best] < iou:
+            yield detection, False
+        elif not truths[best].difficult:
+            yield detection, best not in claimed
+            claimed.add(best)
+
+
+def _class_overlaps(first: Sequence[Detection], second: Sequence[Detection | Truth]) -> Array:
+    same = np.equal.outer([item.index for item in first], [item.index for item in second])
+    return np.where(same, overlaps([item.box for item in first], [item.box for item in second]), -1)
+
+
+def _precision(index: int, objects: int, outcomes: list[tuple[float, bool]]) -> ClassPrecision:
+    hits = np.array([hit for _, hit in sorted(outcomes, key=lambda pair: -pair[0])], bool)
+    found = hits.cumsum()
+    precision = found / np.arange(1, len(hits) + 1)
+    envelope = np.maximum.accumulate(precision[::-1])[::-1]
+    # In whole numbers, so that a recall of exactly 0.3 reaches the point 0.3.
+    points = [precision[10 * found >= tenths * objects].max(initial=0) for tenths in range(11)]
+    all_point = float(envelope[hits].sum() / objects)
+    return ClassPrecision(index, objects, all_point, float(np.mean(points)))
+
+
+def partners(
+    first: Sequence[Detection], second: Sequence[Detection], score: float = DEFAULT_SCORE
+) -> tuple[bool, ...]:
+    """For each of both sides' detections from `score` up, whether the other side has its partner.
+
+    Partners have one class, an IoU of 0.5 and scores within 0.15. The lists should reach that far
+    below `score`, so that a box just under it can be a partner.
+    """
+    partnered: list[bool] = []
+    for asking, offered in ((first, second), (second, first)):
+        confident = sorted((d for d in asking if d.score >= score), key=lambda d: -d.score)
+        gaps = np.subtract.outer([d.score for d in confident], [d.score for d in offered])
+        fits = np.where(abs(gaps) <= SCORE_TOLERANCE, _class_overlaps(confident, offered), -1)
+        for row in fits:
+            partnered.append(bool(row.max(initial=0) >= IOU))
+            if partnered[-1]:
+                fits[:, row.argmax()] = -1
+    return tuple(partnered)
+
+
+def output_partners(
+    first: Array, second: Array, head: HeadSpec, spec: Preprocessing
+) -> tuple[bool, ...]:
+    """`partners` for two runs of a detector on one image, from its first float output."""
+    lowest = DEFAULT_SCORE - SCORE_TOLERANCE
+    ones, others = (
+        decode_detections([y], head, spec, None, width=spec.width, height=spec.height, score=lowest)
+        for y in (first, second)
+    )
+    return partners(ones, others)
