@@ -15,15 +15,15 @@ from tempfile import TemporaryDirectory
 import digits
 import numpy as np
 import peers
+from fidelity import snr_db
 
 from edgecnn import EdgeCNNError
 from edgecnn.core.arrays import Array
 from edgecnn.data.datasets import read_calibration
-from edgecnn.evaluation.scoring import prepare_evaluation
+from edgecnn.evaluation import prepare_evaluation
 from edgecnn.export import export_model
 from edgecnn.export.source import open_source
 from edgecnn.runtime import load
-from edgecnn.verification.measure import snr_db
 
 Infer = Callable[[Array], list[Array]]
 MODELS = (

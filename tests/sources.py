@@ -4,22 +4,20 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
-from edgecnn.devices import find_device
-from edgecnn.export.describe import Overrides
-from edgecnn.export.job import Job
+from edgecnn.export.options import Job, Options
 from edgecnn.export.pipeline import run_export
-from edgecnn.frontend.torch_model import torch_source
+from edgecnn.export.source import model_source
 
 
-def exporter(model, folder, shape=None, **overrides):
+def exporter(model, folder, shape=None, **described):
     """`model` is a LoadedModel. The result takes a target and a precision, and gives the bundle."""
-    source = torch_source(model, shape)
+    source = model_source(model, shape)
     traced = ir.to_proto(source.to_onnx())
     source = replace(source, to_onnx=lambda: ir.from_proto(traced))
 
-    def export(target, precision, effort="fast", **options):
+    def export(target, precision, effort="fast", **job):
         output = folder / f"{target}-{precision}-{effort}"
-        job = Job(find_device(target), precision, output, effort=effort, **options)
-        return run_export(lambda: source, replace(job, overrides=Overrides(**overrides)))
+        options = Options(precision=precision, effort=effort, **described)
+        return run_export(lambda: source, replace(Job.of(target, output, options), **job))
 
     return export

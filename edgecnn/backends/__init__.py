@@ -1,14 +1,12 @@
-"""One writer per runtime."""
+"""Private: one folder per runtime, whose `BACKEND` turns a graph into that runtime's file."""
 
-from edgecnn.backends.base import Writer
-from edgecnn.backends.onnx import OnnxRuntimeWriter
-from edgecnn.backends.openvino import OpenVinoWriter
-from edgecnn.backends.tensorrt import TensorRtWriter
-from edgecnn.backends.tflite import TfliteWriter
+from edgecnn.backends.base import Backend
+from edgecnn.board.spec import Precision
+from edgecnn.core.plugins import modules_in
+from edgecnn.devices import Device
 
-WRITERS: dict[str, type[Writer]] = {
-    "tensorrt": TensorRtWriter,
-    "openvino": OpenVinoWriter,
-    "tflite": TfliteWriter,
-    "onnxruntime": OnnxRuntimeWriter,
-}
+
+def backend_for(device: Device, precision: Precision) -> Backend:
+    found = (module.BACKEND for module in modules_in(__name__) if hasattr(module, "BACKEND"))
+    backend: type[Backend] = next(each for each in found if each.runtime == device.runtime)
+    return backend(device, precision)

@@ -1,26 +1,20 @@
-"""What each runtime's writer does."""
+"""What each runtime's backend does."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from edgecnn.board.manifest import Operator
-from edgecnn.board.spec import Tensor
-from edgecnn.calibration.scheme import Quantisation, Scheme
+from edgecnn.board.spec import Precision, Tensor
+from edgecnn.calibration.scheme import Form, Plan, Quantisation
 from edgecnn.core.arrays import Array
 from edgecnn.devices import Device
 from edgecnn.graph.core import Graph
 from edgecnn.graph.unsupported import Objection
-
-
-@dataclass(frozen=True)
-class Plan:
-    """How the numbers are stored. `fp32_layers` are the nodes, by output, that fp16 cannot hold."""
-
-    quantisation: Quantisation = field(default_factory=lambda: Quantisation({}, {}))
-    fp32_layers: tuple[str, ...] = ()
+from edgecnn.passes import Pass
 
 
 @dataclass(frozen=True)
@@ -34,46 +28,39 @@ class Written:
 
 
 @dataclass(frozen=True)
-class Fallback:
-    writer: "Writer"
-    reason: str
+class Backend(ABC):
+    """An export calls the methods in this order. Those from `adapt` to `form` are for integers."""
 
+    device: Device
+    precision: Precision
 
-class Writer(ABC):
-    """The steps come in this order: prepare, objections, for int8 adapt, open_gates and scheme,
-    and then write."""
+    runtime: ClassVar[str]  # as its engine names it
+    integer_outputs: ClassVar[bool] = False  # if so, the outputs' fields need gains
 
-    # Whether the file's outputs are int8, so that their fields need gains.
-    integer_outputs = False
-
-    def __init__(self, device: Device, precision: str) -> None:
-        self.device = device
-        self.precision = precision
-
-    def prepare(self, graph: Graph) -> None:  # noqa: B027
-        """Rewrite the graph into what the runtime runs well."""
+    def passes(self) -> Sequence[Pass]:
+        """What makes a graph one that the runtime runs well."""
+        return ()
 
     def objections(self, graph: Graph) -> list[Objection]:
         return []
 
-    def adapt(self, graph: Graph, images: Sequence[Array], generated: bool) -> None:  # noqa: B027
-        """Rewrite what the runtime's int8 kernels would round too coarsely on such images."""
+    def adapt(self, graph: Graph, images: Sequence[Array], generated: bool) -> Graph:
+        """Without what the runtime's integer kernels would round too coarsely on such images."""
+        return graph
 
-    def open_gates(self, graph: Graph) -> None:  # noqa: B027
-        """Rewrite the graph so that channels can be equalised across its activations."""
+    def open_gates(self, graph: Graph) -> Graph:
+        """A graph whose channels can be equalised across its activations."""
+        return graph
 
-    def scheme(self, graph: Graph) -> Scheme:
-        """May add Quantize nodes to the graph."""
-        raise NotImplementedError(f"{self.device.runtime} has no int8")
+    def form(self, graph: Graph) -> Form:
+        """The graph with any Quantize nodes that it needs, and its scheme."""
+        raise NotImplementedError(f"{self.runtime} has no {self.precision}")
 
-    def fp32_layers(
-        self, graph: Graph, images: Sequence[Array], integer: Collection[str]
-    ) -> tuple[str, ...]:
-        """`integer` are the layers that run in int8."""
-        return ()
+    def plan(self, graph: Graph, quantisation: Quantisation, images: Sequence[Array]) -> Plan:
+        return Plan(quantisation)
 
-    def fallback(self) -> Fallback | None:
-        """What to try if the runtime computes this writer's file worse than it should."""
+    def fallback(self) -> "tuple[Backend, str] | None":
+        """What to try, and why, if the runtime computes the file worse than it should."""
         return None
 
     @abstractmethod
@@ -83,7 +70,7 @@ class Writer(ABC):
 
 def float_ends(graph: Graph) -> tuple[Tensor, tuple[Tensor, ...]]:
     outputs = tuple(Tensor(name, graph.shapes[tensor]) for name, tensor in graph.outputs.items())
-    return Tensor(graph.input, graph.shapes[graph.input]), outputs
+    return Tensor(graph.image, graph.shapes[graph.image]), outputs
 
 
 def count_operators(found: Iterable[tuple[str, str]]) -> tuple[Operator, ...]:

@@ -8,7 +8,11 @@ from typing import Optional, Tuple
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Shape
+from ..core.errors import UsageError
+from ..core.options import option
+
+_LARGEST_SIDE = 4096
 
 RESIZES = ("stretch", "crop", "letterbox")
 # The first three are Pillow's, which antialias. The last two do not: OpenCV's INTER_LINEAR samples
@@ -30,6 +34,19 @@ class Precision(str, Enum):
     def integer(self) -> bool:
         """Whether it needs scales, and so calibration."""
         return self.value.startswith("int")
+
+
+def check_shape(shape: Shape) -> None:
+    if len(shape) != 4 or shape[0] != 1 or shape[1] not in (1, 3) or min(shape) < 1:
+        raise UsageError(
+            f"The input shape must be 1,C,H,W with 1 or 3 channels, such as 1,3,224,224, "
+            f"not {','.join(map(str, shape))}."
+        )
+    if shape[2] * shape[3] > _LARGEST_SIDE**2:
+        raise UsageError(
+            f"An input may have at most {_LARGEST_SIDE}×{_LARGEST_SIDE} pixels, not "
+            f"{shape[3]}×{shape[2]}. Give a smaller {option('input_shape')}."
+        )
 
 
 @dataclass(frozen=True)

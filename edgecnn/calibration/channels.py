@@ -6,6 +6,7 @@ multiply it back. Each such factor has an id, and each tensor an array of ids th
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,15 +14,9 @@ import torch
 
 from edgecnn.core.arrays import Array
 from edgecnn.graph.core import Graph, Node
-from edgecnn.graph.operators import MOVES, OPERATORS
 from edgecnn.graph.scaling import compact, scale_inputs, scale_outputs
 
 FIXED = 0  # the id of values that must stay as they are
-
-_POINTWISE = ("Abs", "LeakyRelu", "Neg", "PRelu", "Quantize", "Relu")
-_WINDOWS = ("AveragePool", "MaxPool", "Resize")
-_REDUCTIONS = ("ReduceMax", "ReduceMean", "ReduceSum")
-_GATES = ("HardSigmoid", "Sigmoid", "Table")
 
 
 @dataclass(frozen=True)
@@ -37,12 +32,10 @@ def find_channels(graph: Graph) -> Channels:
     return _Tracer(graph).run()
 
 
-def rescale(graph: Graph, channels: Channels, factors: Array) -> None:
-    """Divide every value by the factor of its id."""
-    constants, ids = graph.constants, channels.ids
+def rescale(graph: Graph, channels: Channels, factors: Array) -> Graph:
+    """With every value divided by the factor of its id."""
+    constants, ids = dict(graph.constants), channels.ids
     for node in graph.nodes:
-        if node.foreign:
-            continue
         before, after = factors[ids.get(node.inputs[0], FIXED)], factors[ids[node.output]]
         if (before == 1).all() and (after == 1).all():
             continue
@@ -60,6 +53,7 @@ def rescale(graph: Graph, channels: Channels, factors: Array) -> None:
         ):
             gains = before / after if node.op == "Mul" else 1 / after
             constants[node.inputs[1]] = constants[node.inputs[1]] * gains
+    return graph.with_constants(constants)
 
 
 class _Tracer:
@@ -72,7 +66,7 @@ class _Tracer:
 
     def run(self) -> Channels:
         for node in self.graph.nodes:
-            ids = None if node.foreign else self._through(node)
+            ids = self._through(node)
             if ids is None:
                 for name in node.inputs:
                     self._tie(self._of(name), np.array(FIXED))
@@ -81,7 +75,7 @@ class _Tracer:
             self._tie(self._of(name), np.array(FIXED))
         roots = np.array([self._root(index) for index in range(len(self.parents))])
         distinct, numbers = np.unique(roots, return_inverse=True)
-        names = (self.graph.input, *self.graph.constants, *self.ids)
+        names = (*self.graph.inputs, *self.graph.constants, *self.ids)
         numbered = {name: compact(numbers[self._of(name)]) for name in names}
         return Channels(numbered, len(distinct), self.ceilings)
 
@@ -92,21 +86,15 @@ class _Tracer:
             axis = self.graph.channel_axis(node)
             self._confine(x, axis)
             return self._fresh(node.output, axis)
-        if op in MOVES:
+        if node.moves:
             full = [self._full(name) for name in node.inputs]
-            return compact(OPERATORS[op](attrs, *full).numpy())
-        if op in _POINTWISE and len(self.graph.activations(node)) == 1:
-            return None if node.inputs[0] in self.graph.constants else x
+            return compact(node.run(*full).numpy())
+        if (axes := node.operator.passes_factor(attrs)) is not None:
+            alone = self.graph.activations(node) == node.inputs[:1]
+            return x if alone and self._uniform(x, axes) else None
         if op == "Clip" and attrs["min"] == 0 and attrs["max"] > 0:
             self.ceilings[node.output] = attrs["max"]
             return x
-        if op in _WINDOWS:
-            return x if self._uniform(x, (2, 3)) else None
-        if op in _REDUCTIONS:
-            return x if self._uniform(x, attrs["axes"]) else None
-        if op == "Pad" and attrs["value"] in (0, -math.inf):
-            padded = np.flatnonzero(np.reshape(attrs["pads"], (2, -1)).any(0))
-            return x if self._uniform(x, padded.tolist()) else None
         return self._arithmetic(node) if op in ("Add", "Sub", "Max", "Min", "Mul") else None
 
     def _arithmetic(self, node: Node) -> Array | None:
@@ -134,7 +122,7 @@ class _Tracer:
         node = self.producers.get(name)
         if node is not None and node.op in ("Reshape", "Quantize"):
             return self._is_gate(node.inputs[0])
-        return node is not None and node.op in _GATES
+        return node is not None and node.operator.gate
 
     def _of(self, name: str) -> Array:
         return self.ids.get(name, np.array(FIXED))
@@ -149,7 +137,7 @@ class _Tracer:
         return ids.reshape([-1 if index == axis else 1 for index in range(len(shape))])
 
     @staticmethod
-    def _uniform(ids: Array, axes: tuple[int, ...] | list[int]) -> bool:
+    def _uniform(ids: Array, axes: Sequence[int]) -> bool:
         return not ids.ndim or all(ids.shape[axis] == 1 for axis in axes)
 
     def _confine(self, ids: Array, axis: int) -> None:

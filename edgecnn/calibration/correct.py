@@ -25,7 +25,6 @@ from edgecnn.core.arrays import Array
 from edgecnn.core.progress import track
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import Executor, as_tensor
-from edgecnn.graph.operators import OPERATORS
 
 _FEWEST_IMAGES = 4
 _PLACES, _IMAGES_FOR_BIAS = 4096, 24  # enough for a channel's mean, and for its upper end
@@ -50,8 +49,8 @@ def corrected_layers(
     Early maps are large, so few images fit in memory, and few are needed. More join as they shrink.
     """
     teacher = Executor(graph)
-    graph = replace(graph, constants={**graph.constants, **(start or {})})
-    student = simulator(graph, Quantisation(tensors, {}))
+    graph = graph.with_constants(start or {})
+    student = simulator(graph, Quantisation(tensors))
     sole, shut = graph.sole_readers(), dict(gated(graph))
     states: list[tuple[State, State]] = []
     layers = {}
@@ -126,7 +125,7 @@ def _rounded(
 ) -> tuple[IntegerLayer, Tensor]:
     """The layer, and the weight that it was rounded from."""
     weight, bias = (as_tensor(graph.constants[name]) for name in node.inputs[1:])
-    if node.op == "ConvTranspose":
+    if node.facts.weight_axis:
         return round_to_nearest(node, bounds, weight.numpy(), bias.numpy()), weight
     moments = gather_moments(graph, node, (weight, bias), pairs, miss, block)
     weight = moments.correction(step).reshape(weight.shape).add_(weight)
@@ -142,13 +141,13 @@ def _bias(
     graph: Graph, node: Node, rounded: Tensor, pairs: list[tuple[Tensor, Tensor]], miss: Miss
 ) -> Array:
     weight, bias = (as_tensor(graph.constants[name]) for name in node.inputs[1:])
-    axis, apply = graph.channel_axis(node), OPERATORS[node.op]
+    axis = graph.channel_axis(node)
     mean = sum((x for x, _ in pairs), torch.zeros(())) / len(pairs)  # the layer is linear
-    exact, actual = (apply(node.attrs, mean, w, None) for w in (weight, rounded))
+    exact, actual = (node.run(mean, w, None) for w in (weight, rounded))
     bias = bias + by_channel(exact - actual, axis).mean(1)
     places = exact.numel() // len(bias)
     errors = [
-        by_channel(miss(y, apply(node.attrs, x, rounded, bias)), axis).mean(1)
+        by_channel(miss(y, node.run(x, rounded, bias)), axis).mean(1)
         for x, y in pairs[: max(_PLACES // places, _IMAGES_FOR_BIAS)]
     ]
     return (bias + torch.stack(errors).mean(0)).numpy()
@@ -157,7 +156,7 @@ def _bias(
 def _live_bytes(graph: Graph) -> list[int]:
     """For each node, the most that one image's activations take from there on."""
     last = {name: nodes[-1] for name, nodes in graph.readers().items()}
-    live, sizes = {graph.input}, []
+    live, sizes = set(graph.inputs), []
     for node in graph.nodes:
         live = {name for name in live if last.get(name) is not node} | set(node.outputs)
         sizes.append(4 * max(sum(math.prod(graph.shapes[name]) for name in live), 1))

@@ -21,7 +21,6 @@ from edgecnn.calibration.statistics import Extent
 from edgecnn.core.arrays import Array
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import as_tensor
-from edgecnn.graph.operators import POINTWISE
 
 _NORM = 4  # stands in for the maximum that sets a scale
 _ROUNDS = 24
@@ -84,7 +83,7 @@ def _reach(graph: Graph, ids: dict[str, Tensor], extents: dict[str, Extent], cou
         alike = [n for n in node.inputs if graph.shapes.get(n) == graph.shapes[node.output]]
         if node.weighted and node.output in peaks:
             before[node.output] = peaks[node.output]
-        elif node.op in POINTWISE and (source := next((n for n in alike if n in before), None)):
+        elif node.pointwise and (source := next((n for n in alike if n in before), None)):
             gains = graph.constants.get(node.inputs[-1]) if node.op == "Mul" else None
             before[node.output] = before[source] * (1 if gains is None else as_tensor(gains).abs())
     reach = torch.zeros(count)
@@ -170,7 +169,7 @@ def _weights(
     weight, groups = as_tensor(graph.constants[node.inputs[1]]), node.attrs.get("group", 1)
     taps = math.prod(weight.shape[2:])
     weight = weight.reshape(groups, len(weight) // groups, weight.shape[1], taps)
-    weight = weight.transpose(1, 2) if node.op == "ConvTranspose" else weight
+    weight = weight.transpose(1, 2) if node.facts.weight_axis else weight
     stride = max(1, weight.shape[1] // 256)  # some rows speak for all
     sizes = weight[:, ::stride].abs().amax(3).double()
     rows = moments.output_influence[node.output].reshape(groups, -1)[:, ::stride].double() * stride

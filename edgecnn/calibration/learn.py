@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from edgecnn.calibration.gradients import Measure
-from edgecnn.calibration.scheme import Affine
+from edgecnn.calibration.scheme import Affine, Form
 from edgecnn.calibration.student import Learned, Student
-from edgecnn.calibration.trial import Form
 from edgecnn.core.arrays import Array
 from edgecnn.core.progress import track
 from edgecnn.graph.core import Graph
@@ -73,7 +72,7 @@ def learn(
 def _last_pooled(graph: Graph) -> list[str]:
     """The map under a classifier's pool. Its many places give a steadier gradient than one row."""
     for node in reversed(graph.nodes):
-        if node.op == "ReduceMean" and not node.foreign and node.attrs["axes"] == [2, 3]:
+        if node.op == "ReduceMean" and node.attrs["axes"] == [2, 3]:
             return node.inputs[:1]
         if node.op == "Conv" and math.prod(graph.shapes[node.output][2:]) > 1:
             break

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from edgecnn.calibration.gradients import Measure, by_channel, channel_axis, trace
 from edgecnn.calibration.saturation import Bounds
-from edgecnn.calibration.scheme import Affine, Grid, Scheme, rounded_tensors
+from edgecnn.calibration.scheme import Affine, Grid, Scheme, never_clipped, rounded_tensors
 from edgecnn.calibration.statistics import Extent
 from edgecnn.core.arrays import Array
 from edgecnn.graph.core import Graph
@@ -43,9 +43,8 @@ def best_scales(
     images: Sequence[Array],
     measure: Measure,
 ) -> dict[str, Affine]:
-    """An output is never clipped, since its rare large values are the answers. Nor is a side that
-    saturates, whose extent already ends where its values stop mattering."""
-    whole = {*scheme.fixed, *graph.outputs.values(), *graph.constants}
+    """A side that saturates is left alone: its extent already ends where values stop mattering."""
+    whole = never_clipped(graph, scheme)
     errors = {
         (group, names): _Errors(*_bounds(group, extents))
         for group, names in zip(scheme.groups, rounded_tensors(graph, scheme), strict=True)

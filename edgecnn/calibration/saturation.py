@@ -11,7 +11,6 @@ import torch
 
 from edgecnn.calibration.statistics import Extent
 from edgecnn.graph.core import Graph, Node
-from edgecnn.graph.operators import MOVES, POINTWISE
 
 Bounds = tuple[float, float]
 
@@ -23,18 +22,18 @@ def saturations(graph: Graph, extents: Mapping[str, Extent]) -> dict[str, Bounds
     """For the tensors that have any. A side on which the function keeps rising is infinite."""
     found = {name: (low, math.inf) for name, low in gated(graph)}
     sole = graph.sole_readers()
-    for node in (node for node in reversed(graph.nodes) if not node.foreign):
+    for node in reversed(graph.nodes):
         for name in (name for name in node.inputs if name in extents and name in sole):
-            if node.op in POINTWISE and node.inputs == [name]:
+            if node.pointwise and node.inputs == [name]:
                 found[name] = _flat_beyond(node, *extents[name].bounds)
-            elif node.op in MOVES and node.output in found:
+            elif node.moves and node.output in found:
                 found[name] = found[node.output]
     return {n: b for n, b in found.items() if n in extents and b != (-math.inf, math.inf)}
 
 
 def _flat_beyond(node: Node, low: float, high: float) -> Bounds:
     x = torch.linspace(low, high, _POINTS)
-    y = POINTWISE[node.op](node.attrs, x)
+    y = node.run(x)
     # A function that grows without bound would make the dip of a SiLU look flat.
     tolerance = _TOLERANCE * min(float(y.max() - y.min()), 1)
     if not tolerance > 0:

@@ -10,6 +10,9 @@ from torch import Tensor
 from edgecnn.core.arrays import Array
 from edgecnn.graph.core import Graph
 
+HALF_MAX, HALF_TINY = 65504.0, 2.0**-14
+HALF_SAFE = HALF_MAX / 4  # leaves room for images that calibration did not see
+
 Grid = Literal["asymmetric", "symmetric"]  # with any zero point, or with 0
 
 
@@ -75,6 +78,14 @@ class Scheme:
 
 
 @dataclass(frozen=True)
+class Form:
+    """One of the graphs that compute the model's function, and how the target quantises it."""
+
+    graph: Graph
+    scheme: Scheme
+
+
+@dataclass(frozen=True)
 class IntegerLayer:
     """int8 weights with one scale per output channel. `bias` is int32 or float."""
 
@@ -87,8 +98,22 @@ class IntegerLayer:
 class Quantisation:
     """Everything that a writer stores. `layers` is keyed by each layer's output."""
 
-    tensors: dict[str, Affine]
-    layers: dict[str, IntegerLayer]
+    tensors: dict[str, Affine] = field(default_factory=dict)
+    layers: dict[str, IntegerLayer] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a file stores its numbers, and how its target computes with them.
+
+    `fp32_layers` are the nodes, by output, that fp16 cannot hold. A constant is stored in fp16 if
+    its peak is within `half_constants`.
+    """
+
+    quantisation: Quantisation = field(default_factory=Quantisation)
+    fp32_layers: tuple[str, ...] = ()
+    half_constants: tuple[float, float] | None = None
+    half_arithmetic: bool = False
 
 
 def rounded_tensors(graph: Graph, scheme: Scheme) -> list[tuple[str, ...]]:
@@ -98,3 +123,8 @@ def rounded_tensors(graph: Graph, scheme: Scheme) -> list[tuple[str, ...]]:
         tuple(n for n in group if n not in producers or set(group).isdisjoint(producers[n].inputs))
         for group in scheme.groups
     ]
+
+
+def never_clipped(graph: Graph, scheme: Scheme) -> set[str]:
+    """Outputs are among them, since their rare large values are the answers."""
+    return {*scheme.fixed, *graph.outputs.values(), *graph.constants}

@@ -13,9 +13,9 @@ from edgecnn.calibration.gradients import Measure
 from edgecnn.calibration.learn import affordable_steps, learn
 from edgecnn.calibration.ranges import best_scales, covering_scales
 from edgecnn.calibration.saturation import Bounds, saturations
-from edgecnn.calibration.scheme import Affine, Quantisation
+from edgecnn.calibration.scheme import Affine, Form, Quantisation
 from edgecnn.calibration.statistics import Extent, observe
-from edgecnn.calibration.trial import Candidate, Form, Trial, least, set_aside
+from edgecnn.calibration.trial import Candidate, Trial, least, set_aside
 from edgecnn.calibration.unseen import widened
 from edgecnn.calibration.variants import Variants
 from edgecnn.calibration.weights import nearest_layers
@@ -128,12 +128,12 @@ class _Search:
         return _Survey(form, channels, extents, flat, useful)
 
     def _equalised(self, survey: _Survey) -> _Survey:
-        graph, scheme, channels = survey.form.graph.copy(), survey.form.scheme, survey.channels
+        graph, scheme, channels = survey.form.graph, survey.form.scheme, survey.channels
         sample = self._fitting[: self._effort.equalise]
         factors = choose_factors(
             graph, scheme, channels, survey.extents, survey.useful, sample, self._measure
         )
-        rescale(graph, channels, factors)
+        graph = rescale(graph, channels, factors)
         useful = {
             name: extent.divided(torch.tensor(factors[channels.ids[name]]))
             for name, extent in survey.useful.items()
@@ -145,7 +145,7 @@ class _Search:
     def _covered(self, survey: _Survey) -> Candidate:
         """With float weights, as are all candidates until their scales are settled."""
         scales = covering_scales(survey.form.scheme, survey.useful)
-        return self._trial.run(survey.form, Quantisation(scales, {}))
+        return self._trial.run(survey.form, Quantisation(scales))
 
     def _finished(self, survey: _Survey, start: Candidate) -> Candidate:
         form, effort, images = survey.form, self._effort, self._fitting

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from edgecnn.calibration.gradients import Measure, by_channel, channel_axis, trace
-from edgecnn.calibration.scheme import Quantisation, Scheme, rounded_tensors
+from edgecnn.calibration.scheme import Form, Quantisation, rounded_tensors
 from edgecnn.core.arrays import Array
-from edgecnn.graph.core import WEIGHT_AXIS, Graph, Node
+from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import as_tensor
-from edgecnn.graph.operators import OPERATORS
+from edgecnn.graph.scaling import per_output
 
 
 @dataclass(frozen=True)
@@ -25,18 +25,15 @@ class Site:
 
 
 def noise_sites(
-    graph: Graph,
-    scheme: Scheme,
+    form: Form,
     quantisation: Quantisation,
     images: Sequence[Array],
     measure: Measure,
     corrected: bool,
 ) -> list[Site]:
     """Worst first, to first order. With `corrected` biases, the weights' mean error is left out."""
-    tensors = {
-        n for names in rounded_tensors(graph, scheme) for n in names
-    } - graph.constants.keys()
-    tensors &= quantisation.tensors.keys()
+    graph, rounded = form.graph, quantisation.tensors.keys() - form.graph.constants.keys()
+    tensors = rounded & {name for names in rounded_tensors(graph, form.scheme) for name in names}
     layers = [n for n in graph.nodes if n.output in quantisation.layers and graph.activations(n)]
     names = {*tensors, *(name for node in layers for name in (node.inputs[0], node.output))}
     noise = dict.fromkeys(sorted(tensors), 0.0)
@@ -70,6 +67,6 @@ def _rounded_output(graph: Graph, node: Node, quantisation: Quantisation, x: Ten
     """With the nearest weights on the layer's own grid. The stored ones differ from the float ones
     by design too, where they make up for the layers before."""
     layer, (weight, bias) = quantisation.layers[node.output], node.inputs[1:]
-    steps = layer.scales.reshape(-1, *[1] * (layer.weight.ndim - WEIGHT_AXIS[node.op] - 1))
+    steps = per_output(node, layer.scales, layer.weight.ndim)
     nearest = as_tensor(graph.constants[weight] / steps).round_().mul_(as_tensor(steps))
-    return OPERATORS[node.op](node.attrs, x, nearest, as_tensor(graph.constants[bias]))
+    return node.run(x, nearest, as_tensor(graph.constants[bias]))

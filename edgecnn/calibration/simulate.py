@@ -5,8 +5,9 @@ from torch import Tensor
 
 from edgecnn.calibration.scheme import Affine, IntegerLayer, Quantisation
 from edgecnn.core.arrays import Array
-from edgecnn.graph.core import WEIGHT_AXIS, Graph, Node
+from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import Executor
+from edgecnn.graph.scaling import per_output
 
 
 def simulator(graph: Graph, quantisation: Quantisation) -> Executor:
@@ -29,8 +30,7 @@ def simulator(graph: Graph, quantisation: Quantisation) -> Executor:
 
 def real_layer(node: Node, layer: IntegerLayer, source: Affine | None) -> tuple[Array, Array]:
     """The weight and bias that the integers stand for. `source` is the input's scale."""
-    trailing = layer.weight.ndim - WEIGHT_AXIS[node.op] - 1
-    weight = layer.weight * layer.scales.reshape(-1, *[1] * trailing)
+    weight = layer.weight * per_output(node, layer.scales, layer.weight.ndim)
     return weight, real_bias(layer, source)
 
 

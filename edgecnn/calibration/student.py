@@ -13,11 +13,10 @@ from torch import Tensor
 
 from edgecnn.calibration.channels import FIXED, find_channels, rescale
 from edgecnn.calibration.gradients import by_channel, reduce_to
-from edgecnn.calibration.scheme import Affine, Quantisation, rounded_tensors
+from edgecnn.calibration.scheme import Affine, Form, Quantisation, never_clipped, rounded_tensors
 from edgecnn.calibration.simulate import simulator
-from edgecnn.calibration.trial import Form
 from edgecnn.core.arrays import Array
-from edgecnn.graph.core import WEIGHT_AXIS, Graph
+from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor, as_tensor
 
 _RATES = {"scales": 2e-3, "zeros": 5e-4, "factors": 4e-3, "biases": 1e-4, "weights": 2.4e-4}
@@ -73,7 +72,7 @@ class Student:
         self._scales = torch.tensor([grid.scale for grid in grids])
         self._lowest = torch.tensor([-128.0 - grid.zero_point for grid in grids])
 
-        whole = {*scheme.fixed, *graph.outputs.values(), *graph.constants}
+        whole = never_clipped(graph, scheme)
         free = torch.tensor([whole.isdisjoint(group) for group in scheme.groups])
         movable = torch.ones(self._channels.count, dtype=torch.bool)
         movable[FIXED] = False
@@ -89,7 +88,7 @@ class Student:
         self._start = {name: as_tensor(array) for name, array in fitted.items()}
         self._units = _units(graph, self._start, images[:_FOR_UNITS])
         self._changes = {n: torch.zeros_like(x, requires_grad=True) for n, x in self._start.items()}
-        self.executor = simulator(graph, Quantisation(scales, {}))
+        self.executor = simulator(graph, Quantisation(scales))
         self.executor.hook = self._round
 
     def parameter_groups(self) -> list[dict[str, Any]]:
@@ -110,10 +109,12 @@ class Student:
     @torch.no_grad()
     def result(self) -> Learned:
         self.refresh()
-        graph, student, scheme = self._form.graph.copy(), self._form.graph.copy(), self._form.scheme
-        student.constants |= {name: self.executor.constants[name].numpy() for name in self._changes}
-        for each in (graph, student):
+        graph, scheme = self._form.graph, self._form.scheme
+        learned = {name: self.executor.constants[name].numpy() for name in self._changes}
+        graph, student = (
             rescale(each, self._channels, self._factors.numpy())
+            for each in (graph, graph.with_constants(learned))
+        )
         scales = {
             name: Affine(float(step), -128 - round(float(first)))
             for group, step, first in zip(scheme.groups, self._steps, self._firsts, strict=True)
@@ -161,8 +162,8 @@ def _units(graph: Graph, start: Mapping[str, Tensor], images: Sequence[Array]) -
     for name, node in layers.items():
         _, weight, bias = node.inputs
         rows = start[weight]
-        others = [axis for axis in range(rows.ndim) if axis != WEIGHT_AXIS[node.op]]
-        length = rows.numel() / rows.shape[WEIGHT_AXIS[node.op]]
+        others = [axis for axis in range(rows.ndim) if axis != node.facts.weight_axis]
+        length = rows.numel() / rows.shape[node.facts.weight_axis]
         units[weight] = (rows.square().mean(others, True) / length).sqrt()
         units[bias] = power[name].sqrt()
     return units

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from edgecnn.calibration.gradients import Measure
-from edgecnn.calibration.scheme import Affine, Quantisation, Scheme
+from edgecnn.calibration.scheme import Affine, Form, Quantisation
 from edgecnn.calibration.simulate import simulator
 from edgecnn.core.arrays import Array
 from edgecnn.core.progress import track
@@ -16,14 +16,6 @@ from edgecnn.graph.execute import Executor, as_tensor
 
 _MOST_ASIDE, _SHARE_ASIDE = 16, 5
 _MOST_TRIES = 8
-
-
-@dataclass(frozen=True)
-class Form:
-    """One of the graphs that compute the model's function, and how the target quantises it."""
-
-    graph: Graph
-    scheme: Scheme
 
 
 @dataclass(frozen=True)
@@ -74,7 +66,7 @@ class Trial:
                 break
             groups = queue.pop(0)
             scales = best.quantisation.tensors | {n: proposed[n] for group in groups for n in group}
-            tried = self.run(start.form, Quantisation(scales, {}))
+            tried = self.run(start.form, Quantisation(scales))
             if tried.error < best.error:
                 best = tried
             elif half := len(groups) // 2:

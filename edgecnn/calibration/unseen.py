@@ -52,7 +52,7 @@ def excited(graph: Graph, images: Sequence[Array], measure: Measure) -> list[Arr
 
 def widened(graph: Graph, scheme: Scheme, scales: dict[str, Affine]) -> dict[str, Affine]:
     """With room for the larger values of real images, wherever a tensor can take them."""
-    producers, known = graph.producers(), {graph.input, *graph.constants, *scheme.fixed}
+    producers, known = graph.producers(), {*graph.inputs, *graph.constants, *scheme.fixed}
     result = dict(scales)
     for group in scheme.groups:
         sources = [n for n in group if n in producers and producers[n].op == "Quantize"]

@@ -8,7 +8,7 @@ import numpy as np
 
 from edgecnn.calibration.scheme import Affine, IntegerLayer, Scheme
 from edgecnn.core.arrays import Array
-from edgecnn.graph.core import WEIGHT_AXIS, Graph, Node
+from edgecnn.graph.core import Graph, Node
 
 _LARGEST_BIAS = 2**30  # leaves half of the int32 accumulator for the products
 # XNNPACK refuses a layer in which one step of a sum is 256 steps of the output. Weights that large
@@ -52,7 +52,7 @@ def nearest_layers(
 
 
 def round_to_nearest(node: Node, bounds: Bounds, weight: Array, bias: Array) -> IntegerLayer:
-    channels = np.moveaxis(weight, WEIGHT_AXIS[node.op], 0)
+    channels = np.moveaxis(weight, node.facts.weight_axis, 0)
     others, limit, source = tuple(range(1, weight.ndim)), bounds.limit, bounds.source
     scales = np.maximum(channels.max(others), -channels.min(others)) / limit
     finest = np.abs(bias) / (source.scale * _LARGEST_BIAS) if source else 0
@@ -60,10 +60,9 @@ def round_to_nearest(node: Node, bounds: Bounds, weight: Array, bias: Array) -> 
         finest = np.maximum(finest, _largest_pair(weight, bounds.levels) / np.iinfo(np.int16).max)
     scales = np.maximum(scales, finest).clip(1e-9, bounds.coarsest).astype(np.float32)
     integers = np.empty(weight.shape, np.int8)
-    for target, values, scale in zip(
-        np.moveaxis(integers, WEIGHT_AXIS[node.op], 0), channels, scales, strict=True
-    ):  # by channel, to make no float copy of the whole
-        target[...] = np.rint(values / scale).clip(-limit, limit)
+    rows = np.moveaxis(integers, node.facts.weight_axis, 0)
+    for index, scale in enumerate(scales):  # by channel, to make no float copy of the whole
+        rows[index] = np.rint(channels[index] / scale).clip(-limit, limit)
     return IntegerLayer(integers, scales, stored_bias(bias, scales, source))
 
 

@@ -6,6 +6,7 @@ from rich.console import RenderableType
 
 from edgecnn.benchmark import wording
 from edgecnn.benchmark.results import Depthwise
+from edgecnn.board.spec import Precision
 from edgecnn.cli import values
 from edgecnn.cli.command import Terminal, command
 from edgecnn.cli.hosts import hosts_options, threads_option
@@ -27,7 +28,7 @@ from edgecnn.remote.board import find_hosts
     help="jetson, intel, arm, onnx, or a board. May be repeated.",
 )
 @hosts_options
-@click.option("--precision", metavar="fp32|fp16|int8", help="[default: the target's]")
+@click.option("--precision", metavar="|".join(Precision), help="[default: the target's]")
 @threads_option
 @click.option(
     "--duration",

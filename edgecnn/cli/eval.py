@@ -1,12 +1,13 @@
 from typing import Any
 
 import click
+from rich.console import RenderableType
 
 from edgecnn.cli.command import Terminal, command
 from edgecnn.cli.hosts import model_options, open_model
 from edgecnn.cli.terminal import table
 from edgecnn.core.files import existing
-from edgecnn.evaluation.scoring import prepare_evaluation
+from edgecnn.evaluation import prepare_evaluation
 
 
 @command
@@ -21,38 +22,17 @@ def main(terminal: Terminal, bundle: str, data: str, split: str | None, **where:
     files or YOLO labels.
     """
     existing(data, "data folder")  # Opening the model may build an engine, which takes minutes.
-    with open_model(bundle, **where) as opened:
-        manifest, labels = opened.manifest, opened.manifest.labels
-        evaluation = prepare_evaluation(data, manifest.head, labels, manifest.preprocessing, split)
-        score = evaluation.score(opened.model.infer)
+    with open_model(bundle, **where) as engine:
+        manifest, runtime = engine.bundle.manifest, engine.info.runtime
+        described = (manifest.head, manifest.labels, manifest.preprocessing)
+        evaluation = prepare_evaluation(data, *described, split)
+        score = evaluation.score(engine.infer)
 
-    document = {
-        "images": score.images,
-        "split": evaluation.split or None,
-        "runtime": opened.info.runtime,
-        score.metric: score.value,
-    }
+    document = {"images": score.images, "split": evaluation.split or None, "runtime": runtime}
     part = f" of the split '{evaluation.split}'" if evaluation.split else ""
-    scope = f"on {score.images} images{part}, in {opened.info.runtime}"
-    if score.metric == "top1":
-        summary = f"top-1 {score.value:.2%}, top-5 {score.top5:.2%} {scope}"
-        terminal.result(document | {"top5": score.top5}, summary)
-        return
-    classes = [
-        {
-            "label": labels[entry.index] if labels else str(entry.index),
-            "objects": entry.objects,
-            "ap": entry.ap,
-            "ap_11_point": entry.ap_11_point,
-        }
-        for entry in score.classes
-    ]
-    rows = (
-        (c["label"], c["objects"], f"{c['ap']:.2%}", f"{c['ap_11_point']:.2%}") for c in classes
-    )
-    terminal.result(
-        document | {"map_11_point": score.map_11_point, "classes": classes},
-        table(("class", "objects", "AP", "11-point AP"), rows, right=3),
-        "",
-        f"mAP {score.value:.2%} (11-point {score.map_11_point:.2%}) at IoU 0.5 {scope}",
-    )
+    shown: list[RenderableType] = []
+    if score.table:
+        titles, *rows = score.table
+        shown = [table(list(map(str, titles)), rows, right=len(titles) - 1), ""]
+    document |= {evaluation.head.metric: score.value, **score.details}
+    terminal.result(document, *shown, f"{score.text} on {score.images} images{part}, in {runtime}")

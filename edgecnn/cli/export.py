@@ -3,13 +3,14 @@ from typing import Any
 
 import click
 
-from edgecnn.board.spec import INTERPOLATIONS, RESIZES
+from edgecnn.board.spec import INTERPOLATIONS, RESIZES, Precision
 from edgecnn.calibration.effort import EFFORTS
 from edgecnn.cli import values
 from edgecnn.cli.command import Terminal, command, devices_option
 from edgecnn.cli.summary import document, next_step, summary
 from edgecnn.export import export_model
-from edgecnn.verification.limits import MIN_AGREEMENT
+from edgecnn.runtime.heads import head_names
+from edgecnn.verification.errors import MIN_AGREEMENT
 
 
 @command
@@ -17,7 +18,7 @@ from edgecnn.verification.limits import MIN_AGREEMENT
 @click.option("--target", required=True, metavar="T", help="jetson, intel, arm, onnx, or a board.")
 @click.option("-o", "--output", metavar="DIR", help="The bundle. [default: MODEL-TARGET]")
 @click.option("--weights", metavar="FILE|random", help="[default: the public ones]")
-@click.option("--precision", metavar="fp32|fp16|int8", help="[default: the target's]")
+@click.option("--precision", metavar="|".join(Precision), help="[default: the target's]")
 @click.option("--calib", metavar="DATA", help="Images like the real ones, a hundred or more.")
 @click.option("--calib-split", metavar="NAME", help="A part of --calib. [default: train]")
 @click.option("--effort", metavar="|".join(EFFORTS), default="default", help="For int8's accuracy.")
@@ -44,7 +45,7 @@ from edgecnn.verification.limits import MIN_AGREEMENT
 @click.option("--crop-fraction", type=float, metavar="F", help="The part that crop keeps.")
 @click.option("--interpolation", metavar="NAME", help=", ".join(INTERPOLATIONS) + ".")
 @click.option("--labels", metavar="FILE", help="Class names, one per line.")
-@click.option("--head", metavar="KIND", help="classifier, yolov1, yolov8 or raw.")
+@click.option("--head", metavar="KIND", help=", ".join(head_names()) + ".")
 def main(terminal: Terminal, **options: Any) -> None:
     """Convert a model for a target, and verify the result.
 

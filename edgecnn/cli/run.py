@@ -2,28 +2,25 @@ import io
 import itertools
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
 from rich.console import RenderableType
 
-from edgecnn.board.manifest import Manifest
 from edgecnn.cli.command import Terminal, command
 from edgecnn.cli.hosts import model_options, open_model
 from edgecnn.cli.terminal import table
-from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError, UsageError
 from edgecnn.core.files import existing, write_atomically
 from edgecnn.core.images import read_image
 from edgecnn.data.datasets import read_images
-from edgecnn.runtime.decode import DEFAULT_IOU, DEFAULT_SCORE, check_limits
-from edgecnn.runtime.draw import draw
+from edgecnn.runtime.answers import DEFAULT_IOU, DEFAULT_SCORE, Limits
+from edgecnn.runtime.draw import Canvas
+from edgecnn.runtime.heads import head_of
+from edgecnn.runtime.model import Model
 
 log = logging.getLogger(__name__)
-Entry = dict[str, Any]
 
 
 @command
@@ -52,16 +49,17 @@ def main(
     """
     given = (score, iou) != (None, None)
     score, iou = DEFAULT_SCORE if score is None else score, DEFAULT_IOU if iou is None else iou
-    check_limits(None, score, iou)
+    Limits(None, score, iou)  # a mistake is reported before any engine is built
     files = [file for image in images for file in _files(image)]
     drawings = {} if folder is None else _drawings(files, Path(folder).expanduser())
 
-    entries: list[Entry] = []
-    with open_model(bundle, **where) as opened:
-        kind = opened.manifest.head.kind
-        if drawings and kind == "raw":
+    entries: list[dict[str, Any]] = []
+    with open_model(bundle, **where) as engine:
+        manifest, model = engine.bundle.manifest, Model(engine)
+        head = head_of(manifest.head)
+        if drawings and not head.decodes:
             raise UsageError(f"'{bundle}' has no head to draw. Export it again with --head.")
-        if given and kind in ("raw", "classifier"):
+        if given and not head.detects:
             log.warning("'%s' is not a detector, so --score and --iou have no effect.", bundle)
         for file in files:
             try:
@@ -69,14 +67,18 @@ def main(
             except EdgeCNNError as error:
                 entries.append({"image": file, "error": str(error)})
                 continue
-            answers: list[Any] = opened.model.predict(pixels, score=score, iou=iou)
-            entries.append({"image": file, **_describe(answers, opened.manifest)})
+            answers = model.predict(pixels, score=score, iou=iou)
+            entries.append({"image": file, head.key: head.as_json(answers, manifest.outputs)})
             if drawings:
-                _save(pixels, answers, drawings[file])
+                head.draw(canvas := Canvas(pixels), answers)
+                _save(canvas, drawings[file])
                 entries[-1]["drawing"] = str(drawings[file])
 
     done = [entry for entry in entries if "error" not in entry]
-    shown = [_table(done, kind), *([f"Drawn in {folder}"] if drawings else [])]
+    rows = ((entry["image"], *row) for entry in done for row in head.rows(entry[head.key]))
+    words, numbers = head.columns
+    shown: list[RenderableType] = [table(("image", *words, *numbers), rows, right=len(numbers))]
+    shown += [f"Drawn in {folder}"] if drawings else []
     terminal.result(entries, *(shown if done else ()))
     if len(done) < len(entries):
         raise EdgeCNNError("\n".join(entry["error"] for entry in entries if "error" in entry))
@@ -105,49 +107,7 @@ def _drawings(files: Sequence[str], folder: Path) -> dict[str, Path]:
     return places
 
 
-def _save(pixels: Array, answers: list[Any], place: Path) -> None:
+def _save(canvas: Canvas, place: Path) -> None:
     encoded = io.BytesIO()
-    draw(pixels, answers).save(encoded, "JPEG" if place.suffix == ".jpg" else "PNG", quality=92)
+    canvas.image.save(encoded, "JPEG" if place.suffix == ".jpg" else "PNG", quality=92)
     write_atomically(place, encoded.getbuffer())
-
-
-def _describe(answers: list[Any], manifest: Manifest) -> Entry:
-    if manifest.head.kind != "raw":
-        key = "predictions" if manifest.head.kind == "classifier" else "detections"
-        return {key: list(map(asdict, answers))}
-    return {
-        "outputs": [
-            {
-                "name": tensor.name,
-                "shape": list(values.shape),
-                "values": _finite_or_none(values),
-            }
-            for tensor, values in zip(manifest.outputs, answers, strict=True)
-        ]
-    }
-
-
-def _finite_or_none(values: Array) -> Any:
-    """JSON has no NaN and no infinity."""
-    numbers = values.astype(object)
-    numbers[~np.isfinite(values)] = None
-    return numbers.tolist()
-
-
-def _table(entries: Sequence[Entry], kind: str) -> RenderableType:
-    rows: list[tuple[object, ...]] = []
-    for entry in entries:
-        image = entry["image"]
-        for output in entry.get("outputs", ()):
-            values = np.array(output["values"], float)
-            extremes = (f"{values.min():.4g}", f"{values.max():.4g}")
-            rows.append((image, output["name"], output["shape"], *extremes))
-        for answer in entry.get("predictions") or entry.get("detections", ()):
-            corners = (f"{value:.0f}" for value in answer.get("box", ()))
-            rows.append((image, answer["label"], f"{answer['score']:.3f}", *corners))
-        if entry.get("detections") == []:
-            rows.append((image, "(nothing found)"))
-    if kind == "raw":
-        return table(("image", "output", "shape", "lowest", "highest"), rows, right=2)
-    numbers = ("score",) if kind == "classifier" else ("score", "x1", "y1", "x2", "y2")
-    return table(("image", "label", *numbers), rows, right=len(numbers))

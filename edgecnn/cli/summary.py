@@ -9,9 +9,10 @@ from rich.table import Table
 
 from edgecnn.board.bundle import Bundle
 from edgecnn.board.manifest import Calibration, Manifest, OutputCheck, Verification
-from edgecnn.board.spec import Tensor
+from edgecnn.board.spec import Precision, Tensor
 from edgecnn.cli.terminal import facts
 from edgecnn.core.options import option
+from edgecnn.runtime.heads import head_of, metric_title
 
 _WORTH_SHOWING_DB = 6
 
@@ -36,7 +37,7 @@ def summary(bundle: Bundle) -> Table:
             ("head", _head(manifest)),
             ("kept in fp32", ", ".join(manifest.fp32_layers) or None),
             *(_calibration(manifest.calibration) if manifest.calibration else ()),
-            *(_verification(verified, manifest.precision == "fp16") if verified else ()),
+            *(_verification(verified, manifest.precision is Precision.FP16) if verified else ()),
         ]
     )
 
@@ -70,7 +71,7 @@ def _preprocessing(manifest: Manifest) -> str:
 
 
 def _head(manifest: Manifest) -> str:
-    if manifest.head.kind == "raw":
+    if not head_of(manifest.head).decodes:
         guessed = "head" in manifest.assumed
         return "raw" + (", so outputs are not decoded (see --head)" if guessed else "")
     unnamed = "" if manifest.labels else " without names (see --labels)"
@@ -117,7 +118,6 @@ def _verification(result: Verification, half: bool) -> list[tuple[str, object]]:
     rows: list[tuple[str, object]] = [("verified", "\n".join(lines))]
     rows.append(("thin evidence", "\n".join(result.thin_evidence) or None))
     if score := result.accuracy:
-        metric = "mAP" if score.metric == "map" else "top-1"
         text = f"{score.exported:.2%}, and {score.source:.2%} in float, on {score.images} images"
-        rows.append((metric, text))
+        rows.append((metric_title(score.metric), text))
     return rows

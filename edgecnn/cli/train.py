@@ -10,6 +10,7 @@ from edgecnn.cli import values
 from edgecnn.cli.command import Terminal, command
 from edgecnn.core.errors import importing
 from edgecnn.core.files import existing
+from edgecnn.runtime.heads import metric_title
 
 log = logging.getLogger(__name__)
 _PER_MODEL = "[default: the model's]"
@@ -44,7 +45,7 @@ def main(terminal: Terminal, model: str, data: str, output: str, **options: Any)
     folder, file = existing(data, "data folder"), Path(output).expanduser()
     with importing("export"):
         from edgecnn.training.state import state_path
-        from edgecnn.training.train import METRICS, Options, train
+        from edgecnn.training.train import Options, train
     try:
         trained = train(model, folder, file, Options(**options))
     except (KeyboardInterrupt, SystemExit, OSError, MemoryError):
@@ -66,7 +67,7 @@ def main(terminal: Terminal, model: str, data: str, output: str, **options: Any)
             "settings": asdict(run.settings),
             "history": list(map(asdict, run.history)),
         },
-        f"Wrote {file}: {METRICS[trained.metric]} {figure:.2%} on {trained.validation_images} "
+        f"Wrote {file}: {metric_title(trained.metric)} {figure:.2%} on {trained.validation_images} "
         "validation images.",
         f"Next: edgecnn {shlex.join(export)}",
     )

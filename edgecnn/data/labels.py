@@ -3,9 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from pathlib import Path
 
 from edgecnn.core.errors import EdgeCNNError, nearest
 from edgecnn.core.options import option
+from edgecnn.core.text import read_text
 from edgecnn.data.samples import Sample
 
 
@@ -75,3 +77,9 @@ def _no_class(label: str, matches: list[int], classes: int, labels: Sequence[str
     return f"which is not one of the model's classes. {advice}" + (
         listed or f"Use a class's name, or its index from 0 to {classes - 1}."
     )
+
+
+def read_labels(file: str | Path) -> tuple[str, ...]:
+    """One name per line, in the order of the model's classes."""
+    lines = read_text(file, "labels file").split("\n")
+    return tuple(" ".join(line.split()) for line in lines if line.strip())

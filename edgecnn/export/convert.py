@@ -1,45 +1,42 @@
 """From a source model to the graph that a target can run."""
 
-from edgecnn.backends import WRITERS
-from edgecnn.backends.base import Writer
+from collections.abc import Collection
+
+from edgecnn.backends import backend_for
+from edgecnn.backends.base import Backend
+from edgecnn.board.spec import Precision
 from edgecnn.core.progress import stage
-from edgecnn.devices import Device, load_devices
+from edgecnn.devices import load_devices
 from edgecnn.frontend.importer import import_graph
 from edgecnn.frontend.source import Source
-from edgecnn.graph.build import rewrite
 from edgecnn.graph.core import Graph
 from edgecnn.graph.unsupported import refusal
-from edgecnn.passes import affine, convolutions, shapes
+from edgecnn.passes import affine, convolutions, run_passes, shapes
 from edgecnn.verification.structure import Structure, output_structures
 
+COMMON_PASSES = (
+    shapes.merge_moves,
+    shapes.fold_pad,
+    convolutions.matrices_as_groups,
+    affine.fold_into_previous,
+)
+_GENERAL_TARGETS = ("jetson", "intel", "onnx")
 
-def convert(source: Source, writer: Writer) -> Graph:
-    """Raises an error that lists every operator that the target cannot take."""
-    return convert_and_trace(source, writer)[0]
 
-
-def convert_and_trace(source: Source, writer: Writer) -> tuple[Graph, list[Structure]]:
-    """`convert`, and how the source model makes each of its outputs."""
+def convert(
+    source: Source, backend: Backend, without: Collection[str] = ()
+) -> tuple[Graph, list[Structure]]:
+    """Also tells how the source makes each output. Raises an error that lists every operator that
+    the target cannot take."""
     with stage("Converting to ONNX"):
         graph, objections = import_graph(source.to_onnx(), source.shape)
-    others = [] if objections else _other_targets(graph, writer.device)
-    structures = []
-    if not objections:
-        rewrite(
-            graph,
-            shapes.merge_moves,
-            shapes.fold_pad,
-            convolutions.matrices_as_groups,
-            affine.fold_into_previous,
-        )
-        structures = output_structures(graph)
-        writer.prepare(graph)
-    if objections := [*objections, *writer.objections(graph)]:
-        raise refusal(writer.device.name, objections, others)
+    if objections:
+        raise refusal(backend.device.name, [*objections, *backend.objections(graph)], ())
+    graph = run_passes(graph, COMMON_PASSES, without)
+    structures = output_structures(graph)
+    graph = run_passes(graph, backend.passes(), without)
+    if objections := backend.objections(graph):
+        others = (backend_for(load_devices()[name], Precision.FP32) for name in _GENERAL_TARGETS)
+        able = (other.device.name for other in others if not other.objections(graph))
+        raise refusal(backend.device.name, objections, able)
     return graph, structures
-
-
-def _other_targets(graph: Graph, device: Device) -> list[str]:
-    devices = load_devices()
-    candidates = (devices[name] for name in ("jetson", "intel", "onnx") if name != device.name)
-    return [d.name for d in candidates if not WRITERS[d.runtime](d, "fp32").objections(graph)]

@@ -5,52 +5,56 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgecnn.backends.base import Writer
-from edgecnn.board.manifest import Manifest
-from edgecnn.board.spec import Field, HeadSpec, Tensor
+from edgecnn.board.spec import Field, Tensor
+from edgecnn.calibration.images import Images, run_all
 from edgecnn.core.arrays import Array
-from edgecnn.export.describe import RAW
-from edgecnn.graph.core import Graph
+from edgecnn.export.draft import Draft
+from edgecnn.graph.execute import Executor
 from edgecnn.passes.gains import scale_output
+from edgecnn.runtime.head import Head
+from edgecnn.runtime.heads import head_of
 from edgecnn.verification.parts import SPREAD, levels, with_parts
+from edgecnn.verification.rewritten import check_source
 from edgecnn.verification.spans import count_spans
 from edgecnn.verification.structure import Structure
 
+_IMAGES = 8
 _MOST_SPANS = 32  # more than this is a feature map with uneven channels, not a record
 _MOST_FIELDS = 4096  # each is a line in the manifest and in the header
 
 
-def with_fields(
-    manifest: Manifest, samples: Sequence[Array], structures: Sequence[Structure]
-) -> Manifest:
-    """The outputs with their fields and their parts. `samples` are a few images' values."""
+def with_fields(draft: Draft, images: Images, structures: Sequence[Structure]) -> Draft:
+    """With the outputs' fields and parts in the manifest. Every field's gain is yet to apply."""
+    samples = run_all(Executor(draft.graph), images[:_IMAGES], "Looking at the outputs")
+    check_source(draft.manifest, samples)
     outputs = []
-    for index, tensor in enumerate(manifest.outputs):
-        head = RAW if index else manifest.head
-        if head.kind in ("raw", "yolov8"):
+    for index, tensor in enumerate(draft.manifest.outputs):
+        head = head_of(draft.manifest.head, index)
+        if head.mixes_ranges:
             tensor = _find_fields(tensor, samples[index], head, structures[index])
         outputs.append(with_parts(tensor, samples[index], head, structures[index]))
-    return replace(manifest, outputs=tuple(outputs))
+    return replace(draft, manifest=replace(draft.manifest, outputs=tuple(outputs)))
 
 
-def apply_gains(graph: Graph, manifest: Manifest, writer: Writer) -> Manifest:
-    """Where the outputs are int8, the graph gets the fields' gains. Elsewhere they become 1."""
-    if writer.integer_outputs and writer.precision == "int8":
+def with_gains(draft: Draft) -> Draft:
+    """Where the outputs are integers, the graph gets the fields' gains. Elsewhere they become 1."""
+    graph, manifest = draft.graph, draft.manifest
+    if draft.backend.integer_outputs and manifest.precision.integer:
         for tensor in manifest.outputs:
-            scale_output(graph, tensor.name, 1 / tensor.gains())
-        return manifest
+            graph = scale_output(graph, tensor.name, 1 / tensor.gains())
+        return replace(draft, graph=graph)
     plain = (
         replace(tensor, fields=tuple(replace(field, gain=1.0) for field in tensor.fields))
         for tensor in manifest.outputs
     )
-    return replace(manifest, outputs=tuple(plain))
+    return replace(draft, manifest=replace(manifest, outputs=tuple(plain)))
 
 
-def _find_fields(tensor: Tensor, values: Array, head: HeadSpec, structure: Structure) -> Tensor:
+def _find_fields(tensor: Tensor, values: Array, head: Head, structure: Structure) -> Tensor:
     """`tensor` with its fields, if it has any. Each gain is the field's range over the smallest."""
-    if head.kind == "yolov8":
-        scores = np.arange(tensor.shape[1]) >= 4
-        return _with_fields(tensor, 1, scores, _ranges(values, 1, scores))
+    if known := head.parts(tensor.shape):
+        axis, labels, scores = known
+        return _with_fields(tensor, axis, labels, _ranges(values, axis, scores))
     best, widest = tensor, float(SPREAD)
     for axis in range(len(tensor.shape)):
         _, scores = structure.along(axis, tensor.shape)

@@ -1,4 +1,4 @@
-"""Holding an export to --max-drop, with as little float as that takes."""
+"""Holding an export to a limit on lost accuracy, with as little float as that takes."""
 
 import logging
 import statistics
@@ -6,18 +6,20 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from edgecnn.board.engine import Engine
-from edgecnn.board.manifest import Accuracy, MixedPrecision
+from edgecnn.board.manifest import Accuracy, Manifest, MixedPrecision
 from edgecnn.board.timing import interleave, warm_up
 from edgecnn.calibration.calibrate import Calibrator
 from edgecnn.calibration.promote import ladder
 from edgecnn.calibration.scheme import Quantisation
 from edgecnn.core.options import option
-from edgecnn.evaluation.scoring import Evaluation
-from edgecnn.export.job import Gate
+from edgecnn.evaluation import Evaluation, prepare_evaluation
+from edgecnn.export.options import Options
+from edgecnn.frontend.source import Source
 from edgecnn.graph.core import Graph
 from edgecnn.verification.errors import VerificationError
 
@@ -26,29 +28,40 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Judge:
-    """`source` is the source model's score."""
+    """`source` is the source model's score. `max_drop` is in points, and None only reports."""
 
-    gate: Gate
+    max_drop: float | None
     evaluation: Evaluation
     source: float
 
+    @staticmethod
+    def of(source: Source, manifest: Manifest, options: Options) -> "Judge | None":
+        if options.eval is None:
+            return None
+        described = (manifest.head, manifest.labels, manifest.preprocessing)
+        evaluation = prepare_evaluation(options.eval, *described, options.split)
+        return Judge(
+            options.max_drop,
+            evaluation,
+            evaluation.score(source.run, "Evaluating the source").value,
+        )
+
     def score(self, engine: Engine) -> Accuracy:
         score = self.evaluation.score(engine.infer, "Evaluating the exported model")
-        return Accuracy(score.metric, score.images, self.source, score.value)
+        return Accuracy(self.evaluation.head.metric, score.images, self.source, score.value)
 
     def passes(self, accuracy: Accuracy) -> bool:
-        return self.gate.max_drop is None or _drop(accuracy) <= self.gate.max_drop
+        return self.max_drop is None or _drop(accuracy) <= self.max_drop
 
     def failure(self, accuracy: Accuracy, advice: str) -> VerificationError:
         return VerificationError(
-            f"{'mAP' if accuracy.metric == 'map' else 'Top-1'} falls from {accuracy.source:.2%} "
+            f"The {self.evaluation.head.title} falls from {accuracy.source:.2%} "
             f"to {accuracy.exported:.2%}: by {_drop(accuracy):.2f} points, where "
-            f"{option('max_drop')} allows {self.gate.max_drop:g}. {advice}"
+            f"{option('max_drop')} allows {self.max_drop:g}. {advice}"
         )
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     quantisation: Quantisation
     accuracy: Accuracy
     mixed: MixedPrecision | None = None
@@ -57,19 +70,19 @@ class Outcome:
 def hold(
     judge: Judge,
     calibrator: Calibrator,
-    full: Quantisation,
     load: Callable[[Quantisation], Engine],
     may_use_float: bool,
 ) -> Outcome:
-    """`full` if it passes, or else the first rung of the ladder that does, found by bisection.
+    """All in integers if that passes, or else the first rung of the ladder that does.
 
     `load` writes a model file and opens it in its runtime.
     """
-    graph, baseline = calibrator.graph, load(full)
+    graph, full = calibrator.form.graph, calibrator.quantise()
+    baseline = load(full)
     first = judge.score(baseline)
     if judge.passes(first):
         return Outcome(full, first)
-    rungs = ladder(graph, calibrator.scheme, calibrator.sites(full))
+    rungs = ladder(graph, calibrator.form.scheme, calibrator.sites(full))
     others = (
         f"Calibrate on more images like the real ones, try {option('effort', 'best')}, or use a "
         f"higher {option('precision')}."

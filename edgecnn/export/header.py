@@ -14,8 +14,9 @@ import numpy as np
 from edgecnn.board.engine import engines
 from edgecnn.board.manifest import Manifest
 from edgecnn.board.spec import Tensor
-from edgecnn.runtime.decode import DEFAULT_IOU, DEFAULT_SCORE
-from edgecnn.runtime.structs import Type, field_scales, input_struct, output_struct
+from edgecnn.runtime.answers import DEFAULT_IOU, DEFAULT_SCORE
+from edgecnn.runtime.heads import head_of
+from edgecnn.runtime.structs import Type, field_scales, input_struct
 
 HEADER = "model.h"
 _DOUBLES = ("crop_fraction", "iou_threshold")
@@ -71,20 +72,22 @@ def _outputs(manifest: Manifest) -> Iterable[str]:
 
 
 def _head(manifest: Manifest) -> Iterable[str]:
-    head, tensor = manifest.head, manifest.outputs[0]
+    head, tensor = head_of(manifest.head), manifest.outputs[0]
     # The decoders read values in the source model's order.
     turned = tensor.channels_last and tensor.shape[1] > 1 and math.prod(tensor.shape[2:]) > 1
-    decoded = head.kind != "raw" and not turned
-    detector = decoded and head.kind != "classifier"
-    yield _defines("MODEL", IS_CLASSIFIER=int(decoded and not detector), IS_DETECTOR=int(detector))
-    if decoded:
-        yield _struct("edgecnn_output model_output", output_struct(head, tensor)._asdict())
+    output = None if turned else head.c_output(tensor)
+    detector = bool(output) and head.detects
+    yield _defines(
+        "MODEL", IS_CLASSIFIER=int(bool(output) and not detector), IS_DETECTOR=int(detector)
+    )
+    if output:
+        yield _struct("edgecnn_output model_output", output._asdict())
     if detector:
         yield _struct(
             "edgecnn_detect_options model_detect_options",
             {"iou_threshold": DEFAULT_IOU, "score_threshold": DEFAULT_SCORE, "class_agnostic": 0},
         )
-    if labels := manifest.labels or tuple(map(str, range(head.classes))):
+    if labels := manifest.labels or tuple(map(str, range(head.spec.classes))):
         yield (
             _defines("MODEL", CLASSES=len(labels))
             + "static const char *const model_labels[MODEL_CLASSES] = {\n"

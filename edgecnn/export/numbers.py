@@ -1,56 +1,79 @@
-"""Calibrating a graph for a writer, by the measure that verification will apply."""
+"""Calibrating a graph for a backend, by the measure that verification will apply."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import torch
 
-from edgecnn.backends.base import Writer
-from edgecnn.board.manifest import LayerError, Manifest
+from edgecnn.board.manifest import Accuracy, Calibration, LayerError, Manifest
 from edgecnn.calibration.calibrate import Calibrator
-from edgecnn.calibration.effort import Effort
+from edgecnn.calibration.effort import EFFORTS, Effort
 from edgecnn.calibration.gradients import Measure
-from edgecnn.calibration.images import Images, run_all
+from edgecnn.calibration.images import Images, ImageSets, run_all
 from edgecnn.calibration.sensitivity import Site
-from edgecnn.calibration.trial import Form
 from edgecnn.core.arrays import Array
-from edgecnn.export.describe import RAW
+from edgecnn.core.memory import give_back_memory
+from edgecnn.export.draft import Draft
+from edgecnn.export.gate import Judge, hold
+from edgecnn.export.options import Options
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor
+from edgecnn.runtime.heads import head_of
 from edgecnn.verification.measure import judged_scales
 
 _FOR_MEASURE, _TO_ADAPT = 16, 64
 
 
-def calibrator(
-    graph: Graph, manifest: Manifest, images: Images, writer: Writer, effort: Effort
-) -> Calibrator:
-    writer.adapt(graph, images[:_TO_ADAPT], images.generated)
-    opened, form = graph.copy(), None
-    if effort.equalise:
-        writer.open_gates(opened)
-        if len(opened.nodes) > len(graph.nodes):
-            form = Form(opened, writer.scheme(opened))
-    scheme = writer.scheme(graph)
+def calibrated(
+    draft: Draft, images: ImageSets, options: Options, judge: Judge | None, scratch: Path
+) -> tuple[Draft, Accuracy | None]:
+    """With integers, and the graph that they belong to. Also the accuracy, if it was measured."""
+    sample, accuracy, mixed = images.calibration, None, None
+    calibrator = _calibrator(draft, sample, EFFORTS[options.effort])
+    draft, quantisation = replace(draft, graph=calibrator.form.graph), calibrator.quantise()
+    if judge and judge.max_drop is not None:
+        may_use_float = options.allow_float or not draft.backend.integer_outputs
+        quantisation, accuracy, mixed = hold(
+            judge,
+            calibrator,
+            lambda trial: draft.planned(trial, sample).trial(scratch),
+            may_use_float,
+        )
+    give_back_memory()
+    errors = _layer_errors(draft.graph, calibrator.sites(quantisation))
+    record = Calibration(
+        len(sample), sample.generated, images.sha256, options.effort, mixed, errors
+    )
+    manifest = replace(draft.manifest, calibration=record)
+    return replace(draft.planned(quantisation, sample), manifest=manifest), accuracy
+
+
+def _calibrator(draft: Draft, images: Images, effort: Effort) -> Calibrator:
+    backend = draft.backend
+    graph = backend.adapt(draft.graph, images[:_TO_ADAPT], images.generated)
+    opened = backend.open_gates(graph) if effort.equalise else graph
+    other = backend.form(opened) if len(opened.nodes) > len(graph.nodes) else None
+    del opened
     samples = run_all(Executor(graph), images[:_FOR_MEASURE], "Looking at the outputs")
-    measure = _measure(manifest, samples)
-    return Calibrator(graph, scheme, images, effort, measure, images.generated, form)
+    measure = _measure(draft.manifest, samples)
+    return Calibrator(backend.form(graph), images, effort, measure, images.generated, other)
 
 
 def _measure(manifest: Manifest, samples: Sequence[Array]) -> Measure:
     """Each part of each output counts alike, and a shift of all logits not at all."""
-    logits = manifest.head.kind == "classifier" and manifest.head.softmax
     weights = [
-        torch.tensor(1 / judged_scales(tensor, values, RAW if index else manifest.head))
+        torch.tensor(1 / judged_scales(tensor, values, head_of(manifest.head, index)))
         for index, (tensor, values) in enumerate(zip(manifest.outputs, samples, strict=True))
     ]
     return lambda outputs: [
-        (y - y.mean() if logits and not index else y) * weights[index]
+        (y - y.mean() if manifest.head.softmax and not index else y) * weights[index]
         for index, y in enumerate(outputs)
     ]
 
 
-def layer_errors(graph: Graph, sites: Sequence[Site]) -> tuple[LayerError, ...]:
+def _layer_errors(graph: Graph, sites: Sequence[Site]) -> tuple[LayerError, ...]:
     """Each of the user's layers with its share of the noise, worst first."""
     producers, total = graph.producers(), sum(site.noise for site in sites) or 1
     shares: defaultdict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])

@@ -1,52 +1,40 @@
-"""The steps of an export, in order."""
+"""The stages of an export, in order. Each gives a new value, and changes none that it is given."""
 
-import ctypes
-import gc
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-import numpy as np
-
-from edgecnn.backends import WRITERS
-from edgecnn.backends.base import Plan, Writer, float_ends
+from edgecnn.backends import backend_for
 from edgecnn.board.bundle import Bundle
-from edgecnn.board.engine import Engine, open_engine
-from edgecnn.board.manifest import Accuracy, Calibration, Manifest
+from edgecnn.board.manifest import Manifest, Verification
 from edgecnn.calibration.effort import EFFORTS
-from edgecnn.calibration.images import Images, ImageSets, run_all, split_images
+from edgecnn.calibration.images import run_all, split_images
 from edgecnn.calibration.scheme import Quantisation
-from edgecnn.core.arrays import Array
+from edgecnn.core.memory import give_back_memory
 from edgecnn.core.options import option
 from edgecnn.core.progress import stage
-from edgecnn.evaluation.scoring import prepare_evaluation
-from edgecnn.export import numbers
-from edgecnn.export.convert import convert_and_trace
-from edgecnn.export.describe import RAW
+from edgecnn.export.convert import convert
+from edgecnn.export.describe import describe
 from edgecnn.export.destination import check_replaceable, staged
-from edgecnn.export.evidence import more_outputs, write_reference
-from edgecnn.export.fields import apply_gains, with_fields
-from edgecnn.export.gate import Judge, hold
-from edgecnn.export.job import Gate, Job
-from edgecnn.export.manifest import draft, seal, with_file
+from edgecnn.export.draft import Draft, open_written, seal
+from edgecnn.export.fields import with_fields, with_gains
+from edgecnn.export.gate import Judge
+from edgecnn.export.numbers import calibrated
+from edgecnn.export.options import Job, Options
 from edgecnn.frontend.source import Source
-from edgecnn.graph.core import Graph
-from edgecnn.graph.execute import Executor
 from edgecnn.verification.board import most_telling
 from edgecnn.verification.errors import ArithmeticMismatch
+from edgecnn.verification.evidence import Reference
 from edgecnn.verification.locate import located
 from edgecnn.verification.rewritten import check_rewritten, check_source
-from edgecnn.verification.simulation import Simulation, computes_in_half
-from edgecnn.verification.structure import Structure
-from edgecnn.verification.verdict import Evidence, verify
+from edgecnn.verification.simulation import simulate
+from edgecnn.verification.verdict import verify
 
 log = logging.getLogger(__name__)
 
-_FOR_FIELDS = 8
-_FOR_OVERFLOW = 32
-_FOR_REWRITES = 4
 _GENERATED_FOR_FLOAT = 8
 _WORTH_COLLECTING = 16 << 20  # bytes of weights: a collection takes longer than a small export
 _WORTH_KEEPING = 128 << 20  # bytes of weights that may stay in memory beside the runtime's copy
@@ -54,181 +42,75 @@ _WORTH_KEEPING = 128 << 20  # bytes of weights that may stay in memory beside th
 
 def run_export(open_source: Callable[[], Source], job: Job) -> Bundle:
     """Opens the source itself, so that it can let go of each copy of the weights in turn."""
-    writer = WRITERS[job.device.runtime](job.device, job.precision)
-    try:
-        return _export(open_source, job, writer)
-    except ArithmeticMismatch:
-        if not (fallback := writer.fallback()):
-            raise
-    log.warning("%s", fallback.reason)
-    return _export(open_source, job, fallback.writer)
-
-
-def _export(open_source: Callable[[], Source], job: Job, writer: Writer) -> Bundle:
     with stage("Loading the model"):
         source = open_source()
-    folder = job.destination(source.name)
+    folder, backend = job.destination(source.name), backend_for(job.device, job.precision)
     check_replaceable(folder)
-    graph, structures = convert_and_trace(source, writer)
-    large = _bytes(graph) > _WORTH_COLLECTING
-    _give_back_memory(collect=large)
-    manifest = draft(source, graph, structures, job)
-    judge = _judge(job.gate, source, manifest) if job.gate else None
-    generated = EFFORTS[job.effort].generated if job.precision == "int8" else _GENERATED_FOR_FLOAT
-    images = split_images(job.calibration, manifest.preprocessing, generated)
-    checked = images.checked
-    expected = run_all(source.run, checked, "Running the source model")
-    del source
-    _give_back_memory(collect=large)
-    manifest = _check_graph(graph, manifest, structures, images, expected)
-    manifest = apply_gains(graph, manifest, writer)
-    del structures
+    graph, structures = convert(source, backend, job.without)
+    large = graph.nbytes > _WORTH_COLLECTING
+    give_back_memory(collect=large)
 
-    with staged(folder) as partial:
-        quantisation, accuracy = Quantisation({}, {}), None
-        if job.precision == "int8":
-            graph, quantisation, manifest, accuracy = _integers(
-                graph, manifest, images, writer, job, judge, partial
-            )
-        _give_back_memory()
-        plan = _plan(graph, quantisation, images, writer)
-        simulation = Simulation(graph, plan, writer)
-        simulated = run_all(simulation, checked, "Simulating")
-        simulated = [y * t.gains() for y, t in zip(simulated, manifest.outputs, strict=True)]
-        overflows = tuple(simulation.overflows)
-        del simulation
-        bundle = _write(graph, plan, manifest, writer, partial)
-        locate = _locator(graph, plan, manifest, writer, checked, partial)
-        del graph, plan, quantisation
-        engine = _open(bundle)
-        exported = run_all(engine.infer, checked, "Verifying")
-        evidence = Evidence(
-            expected,
-            simulated,
-            exported,
-            f"{engine.info.runtime} {engine.info.version} ({engine.info.device})",
-            checked.generated,
-            images.borrowed,
-            lambda: more_outputs(open_source, (checked[0], expected[0][0]), engine, images.spare),
-            engine.info.stand_in and computes_in_half(writer),
-            overflows,
-        )
+    draft = Draft(graph, describe(source, graph, structures, job), backend)
+    judge = Judge.of(source, draft.manifest, job.options)
+    effort = EFFORTS[job.options.effort]
+    to_generate = effort.generated if job.precision.integer else _GENERATED_FOR_FLOAT
+    images = split_images(job.calibration, draft.manifest.preprocessing, to_generate)
+    expected = run_all(source.run, images.checked, "Running the source model")
+    reference = Reference(images, expected, open_source)
+    del source, graph
+    give_back_memory(collect=large)
+
+    check_source(draft.manifest, expected)
+    draft = with_fields(draft, images.calibration, structures)
+    check_rewritten(draft.manifest, expected, draft.graph, images.checked)
+    drafts, fallback = [with_gains(draft)], backend.fallback()
+    del draft, structures
+
+    if fallback:
+        drafts.append(replace(drafts[0], backend=fallback[0]))
+        with suppress(ArithmeticMismatch):
+            return _finish(drafts, reference, judge, job.options, folder)
+        log.warning("%s", fallback[1])
+    return _finish(drafts, reference, judge, job.options, folder)
+
+
+def _finish(
+    drafts: list[Draft], reference: Reference, judge: Judge | None, options: Options, folder: Path
+) -> Bundle:
+    """Takes the first of `drafts` out of the list, so that its weights can be freed."""
+    draft, images, accuracy = drafts.pop(0), reference.images, None
+    with staged(folder) as scratch:
+        if draft.manifest.precision.integer:
+            draft, accuracy = calibrated(draft, images, options, judge, scratch)
+        else:
+            draft = draft.planned(Quantisation(), images.calibration)
+        give_back_memory()
+        simulated = simulate(draft.graph, draft.plan, images.checked, draft.manifest.outputs)
+        bundle = draft.write(scratch)
+        kept = None if drafts or draft.graph.nbytes > _WORTH_KEEPING else draft
+        del draft
+
+        engine = open_written(bundle)
+        evidence = reference.evidence(simulated, engine)
         try:
-            verification = verify(bundle.manifest, evidence, job.min_agreement)
+            verification = verify(bundle.manifest, evidence, options.min_agreement)
         except ArithmeticMismatch as error:
-            raise locate(error) from None
-        held_out = [output[: evidence.held_out] for output in exported]
-        write_reference(engine, checked[most_telling(bundle.manifest, held_out)])
+            if kept is None:
+                raise
+            load = partial(kept.trial, scratch)
+            raise located(error, kept.graph, kept.plan, images.checked, load) from None
         if judge:
             accuracy = accuracy or judge.score(engine)
             if not judge.passes(accuracy):
                 raise judge.failure(accuracy, (f"Use a higher {option('precision')}."))
-        verification = replace(verification, accuracy=accuracy)
-        manifest = seal(replace(bundle.manifest, verification=verification), partial)
-    _warn(manifest)
+
+        telling = most_telling(bundle.manifest, [y[: evidence.held_out] for y in evidence.exported])
+        manifest = seal(engine, images.checked[telling], replace(verification, accuracy=accuracy))
+    _warn(manifest, verification)
     return Bundle(folder, manifest)
 
 
-def _check_graph(
-    graph: Graph,
-    manifest: Manifest,
-    structures: list[Structure],
-    images: ImageSets,
-    expected: list[Array],
-) -> Manifest:
-    """Finds the outputs' fields and parts, and holds the rewritten graph to the source in each."""
-    check_source(manifest, expected)
-    samples = run_all(Executor(graph), images.calibration[:_FOR_FIELDS], "Looking at the outputs")
-    rewritten = run_all(Executor(graph), images.checked[:_FOR_REWRITES], "Checking the conversion")
-    makers = graph.producers()
-    layers = {out: makers[n].layer if n in makers else "" for out, n in graph.outputs.items()}
-    if all(np.isfinite(values).all() for values in samples):
-        manifest = with_fields(manifest, samples, structures)
-    check_rewritten(manifest, [y[:_FOR_REWRITES] for y in expected], rewritten, layers)
-    check_source(manifest, samples)
-    return manifest
-
-
-def _bytes(graph: Graph) -> int:
-    return sum(array.nbytes for array in graph.constants.values())
-
-
-def _give_back_memory(collect: bool = False) -> None:
-    """torch's exporter leaves the weights in reference cycles, and glibc keeps what is freed."""
-    if collect:
-        gc.collect()
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
-
-
-def _judge(gate: Gate, source: Source, manifest: Manifest) -> Judge:
-    described = (manifest.head, manifest.labels, manifest.preprocessing)
-    evaluation = prepare_evaluation(gate.data, *described, gate.split)
-    return Judge(gate, evaluation, evaluation.score(source.run, "Evaluating the source").value)
-
-
-def _integers(
-    graph: Graph,
-    manifest: Manifest,
-    images: ImageSets,
-    writer: Writer,
-    job: Job,
-    judge: Judge | None,
-    scratch: Path,
-) -> tuple[Graph, Quantisation, Manifest, Accuracy | None]:
-    """The graph is the calibrator's form of it. The accuracy is there if the gate measured it."""
-    sample = images.calibration
-    calibrator = numbers.calibrator(graph, manifest, sample, writer, EFFORTS[job.effort])
-    graph, quantisation, accuracy, mixed = calibrator.graph, calibrator.quantise(), None, None
-
-    def load(trial: Quantisation) -> Engine:
-        with TemporaryDirectory(dir=scratch) as folder:
-            return _open(
-                _write(graph, _plan(graph, trial, images, writer), manifest, writer, Path(folder))
-            )
-
-    if judge and judge.gate.max_drop is not None:
-        may_use_float = judge.gate.allow_float or not writer.integer_outputs
-        outcome = hold(judge, calibrator, quantisation, load, may_use_float)
-        quantisation, accuracy, mixed = outcome.quantisation, outcome.accuracy, outcome.mixed
-    _give_back_memory()
-    errors = numbers.layer_errors(graph, calibrator.sites(quantisation))
-    record = Calibration(len(sample), sample.generated, images.sha256, job.effort, mixed, errors)
-    return graph, quantisation, replace(manifest, calibration=record), accuracy
-
-
-def _plan(graph: Graph, quantisation: Quantisation, images: ImageSets, writer: Writer) -> Plan:
-    sample = images.calibration[:_FOR_OVERFLOW]
-    return Plan(quantisation, writer.fp32_layers(graph, sample, quantisation.layers))
-
-
-def _write(graph: Graph, plan: Plan, manifest: Manifest, writer: Writer, folder: Path) -> Bundle:
-    with stage("Writing the model"):
-        manifest = with_file(manifest, graph, writer.write(graph, plan, folder))
-    return Bundle(folder, replace(manifest, fp32_layers=plan.fp32_layers))
-
-
-def _open(bundle: Bundle) -> Engine:
-    with stage("Loading the exported model"):
-        return open_engine(bundle, stand_in=True)
-
-
-def _locator(
-    graph: Graph, plan: Plan, manifest: Manifest, writer: Writer, images: Images, scratch: Path
-) -> Callable[[ArithmeticMismatch], ArithmeticMismatch]:
-    """Adds the faulty layers to an error, unless a retry follows or the graph is too big."""
-    if writer.fallback() or _bytes(graph) > _WORTH_KEEPING:
-        return lambda error: error
-
-    def load(part: Graph) -> Engine:
-        described = replace(manifest, head=RAW, outputs=float_ends(part)[1])
-        with TemporaryDirectory(dir=scratch) as folder:
-            return _open(_write(part, plan, described, writer, Path(folder)))
-
-    return lambda error: located(error, graph, plan, writer, images, load)
-
-
-def _warn(manifest: Manifest) -> None:
+def _warn(manifest: Manifest, verification: Verification) -> None:
     if manifest.weights.warning:
         log.warning("%s", manifest.weights.warning)
     if manifest.calibration and manifest.calibration.generated:
@@ -237,5 +119,5 @@ def _warn(manifest: Manifest) -> None:
             f"{option('calib', 'FOLDER')}, with a hundred or more like those that the model will "
             "see."
         )
-    for warning in manifest.verification.warnings if manifest.verification else ():
+    for warning in verification.warnings:
         log.warning("%s", warning)

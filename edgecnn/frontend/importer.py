@@ -10,16 +10,17 @@ from onnx_ir.passes import common
 from edgecnn.core.arrays import Shape
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.options import option
-from edgecnn.frontend import arithmetic, layers, movement
+from edgecnn.frontend import composed
 from edgecnn.frontend.contrib import check_portable, unfuse
 from edgecnn.frontend.upgrade import upgraded
 from edgecnn.graph.build import Builder
 from edgecnn.graph.core import Graph, Node
+from edgecnn.graph.operators.foreign import Foreign
 from edgecnn.graph.reading import READERS, Call
 from edgecnn.graph.serialize import OPSET
 from edgecnn.graph.unsupported import Objection, Unsupported
 
-__all__ = ["arithmetic", "import_graph", "layers", "movement"]  # importing them fills READERS
+__all__ = ["composed", "import_graph"]  # importing it adds its readers
 
 
 def import_graph(model: ir.Model, input_shape: Shape) -> tuple[Graph, list[Objection]]:
@@ -59,28 +60,28 @@ class _Importer:
         self.source = model.graph
         self.opset = model.opset_imports.get("", model.opset_imports.get("ai.onnx", OPSET))
         image = self.source.inputs[0]
-        self.graph = Graph(str(image.name))
-        self.graph.shapes[self.graph.input] = _static_shape(image) or ()
-        self.builder = Builder(self.graph)
-        self.names = {image: self.graph.input}
+        self.names = {image: str(image.name)}
+        shapes: dict[str, Shape] = {
+            str(y.name): () for y in self.source.outputs
+        }  # reserves the names
+        shapes[self.names[image]] = _static_shape(image) or ()
+        self.builder = Builder(Graph((self.names[image],), shapes))
         self.objections: list[Objection] = []
 
     def run(self) -> tuple[Graph, list[Objection]]:
-        graph = self.graph
-        graph.shapes |= {str(value.name): () for value in self.source.outputs}  # reserves the names
+        outputs = {}
         for node in self.source:
             if node.op_type != "Constant":
                 self._read(node)
         for value in self.source.outputs:
             if value in self.names:
-                graph.outputs[str(value.name)] = self.names[value]
+                outputs[str(value.name)] = self.names[value]
             elif not self.objections:
                 raise EdgeCNNError(
                     f"The output '{value.name}' does not depend on the image. Remove that output."
                 )
-        if not self.objections:
-            graph.prune()
-        return graph, self.objections
+        graph = self.builder.graph
+        return graph if self.objections else graph.ending_at(outputs), self.objections
 
     def _read(self, node: ir.Node) -> None:
         self.builder.layer = _layer(node)
@@ -91,11 +92,12 @@ class _Importer:
             if reader is None and (form := _not_in_opset(node, attrs, self.opset)):
                 self.objections.append(Objection(node.op_type, self.builder.layer, form))
             return
-        call = Call(self.builder, [str(name) for name in inputs], attrs, self.opset, node)
+        used = [bool(value.uses()) or value.is_graph_output() for value in node.outputs]
+        call = Call(self.builder, node.op_type, list(map(str, inputs)), attrs, self.opset, used)
         try:
             if reader is None:
                 raise Unsupported
-            if self.graph.non_float.intersection(call.inputs):
+            if self.builder.types.keys() & call.inputs:
                 raise Unsupported("on integers")
             results = reader(self.builder, call)
         except Unsupported as error:
@@ -138,12 +140,14 @@ class _Importer:
             self.names[value] = self.builder.name(node.op_type, shape)
             outputs.append(self.names[value])
             if value.dtype is not None and not value.dtype.is_floating_point():
-                self.graph.non_float.add(self.names[value])
+                self.builder.types[self.names[value]] = value.dtype.numpy()
         if not obstacle:
             known = onnx.defs.get_schema(node.op_type, OPSET).attributes
             attrs = {key: value for key, value in call.attrs.items() if key in known}
-            kept = Node(node.op_type, call.inputs, outputs, attrs, self.builder.layer, foreign=True)
-            self.graph.nodes.append(kept)
+            kept = {"onnx": Foreign(node.op_type, attrs, len(outputs))}
+            self.builder.nodes.append(
+                Node("Foreign", call.inputs, outputs, kept, self.builder.layer)
+            )
 
 
 def _not_in_opset(node: ir.Node, attrs: dict[str, Any], opset: int) -> str:

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from edgecnn.board.spec import HeadSpec, Preprocessing, Weights
+from edgecnn.board.spec import HeadSpec, Preprocessing, Weights, check_shape
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.core.errors import EdgeCNNError
-from edgecnn.export.describe import check_shape
 
 _MOST_WEIGHTS_GIB = 2
 

@@ -4,21 +4,14 @@ import onnx_ir as ir
 import torch
 from torch.utils._pytree import tree_leaves
 
+from edgecnn.board.spec import Weights
 from edgecnn.core.arrays import Array, Shape
-from edgecnn.core.errors import EdgeCNNError, UsageError
+from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.options import option
 from edgecnn.frontend.source import Source, check_size
-from edgecnn.models.base import LoadedModel
 
 
-def torch_source(model: LoadedModel, shape: Shape | None = None) -> Source:
-    module = model.module
-    size = shape or (model.preprocessing.shape if model.preprocessing else None)
-    if size is None:
-        raise UsageError(
-            f"The model does not say its input size. Add {option('input_shape')}, such as "
-            "1,3,224,224."
-        )
+def torch_source(module: torch.nn.Module, name: str, size: Shape, weights: Weights) -> Source:
     check_size(size, sum(t.numel() for t in (*module.parameters(), *module.buffers())))
 
     def run(image: Array) -> list[Array]:
@@ -51,5 +44,4 @@ def torch_source(model: LoadedModel, shape: Shape | None = None) -> Source:
             value.name = "output" if len(graph.outputs) == 1 else f"output_{index}"
         return program.model
 
-    described = (model.preprocessing, model.head, model.labels, model.assumed)
-    return Source(model.name, size, model.weights, run, to_onnx, *described)
+    return Source(name, size, weights, run, to_onnx)

@@ -9,29 +9,35 @@ import numpy as np
 
 from edgecnn.core.arrays import Array
 from edgecnn.graph.core import Graph, Node
-from edgecnn.graph.operators import output_shape
+from edgecnn.graph.record import OPERATORS
 
 Operand = str | Array | float
 
 
 class Builder:
-    """Appends nodes, and names their tensors after the current `layer`."""
+    """Appends nodes, and names their tensors after the current `layer`.
+
+    It works on its own copy of a graph's tables, which `graph` shows as they grow.
+    """
 
     def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+        self.nodes, self.constants = list(graph.nodes), dict(graph.constants)
+        self.shapes, self.types = dict(graph.shapes), dict(graph.types)
+        tables = (self.shapes, graph.outputs, self.nodes, self.constants, self.types)
+        self.graph = Graph(graph.inputs, *tables)
         self.layer = ""
 
     def shape(self, name: str) -> tuple[int, ...]:
-        return self.graph.shapes[name]
+        return self.shapes[name]
 
     def name(self, hint: str, shape: Sequence[int]) -> str:
         """A new tensor. The name is safe in a trtexec flag, whatever the layer is called."""
         stem = re.sub(r"[^A-Za-z0-9_./]+", "_", f"{self.layer}/{hint}").strip("/")
         name, count = stem, 1
-        while name in self.graph.shapes:
+        while name in self.shapes:
             count += 1
             name = f"{stem}_{count}"
-        self.graph.shapes[name] = tuple(shape)
+        self.shapes[name] = tuple(shape)
         return name
 
     def constant(self, value: Array | float) -> str:
@@ -39,20 +45,20 @@ class Builder:
         if array.dtype.kind == "f":
             array = array.astype(np.float32, copy=False)
         name = self.name("constant", array.shape)
-        self.graph.constants[name] = array
+        self.constants[name] = array
         return name
 
     def add(self, op: str, *operands: Operand, **attrs: Any) -> str:
         inputs = [x if isinstance(x, str) else self.constant(x) for x in operands]
-        output = self.name(op, output_shape(op, attrs, [self.shape(x) for x in inputs]))
-        self.graph.nodes.append(Node(op, inputs, [output], attrs, self.layer))
+        output = self.name(op, OPERATORS[op].shape(attrs, [self.shape(x) for x in inputs]))
+        self.nodes.append(Node(op, inputs, [output], attrs, self.layer))
         return output
 
     def reshape(self, x: str, shape: Sequence[int]) -> str:
         if tuple(shape) == self.shape(x):
             return x
-        if x in self.graph.constants:
-            return self.constant(self.graph.constants[x].reshape(shape))
+        if x in self.constants:
+            return self.constant(self.constants[x].reshape(shape))
         return self.add("Reshape", x, shape=list(shape))
 
     def transpose(self, x: str, perm: Sequence[int]) -> str:
@@ -68,6 +74,7 @@ class Builder:
             x,
             starts=[span.start for span in spans],
             ends=[span[-1] + 1 for span in spans],
+            axes=list(range(len(spans))),
             steps=[span.step for span in spans],
         )
 
@@ -85,15 +92,15 @@ class Rewriter(Builder):
     """What a rule sees: the graph so far, and who read each tensor before the rewrite."""
 
     def __init__(self, graph: Graph) -> None:
-        super().__init__(graph)
+        super().__init__(replace(graph, nodes=()))
         self._next = graph.sole_readers()
         self._sole = set(self._next)
         self._producers: dict[str, Node] = {}
 
     def producer(self, name: str, *ops: str) -> Node | None:
-        """The node that makes `name`, if it is one of `ops`."""
+        """The node that makes `name`, if it is one of `ops` or there are none."""
         node = self._producers.get(name)
-        return node if node and node.op in ops and not node.foreign else None
+        return node if node and (node.op in ops or not ops) else None
 
     def feeder(self, name: str, *ops: str) -> Node | None:
         """As `producer`, and only if nothing else reads `name`, so that the node may be changed."""
@@ -101,35 +108,30 @@ class Rewriter(Builder):
 
     def next(self, name: str) -> Node | None:
         """The only node that reads `name`, an output of the node at hand."""
-        node = self._next.get(name)
-        return None if node is None or node.foreign else node
+        return self._next.get(name)
 
-    def apply(self, rule: "Rule") -> None:
-        graph, renamed = self.graph, dict[str, str]()
-        nodes, graph.nodes = graph.nodes, []
+    def apply(self, rule: "Rule", nodes: Sequence[Node]) -> Graph:
+        renamed: dict[str, str] = {}
         for node in nodes:
             node = replace(node, inputs=[renamed.get(name, name) for name in node.inputs])
-            self.layer, count = node.layer, len(graph.nodes)
-            result = None if node.foreign else rule(self, node)
-            if result is None:
-                graph.nodes.append(node)
+            self.layer, count = node.layer, len(self.nodes)
+            if (result := rule(self, node)) is None:
+                self.nodes.append(node)
             else:
                 renamed[node.output] = result
-                fresh = result not in self._producers and result != graph.input
+                fresh = result not in self._producers and result not in self.graph.inputs
                 if node.output not in self._sole:
                     self._sole.discard(result)
                 elif fresh:
                     self._sole.add(result)
-            self._producers |= {name: new for new in graph.nodes[count:] for name in new.outputs}
-        graph.outputs = {public: renamed.get(name, name) for public, name in graph.outputs.items()}
-        graph.prune()
+            self._producers |= {name: new for new in self.nodes[count:] for name in new.outputs}
+        outputs = self.graph.outputs.items()
+        return self.graph.ending_at({public: renamed.get(name, name) for public, name in outputs})
 
 
 # Returns the tensor that takes the place of the node's output, or None to keep the node.
 Rule = Callable[[Rewriter, Node], str | None]
 
 
-def rewrite(graph: Graph, *rules: Rule) -> None:
-    """Apply each rule in turn to every node."""
-    for rule in rules:
-        Rewriter(graph).apply(rule)
+def rewrite(graph: Graph, rule: Rule) -> Graph:
+    return Rewriter(graph).apply(rule, graph.nodes)

@@ -9,21 +9,22 @@ It is ONNX opset 13 with static shapes, narrowed so that each thing has one spel
 - Both operands of arithmetic have the same rank, unless one is a scalar constant.
 - Reductions keep their axes.
 
-An operator with no such form is kept as ONNX has it, and marked `foreign`.
+An operator with no such form is kept as ONNX has it, inside a `Foreign` node.
 """
 
-import math
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
+from torch import Tensor
 
 from edgecnn.core.arrays import Array, Shape
-
-# The axis of each layer's weight that runs over its output channels.
-WEIGHT_AXIS = {"Conv": 0, "ConvTranspose": 1, "Linear": 0}
+from edgecnn.graph.record import OPERATORS, Kind, Operator, Weighted
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Node:
     """`layer` is what the user calls the place that this node came from."""
 
@@ -32,36 +33,64 @@ class Node:
     outputs: list[str]
     attrs: dict[str, Any] = field(default_factory=dict)
     layer: str = ""
-    foreign: bool = False
 
     @property
     def output(self) -> str:
         return self.outputs[0]
 
     @property
+    def operator(self) -> Operator:
+        return OPERATORS[self.op]
+
+    @property
+    def pointwise(self) -> bool:
+        return self.operator.kind is Kind.POINTWISE
+
+    @property
+    def moves(self) -> bool:
+        return self.operator.kind is Kind.MOVE
+
+    @property
     def weighted(self) -> bool:
-        return self.op in WEIGHT_AXIS and not self.foreign
+        return self.operator.weighted is not None
+
+    @property
+    def facts(self) -> Weighted:
+        """Of a layer with weights."""
+        assert self.operator.weighted
+        return self.operator.weighted
+
+    def run(self, *inputs: Tensor | None) -> Tensor:
+        return cast(Tensor, self.operator.run(self.attrs, *inputs))
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class Graph:
-    """Nodes are in running order. `outputs` maps each public name to its tensor.
+    """Nodes are in running order. `outputs` maps each public name to its tensor. `types` holds the
+    activations that are not floats.
 
-    Constants may share memory with the source model, so they are replaced and never modified.
+    A graph never changes, so graphs share their constants with each other and with the source.
     """
 
-    input: str
-    outputs: dict[str, str] = field(default_factory=dict)
-    nodes: list[Node] = field(default_factory=list)
-    constants: dict[str, Array] = field(default_factory=dict)
-    shapes: dict[str, Shape] = field(default_factory=dict)
-    non_float: set[str] = field(default_factory=set)
+    inputs: tuple[str, ...]
+    shapes: Mapping[str, Shape]
+    outputs: Mapping[str, str] = field(default_factory=dict)
+    nodes: Sequence[Node] = ()
+    constants: Mapping[str, Array] = field(default_factory=dict)
+    types: Mapping[str, np.dtype[Any]] = field(default_factory=dict)
 
-    def copy(self) -> "Graph":
-        """A graph that can be changed apart from this one. It shares the constants' memory."""
-        nodes = [replace(node, inputs=list(node.inputs)) for node in self.nodes]
-        tables = (dict(self.constants), dict(self.shapes), set(self.non_float))
-        return Graph(self.input, dict(self.outputs), nodes, *tables)
+    @property
+    def image(self) -> str:
+        """The input of a model that takes one picture."""
+        (name,) = self.inputs
+        return name
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.constants.values())
+
+    def with_constants(self, arrays: Mapping[str, Array]) -> "Graph":
+        return replace(self, constants={**self.constants, **arrays})
 
     def producers(self) -> dict[str, Node]:
         return {name: node for node in self.nodes for name in node.outputs}
@@ -87,22 +116,21 @@ class Graph:
 
     def channel_axis(self, node: Node) -> int:
         """The axis that a layer with weights mixes, in its input and in its output."""
-        return len(self.shapes[node.output]) - 1 if node.op == "Linear" else 1
+        return node.facts.channel_axis % len(self.shapes[node.output])
 
     def is_depthwise(self, node: Node) -> bool:
         return node.op == "Conv" and node.attrs["group"] > 1 == self.shapes[node.inputs[1]][1]
 
     def macs(self, node: Node) -> int:
         """The multiplications of a layer with weights."""
-        side = self.shapes[node.inputs[0] if node.op == "ConvTranspose" else node.output]
-        return math.prod(side) * math.prod(self.shapes[node.inputs[1]][1:])
+        return node.facts.macs(*(self.shapes[name] for name in (*node.inputs[:2], node.output)))
 
-    def prune(self) -> None:
-        """Drop whatever no output depends on."""
-        needed, kept = set(self.outputs.values()), []
+    def ending_at(self, outputs: Mapping[str, str]) -> "Graph":
+        """With these outputs, and without whatever none of them depends on."""
+        needed, kept = set(outputs.values()), []
         for node in reversed(self.nodes):
             if needed.intersection(node.outputs):
                 kept.append(node)
                 needed.update(node.inputs)
-        self.nodes = kept[::-1]
-        self.constants = {name: array for name, array in self.constants.items() if name in needed}
+        constants = {name: array for name, array in self.constants.items() if name in needed}
+        return replace(self, outputs=outputs, nodes=tuple(kept[::-1]), constants=constants)

@@ -2,28 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
-
-import onnx_ir as ir
+from typing import TYPE_CHECKING, Any
 
 from edgecnn.core.arrays import Array, Shape
-from edgecnn.graph.build import Builder
 from edgecnn.graph.unsupported import Unsupported
+
+if TYPE_CHECKING:
+    from edgecnn.graph.build import Builder
 
 
 @dataclass(frozen=True)
 class Call:
-    """`inputs` are the graph's tensors, with an empty name for an absent one."""
+    """`inputs` are the graph's tensors, with an empty name for an absent one. `used` says
+    of each output whether anything reads it."""
 
-    builder: Builder
+    builder: "Builder"
+    op: str
     inputs: list[str]
     attrs: dict[str, Any]
     opset: int
-    node: ir.Node
-
-    @property
-    def op(self) -> str:
-        return self.node.op_type
+    used: list[bool]
 
     @property
     def x(self) -> str:
@@ -61,7 +59,7 @@ class Call:
         return int(self.attrs.get("axis", default)) % self.rank
 
 
-Reader = Callable[[Builder, Call], str | list[str]]
+Reader = Callable[["Builder", Call], str | list[str]]
 READERS: dict[str, Reader] = {}
 
 
@@ -73,3 +71,7 @@ def reads(*ops: str) -> Callable[[Reader], Reader]:
         return reader
 
     return register
+
+
+def as_it_is(b: "Builder", n: Call) -> str:
+    return b.add(n.op, *n.inputs, **n.attrs)

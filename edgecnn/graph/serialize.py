@@ -13,17 +13,6 @@ from edgecnn.graph.core import Graph, Node
 OPSET = 13
 IR_VERSION = 7
 
-# The attributes that ONNX takes as inputs, in ONNX's order. An empty name is an absent input.
-_AS_INPUTS: dict[str, tuple[str, ...]] = {
-    "Clip": ("min", "max"),
-    "Gather": ("indices",),
-    "Pad": ("pads", "value"),
-    "ReduceSum": ("axes",),
-    "Reshape": ("shape",),
-    "Resize": ("", "", "sizes"),
-    "Slice": ("starts", "ends", "axes", "steps"),
-}
-
 
 class OnnxWriter:
     """Writes nodes as they come. A target overrides `node` to change types or add Q/DQ pairs."""
@@ -39,17 +28,17 @@ class OnnxWriter:
         graph, proto = self.graph, self.model.graph
         for node in graph.nodes:
             self.node(node)
-        proto.input.append(_float_info(graph.input, graph.shapes[graph.input]))
+        proto.input.extend(_float_info(name, graph.shapes[name]) for name in graph.inputs)
         for public, name in graph.outputs.items():
             self.output(public, name)
             proto.output.append(_float_info(public, graph.shapes[name]))
         return self.model
 
     def node(self, node: Node) -> None:
-        self.operator(node, [self.operand(name) for name in node.inputs], node.outputs)
+        self.operator(node, [self.operand(name) for name in node.inputs])
 
     def output(self, public: str, name: str) -> None:
-        if name in self.graph.non_float:
+        if name in self.graph.types:
             self.emit("Cast", [name], [public], to=onnx.TensorProto.FLOAT)
         else:
             self.emit("Identity", [name], [public])
@@ -76,24 +65,17 @@ class OnnxWriter:
         self.model.graph.node.append(helper.make_node(op, inputs, outputs, outputs[0], **attrs))
         return outputs[0]
 
-    def operator(
-        self, node: Node, inputs: list[str], outputs: list[str], real: type = np.float32
-    ) -> None:
+    def operator(self, node: Node, inputs: list[str], real: type = np.float32) -> None:
         """`node` in ONNX's own spelling. `real` is the type of its float operands."""
         attrs = dict(node.attrs)
-        if node.foreign:
-            self.emit(node.op, inputs, outputs, **attrs)
+        if node.operator.write:
+            node.operator.write(self, node, inputs)
             return
-        if node.op == "Linear":
-            self._linear(node, inputs, outputs)
-            return
-        if node.op == "Slice":
-            attrs["axes"] = list(range(len(attrs["starts"])))
         if node.weighted:
             attrs["kernel_shape"] = self.graph.shapes[node.inputs[1]][2:]
-        for key in _AS_INPUTS.get(node.op, ()):
+        for key in node.operator.as_inputs:
             inputs = [*inputs, key and self._attribute(node, key, attrs.pop(key), real)]
-        self.emit(node.op, inputs, outputs, **attrs)
+        self.emit(node.op, inputs, node.outputs, **attrs)
 
     def _attribute(self, node: Node, key: str, value: float | list[int], real: type) -> str:
         if isinstance(value, list):
@@ -102,15 +84,6 @@ class OnnxWriter:
         return self.store(
             f"{node.output}.{key}", lambda: np.array(np.clip(value, -limit, limit), real)
         )
-
-    def _linear(self, node: Node, inputs: list[str], outputs: list[str]) -> None:
-        if len(self.graph.shapes[node.output]) == 2:
-            self.emit("Gemm", inputs, outputs, transB=1)
-            return
-        x, weight, bias = inputs
-        weight = self.emit("Transpose", [weight], [f"{node.output}.matrix"], perm=[1, 0])
-        product = self.emit("MatMul", [x, weight], [f"{node.output}.product"])
-        self.emit("Add", [product, bias], outputs)
 
 
 def _float_info(name: str, shape: tuple[int, ...]) -> onnx.ValueInfoProto:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from edgecnn.board.spec import Preprocessing
 from edgecnn.core.errors import missing_extra
+from edgecnn.runtime.heads.classifier import IMAGENET_MEAN, IMAGENET_STD
 
 CLASSES = 1000
-MEAN = (0.485, 0.456, 0.406)
-STD = (0.229, 0.224, 0.225)
+MEAN, STD = IMAGENET_MEAN, IMAGENET_STD
 HALF = (0.5, 0.5, 0.5)
 
 

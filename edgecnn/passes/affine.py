@@ -6,15 +6,16 @@ import numpy as np
 
 from edgecnn.core.arrays import Array
 from edgecnn.graph.build import Rewriter
-from edgecnn.graph.core import WEIGHT_AXIS, Node
+from edgecnn.graph.core import Node
 from edgecnn.graph.scaling import scale_inputs, scale_outputs
+from edgecnn.passes import each_node
 
 
 def per_channel(b: Rewriter, node: Node, axis: int) -> Array | None:
     """The constant of an Add or Mul as one value per index of `axis`, if it is one."""
-    if node.op not in ("Add", "Mul") or node.inputs[1] not in b.graph.constants:
+    if node.op not in ("Add", "Mul") or node.inputs[1] not in b.constants:
         return None
-    values, shape = b.graph.constants[node.inputs[1]], b.shape(node.inputs[0])
+    values, shape = b.constants[node.inputs[1]], b.shape(node.inputs[0])
     if not shape or shape != b.shape(node.output):
         return None
     if values.size == 1 or values.size == values.shape[axis]:
@@ -22,24 +23,27 @@ def per_channel(b: Rewriter, node: Node, axis: int) -> Array | None:
     return None
 
 
+@each_node
 def fold_into_previous(b: Rewriter, node: Node) -> str | None:
     """Batch norm, a bias or a layer scale after a layer with weights."""
-    layer = b.feeder(node.inputs[0], *WEIGHT_AXIS)
-    values = per_channel(b, node, b.graph.channel_axis(layer)) if layer else None
-    if layer is None or values is None:
+    layer = b.feeder(node.inputs[0])
+    if layer is None or not layer.weighted:
         return None
-    constants, (_, weight, bias) = b.graph.constants, layer.inputs
+    if (values := per_channel(b, node, b.graph.channel_axis(layer))) is None:
+        return None
+    constants, (_, weight, bias) = b.constants, layer.inputs
     if node.op == "Mul":
         constants[weight] = scale_outputs(constants[weight], layer, values)
     constants[bias] = constants[bias] * values if node.op == "Mul" else constants[bias] + values
     return layer.output
 
 
+@each_node
 def fold_into_next(b: Rewriter, node: Node) -> str | None:
     """LayerNorm's gain and shift before a dense layer. Zero padding would not see a shift."""
     if node.op not in ("Linear", "Conv"):
         return None
-    constants, (x, weight, bias) = b.graph.constants, node.inputs
+    constants, (x, weight, bias) = b.constants, node.inputs
     while before := b.feeder(x, "Add", "Mul"):
         values = per_channel(b, before, b.graph.channel_axis(node))
         if values is None or (before.op == "Add" and any(node.attrs.get("pads", ()))):
@@ -55,6 +59,7 @@ def fold_into_next(b: Rewriter, node: Node) -> str | None:
     return b.add(node.op, x, weight, bias, **node.attrs)
 
 
+@each_node
 def as_depthwise(b: Rewriter, node: Node) -> str | None:
     """What is left becomes a 1×1 depthwise convolution, whose gains and shifts stay exact in int8.
 
@@ -74,12 +79,12 @@ def as_depthwise(b: Rewriter, node: Node) -> str | None:
     before = b.feeder(node.inputs[0], "Mul")
     if before is None or not _varies_alike(b, before, node):
         return None
-    return depthwise(b, before.inputs[0], axis, b.graph.constants[before.inputs[1]], values)
+    return depthwise(b, before.inputs[0], axis, b.constants[before.inputs[1]], values)
 
 
 def _varies_alike(b: Rewriter, first: Node, second: Node) -> bool:
     one, other = first.inputs[1], second.inputs[1]
-    return {one, other} <= b.graph.constants.keys() and b.shape(one) == b.shape(other)
+    return {one, other} <= b.constants.keys() and b.shape(one) == b.shape(other)
 
 
 def depthwise(b: Rewriter, x: str, axis: int, gains: Array, shifts: Array) -> str:

@@ -5,15 +5,16 @@ import numpy as np
 from edgecnn.graph.build import Rewriter
 from edgecnn.graph.core import Node
 from edgecnn.graph.execute import as_tensor
-from edgecnn.graph.operators import OPERATORS
+from edgecnn.passes import each_node
 
 
+@each_node
 def matrices_as_groups(b: Rewriter, node: Node) -> str | None:
     """A constant matrix per position (capsules, a locally connected layer) is a grouped 1×1
     convolution, which gets a scale per output and not one for all."""
-    if node.op != "MatMul" or node.inputs[1] not in b.graph.constants:
+    if node.op != "MatMul" or node.inputs[1] not in b.constants:
         return None
-    x, matrices = node.inputs[0], b.graph.constants[node.inputs[1]]
+    x, matrices = node.inputs[0], b.constants[node.inputs[1]]
     *positions, width, outputs = matrices.shape
     if b.shape(x) != (*positions, 1, width):
         return None
@@ -24,11 +25,12 @@ def matrices_as_groups(b: Rewriter, node: Node) -> str | None:
     return b.reshape(y, b.shape(node.output))
 
 
+@each_node
 def plain_transposed(b: Rewriter, node: Node) -> str | None:
     """Zero weights take the place of groups, dilation and output padding."""
     if node.op != "ConvTranspose":
         return None
-    a, old = node.attrs, b.graph.constants[node.inputs[1]]
+    a, old = node.attrs, b.constants[node.inputs[1]]
     if a["group"] == 1 and a["dilations"] == [1, 1] and not any(a["output_padding"]):
         return None
     inputs, outputs = len(old) // a["group"], old.shape[1]
@@ -44,6 +46,7 @@ def plain_transposed(b: Rewriter, node: Node) -> str | None:
     return b.add(node.op, node.inputs[0], weight, node.inputs[2], **(a | plain))
 
 
+@each_node
 def average_as_depthwise(b: Rewriter, node: Node) -> str | None:
     """XNNPACK has no int8 average pool, and TFLite's own cannot count padding."""
     if node.op != "AveragePool":
@@ -55,5 +58,5 @@ def average_as_depthwise(b: Rewriter, node: Node) -> str | None:
     if a["count_include_pad"] or not any(a["pads"]):
         return y
     ones = as_tensor(np.ones((1, 1, rows, columns), np.float32))
-    covered = OPERATORS["AveragePool"](a | {"count_include_pad": 1}, ones).numpy()
+    covered = node.operator.run(a | {"count_include_pad": 1}, ones).numpy()
     return b.add("Mul", y, 1 / covered)

@@ -5,6 +5,7 @@ A function is recognised by its values, so it does not matter how an exporter sp
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,7 +13,8 @@ from torch import Tensor
 
 from edgecnn.graph.build import Rewriter, rewrite
 from edgecnn.graph.core import Graph, Node
-from edgecnn.graph.operators import OPERATORS, POINTWISE
+from edgecnn.graph.record import OPERATORS
+from edgecnn.passes import each_node
 
 _FAR = torch.logspace(1, 4, 13)
 PROBE = torch.cat([-_FAR, torch.linspace(-8, 8, 257), _FAR])
@@ -39,7 +41,7 @@ class Chain:
         values = {name: x.new_tensor(value) for name, value in self.scalars.items()}
         values[self.root] = x
         for node in self.nodes:
-            values[node.output] = OPERATORS[node.op](node.attrs, *map(values.get, node.inputs))
+            values[node.output] = node.run(*map(values.get, node.inputs))
         return values[self.nodes[-1].output]
 
     def between(self, source: str, result: str) -> list[Node]:
@@ -58,19 +60,25 @@ class Chain:
         return torch.allclose(self(PROBE), function(PROBE), rtol=1e-5, atol=2e-5)
 
 
-def name_functions(graph: Graph) -> None:
-    """Replace each chain that has an operator of its own, such as GELU, by that operator."""
+@each_node
+def expand_fused(b: Rewriter, node: Node) -> str | None:
+    """Spell out GELU and its like, for a backend that lacks them."""
+    return node.operator.expand and node.operator.expand(b, node)
+
+
+def name_functions(graph: Graph) -> Graph:
+    """Where the source spelled out a function such as GELU, use the operator for it."""
 
     def rule(b: Rewriter, chain: Chain, x: str) -> str | None:
         for op, attrs in _NAMED if len(chain.nodes) > 1 else ():
-            if chain.equals(lambda probe: OPERATORS[op](attrs, probe)):  # noqa: B023
+            if chain.equals(partial(OPERATORS[op].run, attrs)):
                 return b.add(op, x, **attrs)
         return None
 
-    _replace_chains(graph, rule)
+    return _replace_chains(graph, rule)
 
 
-def tabulate_functions(graph: Graph, native: Callable[[Node], bool]) -> None:
+def tabulate_functions(graph: Graph, native: Callable[[Node], bool]) -> Graph:
     """Replace each chain by a Table, which rounds once, unless it is one `native` operator."""
 
     def rule(b: Rewriter, chain: Chain, x: str) -> str | None:
@@ -80,10 +88,10 @@ def tabulate_functions(graph: Graph, native: Callable[[Node], bool]) -> None:
             return b.add("Mul", x, b.add("Sigmoid", x))
         return b.add("Table", x, function=chain)
 
-    _replace_chains(graph, rule)
+    return _replace_chains(graph, rule)
 
 
-def _replace_chains(graph: Graph, make: Callable[[Rewriter, Chain, str], str | None]) -> None:
+def _replace_chains(graph: Graph, make: Callable[[Rewriter, Chain, str], str | None]) -> Graph:
     chains, renamed = find_chains(graph), dict[str, str]()
 
     def rule(b: Rewriter, node: Node) -> str | None:
@@ -93,7 +101,7 @@ def _replace_chains(graph: Graph, make: Callable[[Rewriter, Chain, str], str | N
             renamed[node.output] = result
         return result
 
-    rewrite(graph, rule)
+    return rewrite(graph, rule)
 
 
 def find_chains(graph: Graph) -> dict[str, Chain]:
@@ -123,7 +131,7 @@ def _grow(graph: Graph, ends: set[str]) -> dict[str, Chain]:
     chains: dict[str, Chain] = {}
     for node in graph.nodes:
         constants = {name: graph.constants[name] for name in node.inputs if name in graph.constants}
-        if node.foreign or node.op not in POINTWISE or any(c.ndim for c in constants.values()):
+        if not node.pointwise or any(c.ndim for c in constants.values()):
             continue
         parts = [
             chains[name] if name in chains and name not in ends else Chain(name, (), {})

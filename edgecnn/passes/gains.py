@@ -8,11 +8,11 @@ from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.scaling import compact, scale_outputs
 
 
-def scale_output(graph: Graph, output: str, factors: Array) -> None:
+def scale_output(graph: Graph, output: str, factors: Array) -> Graph:
     """Multiply an output by `factors`, as far upstream as its values only move."""
-    name = graph.outputs[output]
-    graph.outputs[output] = _Scaler(graph).scale(name, np.broadcast_to(factors, graph.shapes[name]))
-    graph.prune()
+    name, scaler = graph.outputs[output], _Scaler(graph)
+    scaled = scaler.scale(name, np.broadcast_to(factors, graph.shapes[name]))
+    return scaler.graph.ending_at({**graph.outputs, output: scaled})
 
 
 class _Scaler(Builder):
@@ -25,10 +25,10 @@ class _Scaler(Builder):
     def scale(self, name: str, factors: Array) -> str:
         if (factors == 1).all():
             return name
-        if name in self.graph.constants:
-            return self.constant(self.graph.constants[name] * compact(factors))
+        if name in self.constants:
+            return self.constant(self.constants[name] * compact(factors))
         node = self._producers.get(name)
-        inputs = self._scaled_inputs(node, factors) if node and not node.foreign else None
+        inputs = self._scaled_inputs(node, factors) if node else None
         self.layer = node.layer if node else ""
         if node is None or inputs is None:
             return self.add("Mul", name, compact(factors))
@@ -44,12 +44,12 @@ class _Scaler(Builder):
             axis = node.attrs["axis"]
             edges = np.cumsum([self.shape(name)[axis] for name in node.inputs[:-1]])
             return list(map(self.scale, node.inputs, np.split(factors, edges, axis)))
-        if node.op == "Mul" and node.inputs[1] in self.graph.constants:
+        if node.op == "Mul" and node.inputs[1] in self.constants:
             return [x, self.scale(node.inputs[1], factors)]
         axis = self.graph.channel_axis(node)
         if node.weighted and (not few.ndim or few.size == few.shape[axis]):
             gains = np.broadcast_to(few.ravel(), factors.shape[axis])
-            weight, bias = (self.graph.constants[name] for name in node.inputs[1:])
+            weight, bias = (self.constants[name] for name in node.inputs[1:])
             return [
                 x,
                 self.constant(scale_outputs(weight, node, gains)),

@@ -12,13 +12,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from edgecnn.graph.build import Rewriter, rewrite
-from edgecnn.graph.core import WEIGHT_AXIS, Graph, Node
+from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.scaling import scale_outputs
 from edgecnn.passes import affine
 from edgecnn.passes.functions import PROBE, Chain, find_chains
 
 
-def add_gains(graph: Graph) -> None:
+def add_gains(graph: Graph) -> Graph:
     """For runtimes that apply an activation in float: a gain per channel follows it, which they
     fold into the next rounding. So does one after each squeeze-and-excite product."""
     producers, axes = graph.producers(), dict[str, int]()
@@ -28,16 +28,16 @@ def add_gains(graph: Graph) -> None:
             axes[name] = graph.channel_axis(layer)
 
     def rule(b: Rewriter, node: Node) -> str | None:
-        axis = 1 if _excites(graph, node) else axes.get(node.output)
+        axis = 1 if _excites(b.graph, node) else axes.get(node.output)
         if axis is None:
             return None
         shape = [size if index == axis else 1 for index, size in enumerate(b.shape(node.output))]
         return b.add("Mul", b.add(node.op, *node.inputs, **node.attrs), np.ones(shape))
 
-    rewrite(graph, rule)
+    return rewrite(graph, rule)
 
 
-def split_products(graph: Graph) -> None:
+def split_products(graph: Graph) -> Graph:
     """For runtimes that round before an activation too: SiLU and hard-swish become x times a gate
     that reads x through a gain per channel. x and the product can then carry a factor."""
     readers, functions = graph.readers(), dict[str, tuple[str, Callable[[Tensor], Tensor]]]()
@@ -50,17 +50,17 @@ def split_products(graph: Graph) -> None:
 
     def rule(b: Rewriter, node: Node) -> str | None:
         x, function = functions.get(node.output, ("", F.relu))
-        layer = b.producer(x, *WEIGHT_AXIS)
-        for hard in (True, False) if layer else ():
+        layer = b.producer(x)
+        for hard in (True, False) if layer and layer.weighted else ():
             if layer and (fit := _as_multiple(function, F.hardswish if hard else F.silu)):
                 return _product(b, layer, hard, *fit)
         return None
 
-    rewrite(graph, rule, affine.fold_into_next, affine.as_depthwise)
+    return affine.as_depthwise(affine.fold_into_next(rewrite(graph, rule)))
 
 
 def _product(b: Rewriter, layer: Node, hard: bool, gain: float, shift: float) -> str:
-    axis, constants = b.graph.channel_axis(layer), b.graph.constants
+    axis, constants = b.graph.channel_axis(layer), b.constants
     ones = np.ones(b.shape(layer.output)[axis], np.float32)
     gain /= 6 if hard else 1  # the hard gate is a ReLU6, which a convolution applies for nothing
     _, weight, bias = layer.inputs

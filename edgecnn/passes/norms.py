@@ -4,8 +4,10 @@ import math
 
 from edgecnn.graph.build import Rewriter
 from edgecnn.graph.core import Node
+from edgecnn.passes import each_node
 
 
+@each_node
 def squares_as_dot(b: Rewriter, node: Node) -> str | None:
     """A sum of squares is a vector's product with itself, which accumulates in 32 bits.
 
@@ -17,7 +19,7 @@ def squares_as_dot(b: Rewriter, node: Node) -> str | None:
     if square is None:
         return None
     x, other = square.inputs
-    exponent = b.graph.constants.get(other)
+    exponent = b.constants.get(other)
     if not (x == other if square.op == "Mul" else exponent is not None and (exponent == 2).all()):
         return None
     shape, axes = b.shape(x), node.attrs["axes"]
@@ -32,11 +34,12 @@ def squares_as_dot(b: Rewriter, node: Node) -> str | None:
     return b.add("Mul", y, 1 / length) if node.op == "ReduceMean" else y
 
 
+@each_node
 def divide_by_reciprocal(b: Rewriter, node: Node) -> str | None:
     """TFLite 2.14 has no int8 DIV, and later ones fail when a divisor rounds to zero."""
-    if node.op != "Div" or (node.inputs[0] in b.graph.constants and not b.shape(node.inputs[0])):
+    if node.op != "Div" or (node.inputs[0] in b.constants and not b.shape(node.inputs[0])):
         return None
     x, divisor = node.inputs
-    if divisor in b.graph.constants:
-        return b.add("Mul", x, 1 / b.graph.constants[divisor])
+    if divisor in b.constants:
+        return b.add("Mul", x, 1 / b.constants[divisor])
     return b.add("Mul", b.add("Div", 1.0, divisor), x)

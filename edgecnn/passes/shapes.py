@@ -4,8 +4,10 @@ import math
 
 from edgecnn.graph.build import Rewriter
 from edgecnn.graph.core import Node
+from edgecnn.passes import each_node
 
 
+@each_node
 def merge_moves(b: Rewriter, node: Node) -> str | None:
     """Two reshapes, or two transposes, are one."""
     before = b.producer(node.inputs[0], node.op) if node.op in ("Reshape", "Transpose") else None
@@ -16,6 +18,7 @@ def merge_moves(b: Rewriter, node: Node) -> str | None:
     return b.transpose(before.inputs[0], [before.attrs["perm"][a] for a in node.attrs["perm"]])
 
 
+@each_node
 def fold_pad(b: Rewriter, node: Node) -> str | None:
     """Zero padding before a convolution is the convolution's own."""
     pad = b.producer(node.inputs[0], "Pad") if node.op == "Conv" else None
@@ -28,6 +31,7 @@ def fold_pad(b: Rewriter, node: Node) -> str | None:
     return b.add("Conv", pad.inputs[0], *node.inputs[1:], **(node.attrs | {"pads": total}))
 
 
+@each_node
 def flatten_channels_last(b: Rewriter, node: Node) -> str | None:
     """Reorder a dense layer's weights, so that it can flatten NHWC maps as they lie in memory."""
     flatten = b.producer(node.inputs[0], "Reshape") if node.op == "Linear" else None
@@ -37,7 +41,7 @@ def flatten_channels_last(b: Rewriter, node: Node) -> str | None:
     flat = (maps[0], math.prod(maps[1:]))
     if len(maps) != 4 or b.shape(flatten.output) != flat or flat[1] == max(maps[1:]):
         return None
-    weight = b.graph.constants.pop(node.inputs[1])
+    weight = b.constants[node.inputs[1]]
     weight = weight.reshape(-1, *maps[1:]).transpose(0, 2, 3, 1).reshape(weight.shape)
     x = b.reshape(b.transpose(flatten.inputs[0], (0, 2, 3, 1)), flat)
     return b.add("Linear", x, weight, node.inputs[2])

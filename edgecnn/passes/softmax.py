@@ -18,14 +18,12 @@ from edgecnn.core.progress import track
 from edgecnn.graph.build import Operand, Rewriter, rewrite
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import Executor
-from edgecnn.graph.operators import MOVES
 from edgecnn.passes.functions import Chain
 
 _SHORT = 32  # a row of this length cannot misplace more than is harmless
 _HARMLESS = 0.03  # of a row's weight
 _HEADROOM = 3
 _KEPT = 1 << 16  # values of each image
-_SUMS = ("Conv", "Linear", "MatMul", "ReduceMean", "ReduceSum")
 
 
 @dataclass
@@ -44,7 +42,7 @@ class _Seen:
         return float((steps.round() - steps).abs().sum(1).mean()) * bound / 255
 
 
-def refine_softmaxes(graph: Graph, images: Sequence[Array], generated: bool) -> None:
+def refine_softmaxes(graph: Graph, images: Sequence[Array], generated: bool) -> Graph:
     """Changes only those that would lose weight on `images`. `generated` ones show no peak."""
     seen, summed = _observe(graph, images), _summed(graph)
     parts: dict[str, tuple[str, str]] = {}  # the high and the low one, for each sum of the two
@@ -58,7 +56,7 @@ def refine_softmaxes(graph: Graph, images: Sequence[Array], generated: bool) -> 
     def rule(b: Rewriter, node: Node) -> str | None:
         x = next((name for name in node.inputs if name in parts), None)
         if x and _leads_to_sum(node, summed):
-            return joined(b, *_on_parts(b, node, x, *parts[x]), node.op not in _SUMS)
+            return joined(b, *_on_parts(b, node, x, *parts[x]), not node.operator.sums)
         if node.output not in seen or seen[node.output].misplaced(1) <= _HARMLESS:
             return None
         bound = 1 if generated else min(seen[node.output].peak * _HEADROOM, 1)
@@ -71,12 +69,11 @@ def refine_softmaxes(graph: Graph, images: Sequence[Array], generated: bool) -> 
         middle = math.sqrt(bound / b.shape(logs)[node.attrs["axis"]])
         return joined(b, _weights(b, logs, middle, bound), _weights(b, logs, 0, middle))
 
-    if seen:
-        rewrite(graph, rule)
+    return rewrite(graph, rule) if seen else graph
 
 
 def _observe(graph: Graph, images: Sequence[Array]) -> dict[str, _Seen]:
-    axes = {n.output: n.attrs["axis"] for n in graph.nodes if n.op == "Softmax" and not n.foreign}
+    axes = {n.output: n.attrs["axis"] for n in graph.nodes if n.op == "Softmax"}
     seen = {name: _Seen() for name, axis in axes.items() if graph.shapes[name][axis] > _SHORT}
 
     def note(name: str, value: Tensor) -> Tensor:
@@ -101,7 +98,7 @@ def _summed(graph: Graph) -> set[str]:
 
 
 def _leads_to_sum(node: Node, summed: set[str]) -> bool:
-    linear = node.op in _SUMS or (node.op in (*MOVES, "Mul") and node.output in summed)
+    linear = node.operator.sums or ((node.moves or node.op == "Mul") and node.output in summed)
     return linear and node.op != "Concat" and len(set(node.inputs)) == len(node.inputs)
 
 
@@ -122,6 +119,6 @@ def _on_parts(b: Rewriter, node: Node, x: str, high: str, low: str) -> tuple[str
     first = [high if name == x else name for name in node.inputs]
     second: list[Operand] = [low if name == x else name for name in node.inputs]
     if node.weighted:
-        weight, bias = (b.graph.constants[name] for name in node.inputs[1:])
+        weight, bias = (b.constants[name] for name in node.inputs[1:])
         second[1:] = [weight, np.zeros_like(bias)]
     return b.add(node.op, *first, **node.attrs), b.add(node.op, *second, **node.attrs)

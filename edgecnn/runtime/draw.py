@@ -1,39 +1,34 @@
 """A picture with a model's answers on it."""
 
 import colorsys
-from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont
 
 from edgecnn.core.arrays import Array
-from edgecnn.runtime.decode import Detection, Prediction
+from edgecnn.runtime.answers import Detection, Prediction
 
 _GOLDEN = 0.618034  # steps of this size keep the hues of neighbouring classes far apart
 
 
-def draw(pixels: Array, answers: Sequence[Prediction | Detection]) -> Image.Image:
-    """Each detection gets its box and name, the best on top. Predictions are listed in a corner."""
-    image = Image.fromarray(pixels).convert("RGB")
-    canvas = ImageDraw.Draw(image)
-    stroke = max(2, round(max(image.size) / 400))
-    font = ImageFont.load_default(6 * stroke)
-    line = 8 * stroke
+class Canvas:
+    def __init__(self, pixels: Array) -> None:
+        self.image = Image.fromarray(pixels).convert("RGB")
+        self._draw = ImageDraw.Draw(self.image)
+        self._stroke = max(2, round(max(self.image.size) / 400))
+        self._font, self.line = ImageFont.load_default(6 * self._stroke), 8 * self._stroke
 
-    for answer in reversed(answers):
-        if isinstance(answer, Detection):
-            x1, y1, x2, y2 = answer.box
-            corners = (min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2))
-            canvas.rectangle(corners, outline=_colour(answer.index), width=stroke)
-    for rank, answer in reversed(list(enumerate(answers))):
+    def box(self, answer: Detection) -> None:
+        x1, y1, x2, y2 = answer.box
+        corners = (min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2))
+        self._draw.rectangle(corners, outline=_colour(answer.index), width=self._stroke)
+
+    def caption(self, answer: Prediction | Detection, left: float, bottom: float) -> None:
+        """Its name and score, moved into the picture if need be."""
         text = " ".join([*answer.label.split(), f"{answer.score:.2f}"])
-        width = canvas.textlength(text, font) + 2 * stroke
-        left, top = 0.0, float(rank * line)
-        if isinstance(answer, Detection):
-            left = max(0, min(answer.box[0], image.width - width))
-            top = max(0, answer.box[1] - line)
-        canvas.rectangle((left, top, left + width, top + line), _colour(answer.index))
-        canvas.text((left + stroke, top), text, "black", font)
-    return image
+        width = self._draw.textlength(text, self._font) + 2 * self._stroke
+        left, top = max(0, min(left, self.image.width - width)), max(0, bottom - self.line)
+        self._draw.rectangle((left, top, left + width, top + self.line), _colour(answer.index))
+        self._draw.text((left + self._stroke, top), text, "black", self._font)
 
 
 def _colour(index: int) -> tuple[int, ...]:

@@ -12,15 +12,8 @@ from edgecnn.board.engine import Engine, open_engine
 from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.images import ImageLike, read_image
-from edgecnn.runtime.decode import (
-    DEFAULT_IOU,
-    DEFAULT_SCORE,
-    DEFAULT_TOP,
-    Decoder,
-    Detection,
-    Prediction,
-    check_limits,
-)
+from edgecnn.runtime.answers import DEFAULT_IOU, DEFAULT_SCORE, Detection, Limits, Prediction
+from edgecnn.runtime.heads import head_of
 from edgecnn.runtime.preprocess import Preprocessor
 
 log = logging.getLogger(__name__)
@@ -32,13 +25,9 @@ class Model:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._manifest = manifest = engine.bundle.manifest
-        spec, head = manifest.preprocessing, manifest.head
+        spec = manifest.preprocessing
         self._preprocess = Preprocessor(spec, manifest.input)
-        self._decoder = (
-            None
-            if head.kind == "raw"
-            else Decoder(head, manifest.outputs[0], spec, manifest.labels)
-        )
+        self._decode = head_of(manifest.head).decoder(manifest.outputs, spec, manifest.labels)
 
     def predict(
         self,
@@ -54,14 +43,9 @@ class Model:
         score at least `score` and survive NMS within their class at `iou`: all, or the `top` best.
         Any other model gives its float outputs.
         """
-        check_limits(top, score, iou)
-        pixels = read_image(image)
+        limits, pixels = Limits(top, score, iou), read_image(image)
         stored = self._engine.run(self._preprocess(pixels))
-        if self._decoder is None:
-            return [t.decode(s) for t, s in zip(self._manifest.outputs, stored, strict=True)]
-        if self._manifest.head.kind == "classifier":
-            return self._decoder.classify(stored[0], top or DEFAULT_TOP)
-        return self._decoder.detect(stored[0], pixels.shape[1], pixels.shape[0], score, iou, top)
+        return self._decode(stored, (pixels.shape[1], pixels.shape[0]), limits)
 
     def infer(self, batch: ArrayLike) -> list[Array]:
         """The float outputs for a preprocessed NCHW batch, as the source model gives them."""

@@ -1,6 +1,5 @@
 """A manifest's records as the structs of edgecnn.h, for the binding and for a bundle's header."""
 
-import math
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -14,7 +13,6 @@ Resize = IntEnum("Resize", "STRETCH CROP LETTERBOX")
 Interpolation = IntEnum("Interpolation", "NEAREST BILINEAR BICUBIC OPENCV_LINEAR DARKNET")
 Layout = IntEnum("Layout", "NCHW NHWC")
 Type = IntEnum("Type", "FLOAT32 INT8")
-HeadKind = IntEnum("HeadKind", "SCORES LOGITS YOLOV1 YOLOV1_DARKNET YOLOV8")
 
 
 class Input(NamedTuple):
@@ -35,7 +33,7 @@ class Input(NamedTuple):
 
 
 class Output(NamedTuple):
-    head: HeadKind
+    head: int
     classes: int
     boxes: int
     rows: int
@@ -66,19 +64,13 @@ def input_struct(spec: Preprocessing, tensor: Tensor) -> Input:
     )
 
 
-def output_struct(head: HeadSpec, tensor: Tensor) -> Output:
-    """For any head but `raw`."""
-    if head.kind == "classifier":
-        kind = HeadKind.LOGITS if head.softmax else HeadKind.SCORES
-    else:
-        kind = HeadKind[_constant(head.kind)]
-    boxes = math.prod(tensor.shape) // (4 + head.classes) if head.kind == "yolov8" else head.boxes
+def output_struct(code: int, head: HeadSpec, tensor: Tensor) -> Output:
     rows, columns = head.grid or (0, 0)
     scales = field_scales(tensor)
     return Output(
-        kind,
+        code,
         head.classes,
-        boxes,
+        head.boxes,
         rows,
         columns,
         Type[_constant(tensor.dtype)],

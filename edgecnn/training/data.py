@@ -17,7 +17,7 @@ from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.progress import track
 from edgecnn.data.datasets import open_data
 from edgecnn.data.samples import TRAINING_NAMES, Sample
-from edgecnn.evaluation.scoring import check_task, has_objects
+from edgecnn.evaluation import check_task, has_objects
 from edgecnn.runtime.preprocess import Preprocessor
 
 _MOST_HELD_OUT = 2000

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 import torch
 
+from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError, UsageError
 from edgecnn.core.options import option
 from edgecnn.core.progress import track
-from edgecnn.evaluation.scoring import Answer
+from edgecnn.runtime.head import Size
 from edgecnn.training.augment import augment
 from edgecnn.training.data import Cache
 from edgecnn.training.losses import Objective
@@ -71,14 +72,14 @@ class Trainer:
                 )
         return total / count
 
-    def answers(self, data: Cache) -> Iterator[Answer]:
+    def answers(self, data: Cache) -> Iterator[tuple[list[Array], Size]]:
         """In float32, as the model will be exported."""
         model, size = self.objective.model.eval(), self._settings.batch_size
         for start in range(0, len(data), size):
             chosen = range(start, min(start + size, len(data)))
             with torch.no_grad():
                 outputs = model(data.batch(chosen, self._device)[0]).cpu().numpy()
-            yield from ((y, *data.sizes[i]) for i, y in zip(chosen, outputs, strict=True))
+            yield from (([y], data.sizes[i]) for i, y in zip(chosen, outputs, strict=True))
 
 
 def _has_bf16(device: torch.device) -> bool:

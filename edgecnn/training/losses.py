@@ -1,6 +1,7 @@
 """One loss per family. Each is a mean over the batch."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,8 @@ from edgecnn.board.spec import HeadSpec, Preprocessing
 from edgecnn.models.architectures import capsnet
 from edgecnn.models.architectures.lenet import LeNet5
 from edgecnn.models.base import Network
+from edgecnn.runtime.heads import head_of
+from edgecnn.runtime.heads.yolov1 import YoloV1
 
 PRESENT, ABSENT, ABSENT_WEIGHT, RECONSTRUCTION_WEIGHT = 0.9, 0.1, 0.5, 0.0005
 COORDINATE_WEIGHT, NO_OBJECT_WEIGHT, PAPERS_GRID = 5.0, 0.5, 7
@@ -89,7 +92,7 @@ def objective(model: Network, spec: Preprocessing) -> Objective:
     if isinstance(model, LeNet5):
         return CrossEntropy(model, DISTANCE_TEMPERATURE)
     head = model.describe(spec)
-    return CrossEntropy(model) if head.kind == "classifier" else YoloLoss(model, head)
+    return YoloLoss(model, head) if head_of(head).detects else CrossEntropy(model)
 
 
 def yolo_terms(output: Tensor, objects: Tensor, head: HeadSpec) -> YoloTerms:
@@ -123,14 +126,7 @@ def yolo_terms(output: Tensor, objects: Tensor, head: HeadSpec) -> YoloTerms:
 
 def _fields(output: Tensor, head: HeadSpec) -> tuple[Tensor, Tensor, Tensor]:
     """`[cells, boxes, 4]`, `[cells, boxes]` and `[cells, classes]`, over all of the batch."""
-    if head.kind == "yolov1-darknet":
-        count = head.grid[0] * head.grid[1]
-        widths = [count * width for width in (head.classes, head.boxes, 4 * head.boxes)]
-        classes, confidences, boxes = torch.split(output, widths, 1)
-    else:
-        predictors = output[..., : 5 * head.boxes].reshape(-1, 5)
-        boxes, confidences = predictors[:, :4], predictors[:, 4]
-        classes = output[..., 5 * head.boxes :]
+    boxes, confidences, classes = cast(YoloV1, head_of(head)).split(output)
     return (
         boxes.reshape(-1, head.boxes, 4),
         confidences.reshape(-1, head.boxes),

@@ -16,11 +16,12 @@ from edgecnn.core.errors import EdgeCNNError, UsageError, unknown
 from edgecnn.core.options import option
 from edgecnn.data.labels import class_names, match_labels
 from edgecnn.data.samples import Sample
-from edgecnn.evaluation.scoring import Evaluation
+from edgecnn.evaluation import Evaluation
 from edgecnn.models.base import Architecture, Network
 from edgecnn.models.builtin import input_for, skeleton
 from edgecnn.models.loading import weights_choice
 from edgecnn.models.registry import registry
+from edgecnn.runtime.heads import head_of
 from edgecnn.training.data import Cache, divide
 from edgecnn.training.loop import Trainer, choose_device
 from edgecnn.training.losses import objective
@@ -38,8 +39,6 @@ from edgecnn.training.state import (
 )
 
 log = logging.getLogger(__name__)
-
-METRICS = {"top1": "top-1", "map": "mAP"}
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ def train(name: str, data: Path, output: Path, options: Options) -> Trained:
         module.get_submodule(layer).requires_grad_(False)
     labels, spec = run.card.labels, run.card.preprocessing
     indices = match_labels([*training, *validation], len(labels), labels)
-    evaluation = Evaluation(validation, indices, module.describe(spec), spec)
+    evaluation = Evaluation(validation, indices, head_of(module.describe(spec)), spec)
     trainer = Trainer(objective(module, spec), recipe_for(name), run.settings, device)
     if options.resume:
         trainer.objective.load_state_dict(tensors.pop("objective"))
@@ -104,7 +103,7 @@ def train(name: str, data: Path, output: Path, options: Options) -> Trained:
         *(name, device, len(labels), len(training), len(validation), origin),
     )
     run = _epochs(run, trainer, caches, evaluation, output)
-    return Trained(run, evaluation.metric, len(training), len(validation))
+    return Trained(run, evaluation.head.metric, len(training), len(validation))
 
 
 def _epochs(
@@ -122,7 +121,7 @@ def _epochs(
             save_state(output, run, {"objective": objective, "optimiser": optimiser})
         log.info(
             "Epoch %d of %d: loss %.4f, validation %s %.2f%%, %.0f s",
-            *(number, run.settings.epochs, loss, METRICS[score.metric], 100 * score.value),
+            *(number, run.settings.epochs, loss, evaluation.head.title, 100 * score.value),
             epoch.seconds,
         )
     state_path(output).unlink(missing_ok=True)

@@ -9,7 +9,7 @@ from edgecnn.board.manifest import Manifest, OutputCheck
 from edgecnn.board.spec import Precision
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.remote.engine import RemoteEngine
-from edgecnn.verification.comparison import SCORE_ERROR, Comparison, Outputs, compare
+from edgecnn.verification.comparison import SCORE_ERROR, Comparison, Runs, compare
 from edgecnn.verification.floors import FLOOR_DB
 
 _ENOUGH_DB = {Precision.FP32: 50.0, Precision.FP16: 25.0, Precision.INT8: 15.0}
@@ -50,7 +50,7 @@ def check_reference(engine: RemoteEngine) -> float:
     return round(min(finding.snr_db for finding in found), 1)
 
 
-def findings(manifest: Manifest, stored: Outputs, outputs: Outputs) -> Iterator[Finding]:
+def findings(manifest: Manifest, stored: Runs, outputs: Runs) -> Iterator[Finding]:
     """One for each part, and one for each part's worst channel if that is wrong."""
     checks = {c.name: c for c in manifest.verification.outputs} if manifest.verification else {}
     enough = _ENOUGH_DB[manifest.precision]
@@ -76,7 +76,7 @@ def _within_rounding(part: Comparison, check: OutputCheck) -> bool:
     return part.snr_db >= _LEAST_DB or not part.telling.any()
 
 
-def most_telling(manifest: Manifest, outputs: Outputs) -> int:
+def most_telling(manifest: Manifest, outputs: Runs) -> int:
     """The image to keep as the reference: lost scores show only where some are confident."""
     telling = [part.telling for [part] in compare(manifest, outputs, outputs)]
     return int(np.sum(telling, 0).argmax())

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from edgecnn.board.manifest import Manifest
-from edgecnn.board.spec import HeadSpec
 from edgecnn.core.arrays import Array
+from edgecnn.runtime.heads import head_of
 from edgecnn.verification.measure import CONFIDENT, EXACT_DB, View, decibels, energy, views
 
-Outputs = Sequence[Array]  # one array per output, with the images along a new first axis
+Runs = Sequence[Array]  # one array per output, with the images along a new first axis
 
 SCORE_ERROR = 0.02  # a score that is this close changes no answer
 
@@ -61,7 +61,7 @@ class Comparison:
     @cached_property
     def telling(self) -> Array:
         """For each image, whether it has anything to compare. Most scores say "nothing here"."""
-        if not self.may_be_quiet or self.view.head.kind == "classifier":
+        if not self.may_be_quiet or self.view.head.always_answers:
             return np.ones(len(self), bool)
         peaks = (np.abs(x).max((1, 2)) for x in (self.reference, self.actual))
         return np.asarray(np.maximum(*peaks) >= CONFIDENT)
@@ -86,9 +86,9 @@ class Comparison:
         return self.view.channel_name(worst), decibels(signal[worst], noise[worst])
 
 
-def compare(manifest: Manifest, reference: Outputs, *others: Outputs) -> Iterator[list[Comparison]]:
+def compare(manifest: Manifest, reference: Runs, *others: Runs) -> Iterator[list[Comparison]]:
     """For each part of each output, each of `others` against `reference`."""
     for index, tensor in enumerate(manifest.outputs):
-        for view in views(tensor, HeadSpec("raw") if index else manifest.head):
+        for view in views(tensor, head_of(manifest.head, index)):
             values = view.of(reference[index])
             yield [Comparison(view, values, view.of(other[index])) for other in others]

@@ -1,7 +1,9 @@
-"""The ways in which an export fails its checks."""
+"""The ways in which an export fails its checks. Imports no framework."""
 
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.options import option
+
+MIN_AGREEMENT = 0.75
 
 
 class VerificationError(EdgeCNNError):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgecnn.runtime.heads.matching import SCORE_TOLERANCE
+from edgecnn.runtime.matching import SCORE_TOLERANCE
 from edgecnn.verification.chance import lopsided
 from edgecnn.verification.comparison import SCORE_ERROR, Comparison
 from edgecnn.verification.measure import CONFIDENT, has_channel_scales, is_small
@@ -37,7 +37,7 @@ def too_coarse(every: Comparison) -> str | None:
 
 def _clear_cases(every: Comparison) -> int:
     """A score that only just counts may be lost by a sound export."""
-    if not every.may_be_quiet or every.view.head.kind == "classifier":
+    if not every.may_be_quiet or every.view.head.always_answers:
         return len(every)
     return int((np.abs(every.reference).max((1, 2)) >= 2 * CONFIDENT).sum())
 
@@ -50,7 +50,7 @@ def drowned(some: Comparison, floor_db: float) -> str | None:
     telling = some[some.telling]
     if telling.snr_db >= floor_db:
         return None
-    if some.may_be_quiet and some.view.head.kind != "classifier":
+    if some.may_be_quiet and not some.view.head.always_answers:
         under = sum(telling[i : i + 1].snr_db < floor_db for i in range(len(telling)))
         if not lopsided(under, len(telling) - under, max(len(some), 4), _BY_CHANCE):
             return None
@@ -66,7 +66,7 @@ def noisy(held_out: Comparison, every: Comparison) -> str | None:
     for some in (held_out, every):
         if some.snr_db < _NOISY_DB and not some.harmless:
             return f"'{name}' is noisy, at {some.snr_db:.1f} dB."
-    if every.view.head.kind == "raw" and every.may_be_quiet:
+    if not every.view.head.decodes and every.may_be_quiet:
         kept, confident = confident_scores(every)
         if confident >= _FEWEST_SCORES and kept < UNSURE * confident:
             return (

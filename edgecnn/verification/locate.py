@@ -2,11 +2,10 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import replace
 
-from edgecnn.backends.base import Plan, Writer
 from edgecnn.board.engine import Engine
 from edgecnn.calibration.images import Images, run_all
+from edgecnn.calibration.scheme import Plan
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor
@@ -14,7 +13,7 @@ from edgecnn.verification.advice import listed
 from edgecnn.verification.comparison import compare
 from edgecnn.verification.errors import ArithmeticMismatch
 from edgecnn.verification.faithful import KERNEL_DB, difference
-from edgecnn.verification.simulation import Simulation
+from edgecnn.verification.simulation import simulate
 
 _IMAGES = 8
 
@@ -23,7 +22,6 @@ def located(
     error: ArithmeticMismatch,
     graph: Graph,
     plan: Plan,
-    writer: Writer,
     images: Images,
     load: Callable[[Graph], Engine],
 ) -> ArithmeticMismatch:
@@ -38,10 +36,12 @@ def located(
     def departs(end: str) -> bool:
         part = _up_to(graph, end)
         engine = load(part)
-        runs = (Executor(part), engine.infer, Simulation(part, plan, writer))
-        outputs = [run_all(run, images[:_IMAGES], "Looking for the fault") for run in runs]
-        [(exported, simulated)] = compare(engine.bundle.manifest, *outputs)
-        return difference(exported, simulated, KERNEL_DB[writer.precision]) is not None
+        some, manifest = images[:_IMAGES], engine.bundle.manifest
+        runs = [
+            run_all(run, some, "Looking for the fault") for run in (Executor(part), engine.infer)
+        ]
+        [(exported, simulated)] = compare(manifest, *runs, simulate(part, plan, some).outputs)
+        return difference(exported, simulated, KERNEL_DB[manifest.precision]) is not None
 
     try:
         first = bisect_left(ends, True, key=departs)
@@ -55,6 +55,4 @@ def located(
 
 
 def _up_to(graph: Graph, tensor: str) -> Graph:
-    part = replace(graph, outputs={f"{tensor}.end": tensor}, shapes=dict(graph.shapes))
-    part.prune()
-    return part
+    return graph.ending_at({f"{tensor}.end": tensor})

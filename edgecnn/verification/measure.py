@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgecnn.board.spec import HeadSpec, Part, Tensor
+from edgecnn.board.spec import Part, Tensor
 from edgecnn.core.arrays import Array
-from edgecnn.runtime.decode import DEFAULT_SCORE
+from edgecnn.runtime.answers import DEFAULT_SCORE
+from edgecnn.runtime.head import Head
 from edgecnn.verification.spans import indices_of, sliced
 
 EXACT_DB = 150.0  # stands for no error at all, which JSON cannot hold
@@ -25,15 +26,9 @@ def decibels(signal: float, noise: float) -> float:
     return max(min(10 * math.log10(signal / noise), EXACT_DB), -EXACT_DB) if noise else EXACT_DB
 
 
-def snr_db(reference: Array, actual: Array, head: HeadSpec) -> float:
-    """10·log10(Σ reference² / Σ error²) of whole arrays, with the images along the first axis."""
-    reference, actual = (_centred(x.astype(np.float64), head) for x in (reference, actual))
-    return decibels(float(np.square(reference).sum()), float(np.square(actual - reference).sum()))
-
-
-def _centred(values: Array, head: HeadSpec) -> Array:
+def _centred(values: Array, head: Head) -> Array:
     """A shift of all logits changes no answer."""
-    if head.kind == "classifier" and head.softmax:
+    if head.spec.softmax:
         return np.asarray(values - values.mean(tuple(range(1, values.ndim)), keepdims=True))
     return values
 
@@ -49,7 +44,7 @@ class View:
 
     tensor: Tensor
     part: Part
-    head: HeadSpec
+    head: Head
 
     @property
     def name(self) -> str:
@@ -112,14 +107,14 @@ def has_channel_scales(values: Array) -> bool:
     return bool(values.shape[2] >= _FEWEST_FOR_A_SCALE)
 
 
-def views(tensor: Tensor, head: HeadSpec) -> Iterator[View]:
+def views(tensor: Tensor, head: Head) -> Iterator[View]:
     """A bundle from before `parts` has only the fields that it was stored with."""
     stored = tuple(Part(((field.start, field.stop, 1),)) for field in tensor.fields)
     for part in tensor.parts or stored or (Part(),):
         yield View(tensor, part, head)
 
 
-def judged_scales(tensor: Tensor, values: Array, head: HeadSpec) -> Array:
+def judged_scales(tensor: Tensor, values: Array, head: Head) -> Array:
     """The scale on which each element's error is judged, as an array that broadcasts to `tensor`.
 
     `values` are its float values for some images, stacked. The scale is the norm, in a typical

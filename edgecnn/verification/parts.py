@@ -1,12 +1,12 @@
 """Dividing an output into the parts that are judged each on its own scale."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
 
-from edgecnn.board.spec import HeadSpec, Part, Tensor
+from edgecnn.board.spec import Part, Tensor
 from edgecnn.core.arrays import Array
+from edgecnn.runtime.head import Head
 from edgecnn.verification.spans import count_spans, spans_of
 from edgecnn.verification.structure import Structure
 
@@ -16,10 +16,10 @@ _MOST_ORIGINS = 16  # more than this are the joined features of a backbone
 _MOST_SPANS = 8  # sizes that take more slices to tell apart are uneven features, not a record
 
 
-def with_parts(tensor: Tensor, values: Array, head: HeadSpec, structure: Structure) -> Tensor:
+def with_parts(tensor: Tensor, values: Array, head: Head, structure: Structure) -> Tensor:
     """`values` are the output for a few images, stacked. `head` is how this output is decoded."""
-    if head.kind != "raw":
-        axis, labels, scores = _decoded(tensor.shape, head)
+    if known := head.parts(tensor.shape):
+        axis, labels, scores = known
         guessed = np.zeros_like(scores)
     else:
         found = tensor.field_axis if tensor.fields else structure.channel_axis(tensor.shape)
@@ -33,22 +33,6 @@ def with_parts(tensor: Tensor, values: Array, head: HeadSpec, structure: Structu
         for i in sorted(firsts)
     )
     return replace(tensor, channel_axis=axis, parts=parts)
-
-
-def _decoded(shape: tuple[int, ...], head: HeadSpec) -> tuple[int, Array, Array]:
-    """A head that we decode says where its boxes and its scores are."""
-    axis = len(shape) - 1 if head.kind.startswith("yolov1") else 1
-    index, cells = np.arange(shape[axis]), math.prod(head.grid)
-    if head.kind == "classifier":
-        return axis, np.zeros_like(index), np.full(len(index), not head.softmax)
-    if head.kind == "yolov8":
-        labels = (index >= 4).astype(int)
-    elif head.kind == "yolov1":
-        labels = np.where(index >= 5 * head.boxes, 2, index % 5 == 4)
-    else:
-        per_cell = np.array([head.classes, head.boxes, 4 * head.boxes])
-        labels = np.repeat([2, 1, 0], cells * per_cell)
-    return axis, labels, labels > 0
 
 
 def _raw(tensor: Tensor, values: Array, axis: int, structure: Structure) -> tuple[Array, ...]:
@@ -87,6 +71,8 @@ def is_record(values: Array, structure: Structure) -> bool:
 
     A classifier's values are all made alike, and its large logits come with both signs.
     """
+    if values.ndim < 3 or values[0].size != values.shape[2]:
+        return False
     origins, scores = structure.along(1, values.shape[1:])
     if scores.any():
         return not scores.all()

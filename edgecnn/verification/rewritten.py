@@ -1,18 +1,20 @@
 """The rewritten float graph against the source. The simulation would share its faults."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from edgecnn.board.manifest import Manifest
+from edgecnn.calibration.images import Images, run_all
 from edgecnn.core.options import option
-from edgecnn.verification.comparison import Outputs, compare
+from edgecnn.graph.core import Graph
+from edgecnn.graph.execute import Executor
+from edgecnn.verification.comparison import Runs, compare
 from edgecnn.verification.errors import VerificationError
 
 _PART_DB, _CHANNEL_DB = 40.0, 34.0
+_IMAGES = 4
 
 
-def check_source(manifest: Manifest, source: Outputs) -> None:
+def check_source(manifest: Manifest, source: Runs) -> None:
     for tensor, values in zip(manifest.outputs, source, strict=True):
         if not np.isfinite(values).all():
             raise VerificationError(
@@ -22,10 +24,12 @@ def check_source(manifest: Manifest, source: Outputs) -> None:
             )
 
 
-def check_rewritten(
-    manifest: Manifest, source: Outputs, rewritten: Outputs, layers: Mapping[str, str]
-) -> None:
-    """`layers` names the layer that makes each output."""
+def check_rewritten(manifest: Manifest, source: Runs, graph: Graph, images: Images) -> None:
+    """`source` are the outputs for `images`."""
+    source = [values[:_IMAGES] for values in source]
+    rewritten = run_all(Executor(graph), images[:_IMAGES], "Checking the conversion")
+    makers = graph.producers()
+    layers = {out: makers[n].layer if n in makers else "" for out, n in graph.outputs.items()}
 
     def failure(output: str, name: str, how: str) -> VerificationError:
         return VerificationError(

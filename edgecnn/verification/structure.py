@@ -8,12 +8,8 @@ import torch
 
 from edgecnn.core.arrays import Array
 from edgecnn.graph.core import Graph, Node
-from edgecnn.graph.operators import OPERATORS, POINTWISE
+from edgecnn.graph.record import Kind
 
-_MOVES = ("Concat", "Gather", "Reshape", "Slice", "Transpose")
-_KEEP_CHANNELS = ("AveragePool", "MaxPool", "Pad", "ReduceMax", "ReduceMean", "Resize")
-_SCORES = ("HardSigmoid", "Sigmoid", "Softmax")
-_SCORES_IF_INPUTS_ARE = (*_KEEP_CHANNELS, "Max", "Min", "Mul", "Relu", "Sqrt")
 _NEUTRAL = {"Add": 0, "Mul": 1}
 
 
@@ -54,7 +50,7 @@ def output_structures(graph: Graph) -> list[Structure]:
     for node in reversed(graph.nodes):
         if needed.intersection(node.outputs):
             tail.append(node)
-            if not node.foreign and node.op in (*_MOVES, *_KEEP_CHANNELS, *POINTWISE, "Softmax"):
+            if _keeps_places(node):
                 needed.update(node.inputs)
     found = {name: _fresh(name, graph.shapes[name]) for name in needed}
     for node in reversed(tail):
@@ -62,10 +58,15 @@ def output_structures(graph: Graph) -> list[Structure]:
             found[node.output] = _fresh(
                 node.output, graph.shapes[node.output], graph.channel_axis(node)
             )
-        elif not node.foreign and needed.issuperset(node.inputs):
-            follow = _moved if node.op in _MOVES else _computed
+        elif _keeps_places(node):
+            follow = _moved if node.moves else _computed
             found[node.output] = follow(graph, node, [found[name] for name in node.inputs])
     return [found[name] for name in graph.outputs.values()]
+
+
+def _keeps_places(node: Node) -> bool:
+    """Whether each value can be followed back to a channel of the inputs."""
+    return node.operator.kind is not Kind.OTHER or node.operator.bounds(node.attrs) == (0, 1)
 
 
 def _fresh(name: str, shape: tuple[int, ...], axis: int | None = None) -> Structure:
@@ -81,7 +82,7 @@ def _moved(graph: Graph, node: Node, inputs: list[Structure]) -> Structure:
             torch.tensor(getattr(structure, key)).expand(graph.shapes[name])
             for structure, name in zip(inputs, node.inputs, strict=True)
         ]
-        return OPERATORS[node.op](node.attrs, *arrays).numpy()
+        return node.run(*arrays).numpy()
 
     return Structure(move("origin"), move("channel"), move("score"))
 
@@ -91,21 +92,21 @@ def _computed(graph: Graph, node: Node, inputs: list[Structure]) -> Structure:
     live = [s for s, name in zip(inputs, node.inputs, strict=True) if name not in graph.constants]
     if not live:
         return _fresh(node.output, shape)
-    if node.op in _KEEP_CHANNELS:
+    if node.operator.kind is Kind.POOL:
         before = graph.shapes[node.inputs[0]]
         corner = tuple(slice(None if a == b else 1) for a, b in zip(before, shape, strict=True))
         live = [Structure(*(np.broadcast_to(x, before)[corner] for x in vars(live[0]).values()))]
-    elif node.op not in (*POINTWISE, "Softmax"):
-        return _fresh(node.output, shape)
     origin = (sum(s.origin for s in live) * 31 + zlib.crc32(node.output.encode())) % 2**32
     return Structure(np.asarray(origin), live[0].channel, _is_score(graph, node, live))
 
 
 def _is_score(graph: Graph, node: Node, live: list[Structure]) -> Array:
-    if node.op in _SCORES or (node.op == "Clip" and node.attrs == {"min": 0, "max": 1}):
+    if node.operator.bounds(node.attrs) == (0, 1):
         return np.array(True)
     if node.op in _NEUTRAL and node.inputs[1] in graph.constants:
         return np.asarray(live[0].score & (graph.constants[node.inputs[1]] == _NEUTRAL[node.op]))
-    if node.op in _SCORES_IF_INPUTS_ARE and len(live) == len(node.inputs):
+    if (node.operator.keeps_unit or node.operator.kind is Kind.POOL) and len(live) == len(
+        node.inputs
+    ):
         return np.asarray(live[0].score & live[-1].score)
     return np.array(False)

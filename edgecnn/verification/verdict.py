@@ -1,47 +1,22 @@
 """The checks of a written file, in order."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import Any
 
 from edgecnn.board.manifest import Manifest, OutputCheck, Verification
-from edgecnn.core.arrays import Array
 from edgecnn.core.options import option
+from edgecnn.runtime.heads import head_of
 from edgecnn.verification import floors
 from edgecnn.verification.advice import advice, listed
-from edgecnn.verification.agreement import Agreement, agreement, candidate_agreement
-from edgecnn.verification.comparison import Comparison, Outputs, compare
-from edgecnn.verification.errors import ArithmeticMismatch, VerificationError
+from edgecnn.verification.agreement import Agreement
+from edgecnn.verification.comparison import Comparison, compare
+from edgecnn.verification.errors import MIN_AGREEMENT, ArithmeticMismatch, VerificationError
+from edgecnn.verification.evidence import Evidence
 from edgecnn.verification.faithful import KERNEL_DB, difference
-from edgecnn.verification.limits import MIN_AGREEMENT
 from edgecnn.verification.measure import CONFIDENT, has_channel_scales
 
 _FEWEST_IMAGES = 8  # with an answer, or with a confident score
 _OVERFLOW_DB = 30.0  # an overflow that leaves the outputs this close, as in a mask, is meant
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """Some images' outputs: from the source, the simulation and the exported file.
-
-    The last `calibrated` images also served for calibration. They flatter the export, so they can
-    fail it but are in none of its figures. `more` gives the first output of the source and the file
-    for further such images. With `stand_in`, the file did not run in its target's fp16, and only
-    the simulation shows that; `overflows` are the layers that it found too large.
-    """
-
-    source: Outputs
-    simulated: Outputs
-    exported: Outputs
-    runtime: str
-    generated: bool
-    calibrated: int = 0
-    more: Callable[[], Iterable[tuple[Array, Array]]] = tuple
-    stand_in: bool = False
-    overflows: Sequence[str] = ()
-
-    @property
-    def held_out(self) -> int:
-        return len(self.source[0]) - self.calibrated
 
 
 def verify(
@@ -65,12 +40,11 @@ def verify(
         thin.append(f"generated images are unlike the real ones: add {option('calib')}")
     elif evidence.held_out < _FEWEST_IMAGES:
         thin.append(f"the figures rest on {evidence.held_out} images: give {option('calib')} more")
-    kind, share = manifest.head.kind, None
-    if kind != "raw":
-        found = agreement(manifest, zip(evidence.source[0], evidence.exported[0], strict=True))
-        share = found.first(evidence.held_out).share
-        if manifest.weights.trained:  # the best answer of random weights is often a near tie
-            _check_answers(manifest, evidence, found, min_agreement, warnings, thin)
+    head = head_of(manifest.head)
+    found = Agreement.of(head.agrees, evidence.pairs, manifest.preprocessing)
+    if head.decodes and manifest.weights.trained:  # random weights' best answer is often a near tie
+        _check_answers(manifest, evidence, found, min_agreement, warnings, thin)
+    share: dict[str, Any] = {head.agreement[0]: found.first(evidence.held_out).share}
     if evidence.stand_in and evidence.overflows:
         warnings.append(
             f"The values in {listed(evidence.overflows)} are at or near the limit of fp16, which "
@@ -82,10 +56,9 @@ def verify(
         evidence.held_out,
         evidence.generated,
         tuple(checks),
-        top1_agreement=share if kind == "classifier" else None,
-        detection_agreement=None if kind == "classifier" else share,
         warnings=tuple(warnings),
         thin_evidence=tuple(thin),
+        **share,
     )
 
 
@@ -93,7 +66,7 @@ def _check_source_varies(manifest: Manifest, evidence: Evidence) -> None:
     """Scores alone may be the same throughout: zero, where the images hold nothing to find."""
     for tensor, values in zip(manifest.outputs, evidence.source, strict=True):
         scores = tensor.parts and all(part.scores for part in tensor.parts)
-        may_be_empty = scores and manifest.head.kind != "classifier"
+        may_be_empty = scores and not head_of(manifest.head).always_answers
         if (values == values[0]).all() and not (may_be_empty and (values == values.round()).all()):
             raise VerificationError(
                 f"The source model's '{tensor.name}' is the same for every image. Check its "
@@ -158,18 +131,17 @@ def _check_answers(
     thin: list[str],
 ) -> None:
     """Adds to `warnings` and `thin`."""
-    subject = "Top-1 agrees" if manifest.head.kind == "classifier" else "The detections agree"
+    head, spec = head_of(manifest.head), manifest.preprocessing
     held_out = found.first(evidence.held_out)
     if not evidence.generated:  # on generated images, the best answer is often a near tie
         doubtful = found.images < _FEWEST_IMAGES or (found.share or 0) < floors.UNSURE
         if doubtful and not found.shown_over(least) and not held_out.shown_under(least):
-            found += agreement(manifest, evidence.more())
-        warnings += _hold_to(manifest, subject, (held_out, found), least)
+            found += Agreement.of(head.agrees, evidence.more(), spec)
+        warnings += _hold_to(manifest, head.agreement[1], (held_out, found), least)
         if held_out.images and not held_out.shown_over(least):
             thin.append(f"{held_out.images} images cannot show that {least:.0%} of answers agree")
-    if manifest.head.kind != "classifier" and found.images < _FEWEST_IMAGES:
-        pairs = zip(evidence.source[0], evidence.exported[0], strict=True)
-        nearest = candidate_agreement(manifest, pairs)
+    if found.images < _FEWEST_IMAGES:
+        nearest = Agreement.of(head.nearly_agrees, evidence.pairs, spec)
         warnings += _hold_to(manifest, "The best-scoring boxes agree", [nearest], least)
     if not found.images and not evidence.generated:
         warnings.append(

@@ -66,7 +66,7 @@ def check_answers(model, source, precision):
 
 
 def cached():
-    return sorted((tensorrt_build.cache_folder() / "engines").glob("*.engine"))
+    return sorted((build.cache_folder() / "engines").glob("*.engine"))
 
 
 @pytest.mark.parametrize("precision", ENOUGH_DB)

@@ -9,7 +9,7 @@ import torch
 from onnx_models import Net, run, snr
 from random_graphs import random_graph
 
-from edgecnn.backends.tflite.scheme import integer_scheme
+from edgecnn.backends.tflite.scheme import integer_form
 from edgecnn.calibration.calibrate import Calibrator
 from edgecnn.calibration.channels import FIXED, find_channels, rescale
 from edgecnn.calibration.effort import EFFORTS
@@ -28,13 +28,13 @@ CALIBRATION, TEST = IMAGES[:64], IMAGES[64:]
 
 def calibrated(model, effort):
     graph, _ = import_graph(ir.from_proto(model), (1, 3, 12, 10))
-    calibrator = Calibrator(graph, integer_scheme(graph), CALIBRATION, effort, list)
+    calibrator = Calibrator(integer_form(graph), CALIBRATION, effort, list)
     return calibrator, calibrator.quantise()
 
 
 def fidelity(model, effort):
     calibrator, quantisation = calibrated(model, EFFORTS[effort])
-    simulate = simulator(calibrator.graph, quantisation)
+    simulate = simulator(calibrator.form.graph, quantisation)
     return snr([run(model, x) for x in TEST], [simulate(x) for x in TEST])
 
 
@@ -73,8 +73,7 @@ def test_rescaling_channels_never_changes_the_function(seed, tmp_path):
         factors[channels.ids[name]] = 1
     image = random.normal(size=shape).astype(np.float32)
     before = Executor(graph)(image)
-    rescale(graph, channels, factors)
-    assert min(map(snr, before, Executor(graph)(image))) > 90
+    assert min(map(snr, before, Executor(rescale(graph, channels, factors))(image))) > 90
 
 
 def test_uneven_channels_of_a_depthwise_block_cost_nothing():
@@ -86,7 +85,7 @@ def test_uneven_channels_of_a_depthwise_block_cost_nothing():
 def test_faint_channels_are_raised_under_a_relu6_and_its_bound_still_holds():
     model = separable([*np.logspace(-2, 0, 7), 20], lambda net, x: net.Clip(x, 0.0, 6.0))
     calibrator, _ = calibrated(model, EFFORTS["default"])
-    assert snr([run(model, x) for x in TEST], list(map(Executor(calibrator.graph), TEST))) > 60
+    assert snr([run(model, x) for x in TEST], list(map(Executor(calibrator.form.graph), TEST))) > 60
     assert fidelity(model, "default") > fidelity(model, "fast") + 15
 
 
@@ -123,7 +122,7 @@ def test_a_bias_takes_up_the_mean_error_of_its_weights():
     weight = np.array([127, 0.4, 0.4]).reshape(1, 3, 1, 1)
     model = net.model(net.Conv("x", weight))
     calibrator, quantisation = calibrated(model, replace(EFFORTS["default"], block=1))
-    [node] = calibrator.graph.nodes
+    [node] = calibrator.form.graph.nodes
     stored, bias = real_layer(node, quantisation.layers[node.output], quantisation.tensors["x"])
     assert stored.ravel().tolist() == [127, 0, 0]
     assert bias[0] == pytest.approx(0.8 * np.mean(np.array(CALIBRATION)[:, :, 1:]), abs=0.04)
@@ -144,7 +143,7 @@ def test_generated_images_get_ranges_with_room_but_none_past_a_relu6():
     for generated in (False, True):
         graph, _ = import_graph(ir.from_proto(model), (1, 3, 12, 10))
         calibrator = Calibrator(
-            graph, integer_scheme(graph), CALIBRATION, EFFORTS["default"], list, generated
+            integer_form(graph), CALIBRATION, EFFORTS["default"], list, generated
         )
         scales.append([affine.scale for affine in calibrator.quantise().tensors.values()])
     source, clipped, output = np.divide(scales[1], scales[0])

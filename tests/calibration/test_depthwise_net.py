@@ -4,12 +4,12 @@ import digits
 import needs
 import numpy as np
 import peers
+from fidelity import snr_db
 
 from edgecnn.data.datasets import read_calibration, read_labelled
 from edgecnn.export import export_model
 from edgecnn.runtime import load
 from edgecnn.runtime.preprocess import preprocess
-from edgecnn.verification.measure import snr_db
 
 
 def test_it_stays_closer_to_float_than_onnx_runtimes_int8(tmp_path):

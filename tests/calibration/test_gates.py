@@ -6,7 +6,8 @@ import pytest
 from onnx_models import Net, run, snr
 from pictures import picture_folder
 
-from edgecnn.backends import WRITERS
+from edgecnn.backends import backend_for
+from edgecnn.board.spec import Precision
 from edgecnn.calibration.saturation import saturations
 from edgecnn.calibration.statistics import observe
 from edgecnn.core.images import read_image
@@ -46,10 +47,10 @@ def pictures(tmp_path_factory):
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_opening_the_gates_keeps_the_function(activation, target, tmp_path):
     file, device = uneven(activation, tmp_path / "net.onnx"), find_device(target)
-    writer = WRITERS[device.runtime](device, "int8")
-    graph = convert(open_source(str(file), None, None), writer)
+    backend = backend_for(device, Precision.INT8)
+    graph, _ = convert(open_source(str(file), None, None), backend)
     nodes, image = len(graph.nodes), np.random.default_rng(0).normal(size=SHAPE).astype(np.float32)
-    writer.open_gates(graph)
+    graph = backend.open_gates(graph)
     assert len(graph.nodes) > nodes
     assert snr(run(str(file), image), Executor(graph)(image)) > 100
 

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 import tensorrt_rtx_builder
 import torch
+from fidelity import snr_db
 from sources import exporter
 
 from edgecnn.data.datasets import read_calibration
 from edgecnn.models.loading import load_model
 from edgecnn.runtime import load
 from edgecnn.runtime.preprocess import preprocess
-from edgecnn.verification.measure import snr_db
 
 # Each target's least decibels and top-1 agreement.
 NETWORKS = {

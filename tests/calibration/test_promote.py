@@ -19,7 +19,7 @@ def export(tmp_path, monkeypatch):
         def partly(self):
             sites, random = self.sites(quantise(self)), np.random.default_rng(0)
             chosen = [site for site in sites if random.random() < share]
-            return quantise(self, promoted(self.graph, self.scheme, chosen))
+            return quantise(self, promoted(self.form.graph, self.form.scheme, chosen))
 
         monkeypatch.setattr(Calibrator, "quantise", partly)
         options = {"precision": "int8", "effort": "fast", "head": "raw"}

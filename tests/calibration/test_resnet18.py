@@ -9,7 +9,7 @@ from rescaled import rescale_resnet
 from sources import exporter
 
 from edgecnn.data.datasets import read_calibration
-from edgecnn.evaluation.scoring import prepare_evaluation
+from edgecnn.evaluation import prepare_evaluation
 from edgecnn.models.loading import load_model
 from edgecnn.runtime import load
 

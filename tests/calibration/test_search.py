@@ -9,14 +9,14 @@ import pytest
 from onnx_models import Net, snr
 from random_graphs import random_graph
 
-from edgecnn.backends.tflite.scheme import integer_scheme
+from edgecnn.backends.tflite.scheme import integer_form
 from edgecnn.calibration import search
 from edgecnn.calibration.calibrate import Calibrator
 from edgecnn.calibration.effort import EFFORTS
 from edgecnn.calibration.learn import affordable_steps, learn
-from edgecnn.calibration.scheme import Affine, Quantisation
+from edgecnn.calibration.scheme import Affine, Form, Quantisation
 from edgecnn.calibration.simulate import simulator
-from edgecnn.calibration.trial import Form, Trial, set_aside
+from edgecnn.calibration.trial import Trial, set_aside
 from edgecnn.calibration.variants import Variants
 from edgecnn.core import progress
 from edgecnn.data.generated import generated_image
@@ -39,13 +39,13 @@ def small():
     x = net.Relu(net.conv(net.Relu(net.conv("x", 8)), 8, group=8))
     model = net.model(net.dense(net.GlobalAveragePool(net.conv(x, 12, 1)), 5))
     graph, _ = import_graph(ir.from_proto(model), (1, 3, 12, 10))
-    return Form(graph, integer_scheme(graph))
+    return integer_form(graph)
 
 
 def error(form, effort, images=IMAGES, measured_on=None):
-    calibrator = Calibrator(form.graph, form.scheme, images, effort, list)
+    calibrator = Calibrator(form, images, effort, list)
     trial = Trial(form.graph, measured_on or set_aside(images)[1], list)
-    return trial.run(Form(calibrator.graph, calibrator.scheme), calibrator.quantise()).error
+    return trial.run(calibrator.form, calibrator.quantise()).error
 
 
 def wild_factors(graph, scheme, channels, *_):
@@ -79,7 +79,7 @@ def test_a_higher_effort_is_never_worse(seed, tmp_path):
     model = ir.load(random_graph(seed, tmp_path / "graph.onnx"))
     shape = model.graph.inputs[0].shape.numpy()
     graph, _ = import_graph(model, shape)
-    form, images = Form(graph, integer_scheme(graph)), pictures(15, shape)
+    form, images = integer_form(graph), pictures(15, shape)
     assert error(form, EFFORTS["default"], images) <= error(form, EFFORTS["fast"], images)
     more = Variants(set_aside(images)[1], range(12))
     assert error(form, SHORT_BEST, images, more) <= error(form, EFFORTS["default"], images, more)
@@ -89,8 +89,8 @@ def test_learning_mends_ranges_that_are_too_narrow_and_keeps_the_float_model():
     form = small()
     layers = [node for node in form.graph.nodes if node.weighted]
     before = {name: form.graph.constants[name].copy() for n in layers for name in n.inputs[1:]}
-    ends = {form.graph.input, *form.graph.outputs.values()}
-    scales = Calibrator(form.graph, form.scheme, IMAGES, EFFORTS["fast"], list).quantise().tensors
+    ends = {form.graph.image, *form.graph.outputs.values()}
+    scales = Calibrator(form, IMAGES, EFFORTS["fast"], list).quantise().tensors
     scales = {n: a if n in ends else replace(a, scale=a.scale / 2) for n, a in scales.items()}
     learned = learn(form, scales, before, Variants(IMAGES[:32], range(400)), list)
 

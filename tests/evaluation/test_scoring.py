@@ -12,9 +12,10 @@ from edgecnn.board.spec import HeadSpec, Preprocessing
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.data.datasets import read_labelled
 from edgecnn.data.layouts.voc import from_inclusive
-from edgecnn.evaluation.scoring import prepare_evaluation
-from edgecnn.runtime.decode import Detection
-from edgecnn.runtime.heads.matching import Truth, average_precisions, output_partners, partners
+from edgecnn.evaluation import prepare_evaluation
+from edgecnn.runtime.answers import Detection
+from edgecnn.runtime.heads import head_of
+from edgecnn.runtime.matching import Truth, average_precisions, partners
 
 A, B, C, ELSEWHERE = ((x, 0, x + 10, 10) for x in (0, 20, 40, 100))
 SPEC = Preprocessing(8, 8)
@@ -129,9 +130,9 @@ def left_half(scores=(0, 1), confidence=0.9):
 
 def test_agreement_of_outputs():
     same, other, faint = left_half(confidence=0.8), left_half((1, 0)), left_half(confidence=0.1)
-    assert output_partners(left_half(), same, DETECTOR, SPEC) == (True, True)
-    assert output_partners(left_half(), other, DETECTOR, SPEC) == (False, False)
-    assert output_partners(faint, faint, DETECTOR, SPEC) == ()
+    assert head_of(DETECTOR).agrees([left_half()], [same], SPEC) == (True, True)
+    assert head_of(DETECTOR).agrees([left_half()], [other], SPEC) == (False, False)
+    assert head_of(DETECTOR).agrees([faint], [faint], SPEC) == ()
 
 
 def test_a_detector_scores_the_same_on_voc_and_yolo_labels(tmp_path):
@@ -147,8 +148,8 @@ def test_a_detector_scores_the_same_on_voc_and_yolo_labels(tmp_path):
     for layout in ("voc", "yolo"):
         evaluation = prepare_evaluation(tmp_path / layout, DETECTOR, ["cat", "dog"], SPEC)
         score = evaluation.score(lambda image: [left_half()])
-        assert (score.metric, score.value, score.images) == ("map", 0.5, 1)
-        assert [entry.ap for entry in score.classes] == [0, 1]
+        assert (evaluation.head.metric, score.value, score.images) == ("map", 0.5, 1)
+        assert [entry["ap"] for entry in score.details["classes"]] == [0, 1]
 
 
 def test_top_1_and_top_5_with_ties_going_to_the_lower_index(tmp_path):
@@ -156,7 +157,12 @@ def test_top_1_and_top_5_with_ties_going_to_the_lower_index(tmp_path):
         save_image(tmp_path / label / "a.jpg")
     evaluation = prepare_evaluation(tmp_path, HeadSpec("classifier", 7), None, SPEC)
     score = evaluation.score(lambda image: [np.array([[1, 3, 3, 1, 1, 1, 1]], np.float32)])
-    assert (score.metric, score.value, score.top5, score.images) == ("top1", 0.25, 0.75, 4)
+    assert (evaluation.head.metric, score.value, score.details["top5"], score.images) == (
+        "top1",
+        0.25,
+        0.75,
+        4,
+    )
 
 
 @pytest.mark.parametrize(
@@ -181,5 +187,5 @@ def test_data_that_does_not_suit_the_model_fails_before_any_image_is_read(
 
 
 def test_scoring_imports_no_framework():
-    code = "import sys, edgecnn.evaluation.scoring; print({'torch', 'onnx'} & set(sys.modules))"
+    code = "import sys, edgecnn.evaluation; print({'torch', 'onnx'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

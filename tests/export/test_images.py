@@ -10,9 +10,10 @@ from PIL import Image
 
 from edgecnn import EdgeCNNError
 from edgecnn.board.spec import Preprocessing
+from edgecnn.calibration import images
 from edgecnn.data.datasets import read_images
-from edgecnn.evaluation.scoring import prepare_evaluation
-from edgecnn.export import export_model, images
+from edgecnn.evaluation import prepare_evaluation
+from edgecnn.export import export_model
 from edgecnn.runtime import load
 
 

@@ -13,6 +13,7 @@ from edgecnn import EdgeCNNError
 from edgecnn.frontend.importer import import_graph
 from edgecnn.frontend.onnx_file import onnx_source
 from edgecnn.graph.execute import Executor
+from edgecnn.graph.operators.foreign import foreign_nodes
 
 MS = {"domain": "com.microsoft"}
 
@@ -21,7 +22,7 @@ def assert_imports(file, shape=None):
     source = onnx_source(file, shape)
     graph, objections = import_graph(source.to_onnx(), source.shape)
     assert not objections
-    assert not [node.op for node in graph.nodes if node.foreign]
+    assert not foreign_nodes(graph)
     image = np.random.default_rng(0).normal(size=source.shape).astype(np.float32)
     for expected, actual in zip(source.run(image), Executor(graph)(image), strict=True):
         assert expected.shape == actual.shape

@@ -6,11 +6,18 @@ import torchvision
 
 from edgecnn.board.spec import Field, HeadSpec, Preprocessing, Tensor
 from edgecnn.core.errors import EdgeCNNError, UsageError
-from edgecnn.runtime.decode import Decoder, Detection, decode_detections
+from edgecnn.runtime.answers import Detection, Limits
+from edgecnn.runtime.heads import head_of
 from edgecnn.runtime.preprocess import preprocess
 
 SQUARE = Preprocessing(64, 64)
 YOLOV1 = HeadSpec("yolov1", 4, grid=(3, 5), boxes=2)
+
+
+def decode_detections(outputs, head, spec, labels, width, height, **limits):
+    outputs = [np.float32(y) for y in outputs]
+    decode = head_of(head).decoder([Tensor("", outputs[0].shape)], spec, labels)
+    return decode(outputs, (width, height), Limits(**limits))
 
 
 def as_rows(detections):
@@ -91,12 +98,12 @@ def test_a_box_comes_back_to_where_its_pixels_came_from(resize, width, height):
 def test_int8_gives_what_its_floats_give(head, shape, fields):
     tensor = Tensor("", shape, "int8", False, 0.004, -120, 1, fields)
     stored = np.random.default_rng(0).integers(-128, 128, shape, dtype=np.int8)
-    real, decoder = tensor.decode(stored), Decoder(head, tensor, SQUARE, None)
-    exact = decoder.detect(stored, 99, 77, 0, 0.5, None)[10].score
+    real, decoder = tensor.decode(stored), head_of(head).decoder([tensor], SQUARE, None)
+    exact = decoder([stored], (99, 77), Limits(score=0))[10].score
     for score in (0, 0.25, exact, float(np.nextafter(np.float32(exact), np.float32(0)))):
         expected = decode_detections([real], head, SQUARE, None, width=99, height=77, score=score)
         assert len(expected) > 10
-        assert decoder.detect(stored, 99, 77, score, 0.5, None) == expected
+        assert decoder([stored], (99, 77), Limits(score=score)) == expected
 
 
 @pytest.mark.parametrize("softmax", [False, True])
@@ -105,9 +112,9 @@ def test_top_classes_equal_torch(softmax):
     stored = np.random.default_rng(0).integers(-128, 128, tensor.shape, dtype=np.int8)
     real = torch.from_numpy(tensor.decode(stored)[0])
     scores, order = (real.softmax(0) if softmax else real).sort(descending=True, stable=True)
-    decoder = Decoder(HeadSpec("classifier", 1000, softmax), tensor, SQUARE, None)
+    decoder = head_of(HeadSpec("classifier", 1000, softmax)).decoder([tensor], SQUARE, None)
     for top in (1, 5, 2000):
-        found = decoder.classify(stored, top)
+        found = decoder([stored], (1, 1), Limits(top))
         assert [each.index for each in found] == order[:top].tolist()
         np.testing.assert_allclose([each.score for each in found], scores[:top], rtol=1e-5)
 

@@ -8,7 +8,8 @@ from torch import nn
 
 from edgecnn.board.spec import HeadSpec, Preprocessing
 from edgecnn.models.registry import registry
-from edgecnn.runtime.decode import decode_detections
+from edgecnn.runtime.answers import Limits
+from edgecnn.runtime.heads import head_of
 from edgecnn.training.losses import (
     CrossEntropy,
     MarginWithReconstruction,
@@ -146,8 +147,8 @@ def test_the_output_that_minimises_yolos_loss_decodes_to_the_objects(kind, shape
         optimiser.zero_grad()
         YoloLoss(nn.Identity(), head)(output, objects).backward()
         optimiser.step()
-    found = decode_detections(
-        [output.detach().numpy()], head, Preprocessing(48, 80), None, width=200, height=100
+    found = head_of(head).decode(
+        [output.detach().numpy()], Preprocessing(48, 80), (200, 100), Limits()
     )
     assert sorted((item.index, *map(round, item.box)) for item in found) == [
         (0, 140, 10, 200, 30),

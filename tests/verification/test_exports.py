@@ -11,14 +11,14 @@ from published import export_published
 
 from edgecnn import EdgeCNNError
 from edgecnn.board.engine import open_engine
-from edgecnn.calibration.images import split_images
+from edgecnn.calibration.images import ImageSets, split_images
 from edgecnn.data.generated import generated_image
 from edgecnn.export import export_model
-from edgecnn.export.evidence import more_outputs
 from edgecnn.frontend.onnx_file import onnx_source
-from edgecnn.passes import affine
+from edgecnn.passes import each_node
 from edgecnn.runtime import load
 from edgecnn.runtime.preprocess import preprocess
+from edgecnn.verification.evidence import Reference
 
 
 @pytest.fixture
@@ -117,7 +117,7 @@ def test_a_faulty_rewrite_of_a_small_field_is_caught(export, monkeypatch):
 
     net, x = stem()
     y = net.Concat(net.Mul(net.conv(x, 4), 1000.0), net.Sigmoid(net.conv(x, 1)), axis=1, name="all")
-    monkeypatch.setattr(affine, "fold_into_previous", drop_sigmoid)
+    monkeypatch.setattr("edgecnn.export.convert.COMMON_PASSES", [each_node(drop_sigmoid)])
     with pytest.raises(EdgeCNNError, match=r"\[:, 4:5\]', which 'all' makes.*before any rounding"):
         export(net, y, target="onnx")
 
@@ -184,10 +184,11 @@ def test_a_source_that_opens_with_other_weights_gives_no_more_evidence(export):
     bundle = export(net, net.dense(x, 4), target="onnx")
     source = onnx_source(bundle.path.with_name("net.onnx"), None)
     other = replace(source, run=lambda image: [-source.run(image)[0]])
-    images = split_images(None, bundle.manifest.preprocessing, 3).calibration
-    known, engine = (images[0], source.run(images[0])[0]), open_engine(bundle)
-    assert len(list(more_outputs(lambda: source, known, engine, images))) == 3
-    assert not list(more_outputs(lambda: other, known, engine, images))
+    some = split_images(None, bundle.manifest.preprocessing, 19).calibration
+    images, engine = ImageSets(some[16:], some[:16], ""), open_engine(bundle)
+    known = [np.stack(source.run(some[0]))]
+    assert len(list(Reference(images, known, lambda: source).more(engine))) == 3
+    assert not list(Reference(images, known, lambda: other).more(engine))
 
 
 @pytest.mark.parametrize(

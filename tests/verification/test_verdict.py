@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from fidelity import snr_db
 
 from edgecnn import EdgeCNNError
 from edgecnn.board.bundle import read_manifest
@@ -13,8 +14,9 @@ from edgecnn.board.spec import HeadSpec, Part, Preprocessing, Tensor, Weights
 from edgecnn.verification.board import findings, most_telling
 from edgecnn.verification.chance import at_most
 from edgecnn.verification.errors import ArithmeticMismatch
-from edgecnn.verification.measure import judged_scales, snr_db
-from edgecnn.verification.verdict import Evidence, verify
+from edgecnn.verification.evidence import Evidence
+from edgecnn.verification.measure import judged_scales
+from edgecnn.verification.verdict import verify
 
 STORED = read_manifest(Path(__file__).parents[1] / "released/stored/bundles/net-arm")
 ERRORS = (LayerError("blocks.0", 0.1, 0.6), LayerError("stem", 0.2, 0.1))
@@ -168,7 +170,7 @@ def test_the_least_agreement_is_the_users_to_set():
 
 def test_calibration_images_settle_a_doubt_but_are_in_no_figure():
     def more(changed):
-        return lambda: zip(*near_ties(100, changed).values(), strict=True)
+        return lambda: zip(*(x[:, None] for x in near_ties(100, changed).values()), strict=True)
 
     with pytest.raises(EdgeCNNError, match="only 59% of the time, on 116 images"):
         check(**near_ties(16, 3), calibrated=11, more=more(45))

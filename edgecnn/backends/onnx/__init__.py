@@ -1,16 +1,28 @@
-"""Plain fp32 ONNX."""
+"""Plain fp32 ONNX. Its `file` and `qdq` also serve the runtimes that read ONNX."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import onnx
 
-from edgecnn.backends.base import Plan, Writer, Written, float_ends
+from edgecnn.backends.base import Backend, Written, float_ends
 from edgecnn.backends.onnx import file as onnx_file
+from edgecnn.calibration.scheme import Plan
 from edgecnn.graph.core import Graph
 from edgecnn.graph.serialize import OnnxWriter
+from edgecnn.passes import Pass
+from edgecnn.passes.functions import expand_fused
 
 
-class OnnxRuntimeWriter(Writer):
+class OnnxBackend(Backend):
+    runtime = "onnxruntime"
+
+    def passes(self) -> Sequence[Pass]:
+        return [expand_fused]
+
     def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:
         file = onnx_file.save(onnx_file.to_bytes(OnnxWriter(graph).write()), folder)
         return Written(*float_ends(graph), onnx_file.operators(onnx.load(file)))
+
+
+BACKEND = OnnxBackend

@@ -1,41 +1,40 @@
 """Q/DQ ONNX, which TensorRT and OpenVINO both read, each with its own placement."""
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 
 import numpy as np
 
 from edgecnn.calibration.scheme import Quantisation
 from edgecnn.graph.build import Builder
-from edgecnn.graph.core import WEIGHT_AXIS, Graph, Node
+from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.serialize import OnnxWriter
 
 
-def mark(graph: Graph, wanted: Callable[[Node], Collection[str]]) -> tuple[tuple[str], ...]:
-    """Put a Quantize before each input that `wanted` names, and return those nodes' outputs.
+def mark(graph: Graph, wanted: Callable[[Node], Collection[str]]) -> tuple[Graph, list[str]]:
+    """With a Quantize before each input that `wanted` names, and those nodes' outputs.
 
     Readers of one tensor share one, so that the runtime keeps a single int8 copy of it.
     """
-    plan = [(node, set(wanted(node))) for node in graph.nodes]
-    producers, builder, marks = graph.producers(), Builder(graph), dict[str, str]()
-    graph.nodes = []
-    for node, names in plan:
+    producers, b, marks = graph.producers(), Builder(replace(graph, nodes=())), dict[str, str]()
+    for node in graph.nodes:
+        names = set(wanted(node))
         for name in node.inputs:
             if name in names and name not in marks:
-                builder.layer = producers[name].layer if name in producers else name
-                marks[name] = builder.add("Quantize", name)
-        node.inputs = [marks[name] if name in names else name for name in node.inputs]
-        graph.nodes.append(node)
-    return tuple((name,) for name in marks.values())
+                b.layer = producers[name].layer if name in producers else name
+                marks[name] = b.add("Quantize", name)
+        b.nodes.append(replace(node, inputs=[marks[n] if n in names else n for n in node.inputs]))
+    return b.graph, list(marks.values())
 
 
 def skip_branches(graph: Graph) -> dict[Node, str]:
     """For each residual Add, the input that is not the end of its longer, convolutional branch."""
-    depth, producers, sole = {graph.input: 0}, graph.producers(), graph.sole_readers()
+    depth, producers, sole = dict.fromkeys(graph.inputs, 0), graph.producers(), graph.sole_readers()
     skips = {}
     for node in graph.nodes:
         inputs = sorted(graph.activations(node), key=lambda name: depth.get(name, 0))
         depth |= dict.fromkeys(node.outputs, max(depth.get(name, 0) for name in node.inputs) + 1)
-        if node.op == "Add" and not node.foreign and len(set(inputs)) == 2:
+        if node.op == "Add" and len(set(inputs)) == 2:
             skip, main = inputs
             fusable = main in sole and producers[main].op == "Conv"
             if fusable and graph.shapes[skip] == graph.shapes[main]:
@@ -62,8 +61,8 @@ class QdqWriter(OnnxWriter):
                 self.store(f"{weight}.scale", lambda: layer.scales),
                 self.store(f"{weight}.zero", lambda: np.zeros(len(layer.scales), np.int8)),
             ]
-            self.emit("DequantizeLinear", parts, [weight], axis=WEIGHT_AXIS[node.op])
-            self.operator(node, [x, weight, self.store(bias, lambda: layer.bias)], node.outputs)
+            self.emit("DequantizeLinear", parts, [weight], axis=node.facts.weight_axis)
+            self.operator(node, [x, weight, self.store(bias, lambda: layer.bias)])
         else:
             super().node(node)
 

@@ -1,11 +1,11 @@
 """ONNX for TensorRT. The engine itself is built on the board."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import onnx
 
-from edgecnn.backends.base import Plan, Writer, Written, float_ends
+from edgecnn.backends.base import Backend, Written, float_ends
 from edgecnn.backends.onnx import file as onnx_file
 from edgecnn.backends.onnx.qdq import QdqWriter, mark, skip_branches
 from edgecnn.backends.tensorrt.check import check_model, operator_objection
@@ -15,38 +15,41 @@ from edgecnn.board.engines.tensorrt.options import (
     parse_version,
     trtexec_line,
 )
-from edgecnn.calibration.scheme import Scheme
+from edgecnn.board.spec import Precision
+from edgecnn.calibration.scheme import HALF_MAX, Form, Plan, Quantisation, Scheme
 from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.options import option
-from edgecnn.graph.build import rewrite
 from edgecnn.graph.core import Graph, Node
+from edgecnn.graph.operators.foreign import foreign_nodes
 from edgecnn.graph.unsupported import Objection
+from edgecnn.passes import Pass
 from edgecnn.passes.convolutions import plain_transposed
+from edgecnn.passes.functions import expand_fused
 from edgecnn.passes.gates import add_gains
 
 
-class TensorRtWriter(Writer):
+class TensorRtBackend(Backend):
+    runtime = "tensorrt"
+
     @property
     def version(self) -> tuple[int, ...]:
         return parse_version(str(self.device.version))
 
-    def prepare(self, graph: Graph) -> None:
-        if self.precision == "int8":
-            rewrite(graph, plain_transposed)
+    def passes(self) -> Sequence[Pass]:
+        return [expand_fused, *([plain_transposed] * self.precision.integer)]
 
     def objections(self, graph: Graph) -> list[Objection]:
         return [
-            Objection(node.op, node.layer, form)
-            for node in graph.nodes
-            if node.foreign
-            and (form := operator_objection(node.op, node.attrs, len(node.outputs), self.version))
+            Objection(f.op, node.layer, form)
+            for node, f in foreign_nodes(graph)
+            if (form := operator_objection(f.op, f.attrs, len(node.outputs), self.version))
         ]
 
-    def open_gates(self, graph: Graph) -> None:
-        add_gains(graph)
+    def open_gates(self, graph: Graph) -> Graph:
+        return add_gains(graph)
 
-    def scheme(self, graph: Graph) -> Scheme:
+    def form(self, graph: Graph) -> Form:
         """Rounding anywhere else keeps TensorRT from fusing a convolution with what follows."""
         skips = skip_branches(graph)
 
@@ -54,17 +57,15 @@ class TensorRtWriter(Writer):
             return [skips[node]] if node in skips else node.inputs[:1] if node.weighted else []
 
         layers = {node.output: 127 for node in graph.nodes if node.weighted}
-        return Scheme(mark(graph, wanted), layers, "symmetric")
+        marked, marks = mark(graph, wanted)
+        return Form(marked, Scheme(tuple((name,) for name in marks), layers, "symmetric"))
 
-    def fp32_layers(
-        self, graph: Graph, images: Sequence[Array], integer: Collection[str]
-    ) -> tuple[str, ...]:
-        if self.precision == "fp32":
-            return ()
+    def plan(self, graph: Graph, quantisation: Quantisation, images: Sequence[Array]) -> Plan:
+        if self.precision is Precision.FP32:
+            return Plan()
         # Beside int8 layers too, TensorRT runs the rest in fp16 unless it is told otherwise.
-        nodes = [
-            n for n in overflowing(graph, images) if n.output not in integer and n.op != "Quantize"
-        ]
+        risky = (node for node in overflowing(graph, images) if node.op != "Quantize")
+        nodes = [node for node in risky if node.output not in quantisation.layers]
         names = tuple(node.output for node in nodes)
         if self.version < (8, 4) and build_options(self.version, self.precision, names).pinned:
             layers = ", ".join(dict.fromkeys(node.layer for node in nodes))
@@ -73,10 +74,11 @@ class TensorRtWriter(Writer):
                 f"{self.device.version} cannot keep single layers in fp32. Use "
                 f"{option('precision', 'fp32')}."
             )
-        return names
+        half = self.precision is Precision.FP16
+        return Plan(quantisation, names, (0, HALF_MAX) if half else None, half)
 
     def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:
-        if self.precision == "fp16":
+        if plan.half_arithmetic:
             content = onnx_file.to_bytes(HalfWriter(graph, plan.fp32_layers).write())
         else:
             content = onnx_file.to_bytes(QdqWriter(graph, plan.quantisation).write())
@@ -86,3 +88,6 @@ class TensorRtWriter(Writer):
         check_model(stored, self.version)
         command = trtexec_line(self.version, self.precision, plan.fp32_layers)
         return Written(*float_ends(graph), onnx_file.operators(stored), command)
+
+
+BACKEND = TensorRtBackend

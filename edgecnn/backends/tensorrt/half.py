@@ -5,21 +5,21 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import onnx
 
+from edgecnn.calibration.scheme import HALF_SAFE
 from edgecnn.calibration.statistics import observe
 from edgecnn.core.arrays import Array
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.serialize import OnnxWriter
 
-LARGEST = 65504 / 4  # leaves room for images that calibration did not see
 _SMALLEST = 6e-8  # an epsilon below this is zero in fp16
 
 
 def overflowing(graph: Graph, images: Sequence[Array]) -> list[Node]:
     """The nodes that touch a value near fp16's limit, or that an epsilon protects."""
-    names = {graph.input, *graph.constants, *graph.producers()} - graph.non_float
+    names = {*graph.inputs, *graph.constants, *graph.producers()} - graph.types.keys()
     names -= {name for name, array in graph.constants.items() if array.dtype.kind != "f"}
     extents = observe(graph, dict.fromkeys(names, ()), images, "Checking for fp16 overflow")
-    risky = {name for name, extent in extents.items() if extent.peak > LARGEST}
+    risky = {name for name, extent in extents.items() if extent.peak > HALF_SAFE}
     for node in graph.nodes:
         scalars = [
             graph.constants[name]
@@ -45,10 +45,9 @@ class HalfWriter(OnnxWriter):
         self._casts: set[str] = set()
 
     def node(self, node: Node) -> None:
-        # ONNX wants some operands of foreign nodes in fp32, and we cannot tell which.
-        half = not node.foreign and node.output not in self._fp32_layers
+        half = node.operator.any_float and node.output not in self._fp32_layers
         inputs = [self._typed(name, half) for name in node.inputs]
-        self.operator(node, inputs, node.outputs, np.float16 if half else np.float32)
+        self.operator(node, inputs, np.float16 if half else np.float32)
         if half:
             self._half.add(node.output)
 

@@ -2,6 +2,7 @@
 
 import mmap
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,60 +16,25 @@ from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.options import option
 
-# Each operator that we write: its options, and its version in float and in int8. tflite-runtime
-# 2.14 has a kernel for all of them; it refuses a version that it does not know.
-OPERATORS: dict[str, tuple[str | None, int, int]] = {
-    "ABS": (None, 1, 2),
-    "ADD": ("AddOptions", 1, 2),
-    "BATCH_MATMUL": ("BatchMatMulOptions", 1, 2),
-    "CAST": (None, 1, 1),
-    "CONCATENATION": ("ConcatenationOptions", 1, 2),
-    "CONV_2D": ("Conv2DOptions", 1, 3),
-    "DEPTHWISE_CONV_2D": ("DepthwiseConv2DOptions", 2, 3),
-    "DEQUANTIZE": (None, 2, 2),
-    "DIV": ("DivOptions", 1, 1),
-    "ELU": (None, 1, 1),
-    "EXP": (None, 1, 1),
-    "FULLY_CONNECTED": ("FullyConnectedOptions", 5, 5),
-    "GATHER": ("GatherOptions", 1, 2),
-    "GELU": ("GeluOptions", 1, 2),
-    "HARD_SWISH": (None, 1, 1),
-    "LEAKY_RELU": ("LeakyReluOptions", 1, 2),
-    "LOG": (None, 1, 1),
-    "LOGISTIC": (None, 1, 2),
-    "LOG_SOFTMAX": (None, 1, 2),
-    "MAXIMUM": (None, 1, 2),
-    "MAX_POOL_2D": ("Pool2DOptions", 1, 2),
-    "MEAN": ("ReducerOptions", 1, 2),
-    "MINIMUM": (None, 1, 2),
-    "MIRROR_PAD": ("MirrorPadOptions", 1, 2),
-    "MUL": ("MulOptions", 1, 3),
-    "NEG": (None, 1, 1),
-    "PAD": (None, 1, 2),
-    "PADV2": (None, 1, 2),
-    "POW": (None, 1, 1),
-    "PRELU": (None, 1, 1),
-    "QUANTIZE": (None, 1, 2),
-    "REDUCE_MAX": ("ReducerOptions", 1, 2),
-    "RELU": (None, 1, 2),
-    "RELU6": (None, 1, 2),
-    "RELU_N1_TO_1": (None, 1, 1),
-    "RESHAPE": (None, 1, 1),
-    "RESIZE_BILINEAR": ("ResizeBilinearOptions", 3, 3),
-    "RESIZE_NEAREST_NEIGHBOR": ("ResizeNearestNeighborOptions", 1, 2),
-    "SLICE": (None, 1, 2),
-    "SOFTMAX": ("SoftmaxOptions", 1, 2),
-    "SQRT": (None, 1, 1),
-    "STRIDED_SLICE": ("StridedSliceOptions", 1, 2),
-    "SUB": ("SubOptions", 1, 2),
-    "SUM": ("ReducerOptions", 1, 2),
-    "TANH": (None, 1, 2),
-    "TRANSPOSE": (None, 1, 2),
-    "TRANSPOSE_CONV": ("TransposeConvOptions", 4, 4),
-}
-_NEWER = {"CONV_2D": 6}  # the version for a grouped convolution
 _NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
+_NEWEST: dict[str, int] = {}
 _ALIGNMENT = 16
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One of TFLite's operators, with its version in float and in int8, and its table of options.
+
+    tflite-runtime 2.14 must have both versions: it refuses one that it does not know.
+    """
+
+    name: str
+    float_version: int
+    int8_version: int
+    options: str | None = None
+
+    def __post_init__(self) -> None:
+        _NEWEST[self.name] = max(self.float_version, self.int8_version, _NEWEST.get(self.name, 0))
 
 
 class _Buffer:
@@ -142,17 +108,13 @@ class ModelFile:
         self.graph.tensors[twin].quantization = model.quantization
         return twin
 
-    def operator(
-        self, name: str, inputs: Sequence[int], output: int, grouped: bool = False, **options: Any
-    ) -> int:
+    def operator(self, kernel: Kernel, inputs: Sequence[int], output: int, **options: Any) -> int:
         """Returns `output`. `options` are the fields of the operator's options table."""
-        table, float_version, int8_version = OPERATORS[name]
-        version = int8_version if self.is_int8(inputs[0]) else float_version
-        code = (name, _NEWER[name] if grouped else version)
+        version = kernel.int8_version if self.is_int8(inputs[0]) else kernel.float_version
         operator = schema.OperatorT()
-        operator.opcodeIndex = self._codes.setdefault(code, len(self._codes))
+        operator.opcodeIndex = self._codes.setdefault((kernel.name, version), len(self._codes))
         operator.inputs, operator.outputs = list(inputs), [output]
-        if table is not None:
+        if table := kernel.options:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, table)
             operator.builtinOptions = getattr(schema, f"{table}T")(**options)
         self.graph.operators.append(operator)
@@ -193,7 +155,7 @@ def _operators(model: Any) -> Iterator[tuple[str, str]]:
     for operator in map(graph.Operators, range(graph.OperatorsLength())):
         code = model.OperatorCodes(operator.OpcodeIndex())
         name = _NAMES[code.BuiltinCode()]
-        if name not in OPERATORS or code.Version() > max(*OPERATORS[name][1:], _NEWER.get(name, 0)):
+        if code.Version() > _NEWEST.get(name, 0):
             raise EdgeCNNError(
                 f"{name} version {code.Version()} is too new for tflite-runtime 2.14."
             )

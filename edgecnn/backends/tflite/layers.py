@@ -6,10 +6,25 @@ from collections.abc import Sequence
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from edgecnn.backends.tflite.file import Kernel
 from edgecnn.backends.tflite.lowering import NHWC, Lowering, in_order, lowers
 from edgecnn.backends.tflite.movement import cut, pad
+from edgecnn.calibration.scheme import Affine
 from edgecnn.graph.core import Node
 from edgecnn.graph.unsupported import Unsupported
+
+_BATCH_MATMUL = Kernel("BATCH_MATMUL", 1, 2, "BatchMatMulOptions")
+_CONV_2D = Kernel("CONV_2D", 1, 3, "Conv2DOptions")
+_DEPTHWISE_CONV_2D = Kernel("DEPTHWISE_CONV_2D", 2, 3, "DepthwiseConv2DOptions")
+_FULLY_CONNECTED = Kernel("FULLY_CONNECTED", 5, 5, "FullyConnectedOptions")
+_LOG_SOFTMAX = Kernel("LOG_SOFTMAX", 1, 2)
+_MAX_POOL_2D = Kernel("MAX_POOL_2D", 1, 2, "Pool2DOptions")
+_MEAN = Kernel("MEAN", 1, 2, "ReducerOptions")
+_REDUCE_MAX = Kernel("REDUCE_MAX", 1, 2, "ReducerOptions")
+_SOFTMAX = Kernel("SOFTMAX", 1, 2, "SoftmaxOptions")
+_SUM = Kernel("SUM", 1, 2, "ReducerOptions")
+_TRANSPOSE_CONV = Kernel("TRANSPOSE_CONV", 4, 4, "TransposeConvOptions")
+_GROUPED = Kernel("CONV_2D", 6, 6, "Conv2DOptions")
 
 
 def _weights(c: Lowering, node: Node, order: Sequence[int], channel_axis: int = 0) -> list[int]:
@@ -53,7 +68,7 @@ def _window(
     return x, {"padding": padding, "strideH": strides[0], "strideW": strides[1]}
 
 
-@lowers("Conv")
+@lowers("Conv", fuses=True)
 def _conv(c: Lowering, node: Node) -> None:
     outputs, inputs, *kernel = c.graph.shapes[node.inputs[1]]
     groups, dilations = node.attrs["group"], node.attrs["dilations"]
@@ -64,13 +79,13 @@ def _conv(c: Lowering, node: Node) -> None:
     if inputs == 1 and groups > 1:
         operands = [x, *_weights(c, node, (1, 2, 3, 0), channel_axis=3)]
         options["depthMultiplier"] = outputs // groups
-        c.emit("DEPTHWISE_CONV_2D", operands, node, NHWC, None, **options)
+        c.emit(_DEPTHWISE_CONV_2D, operands, node, NHWC, None, **options)
     else:
         operands = [x, *_weights(c, node, NHWC)]
-        c.emit("CONV_2D", operands, node, NHWC, None, grouped=groups > 1, **options)
+        c.emit(_CONV_2D if groups == 1 else _GROUPED, operands, node, NHWC, None, **options)
 
 
-@lowers("ConvTranspose")
+@lowers("ConvTranspose", fuses=True)
 def _conv_transpose(c: Lowering, node: Node) -> None:
     pads, strides = node.attrs["pads"], node.attrs["strides"]
     size, kernel = c.graph.shapes[node.inputs[0]][2:], c.graph.shapes[node.inputs[1]][2:]
@@ -84,13 +99,13 @@ def _conv_transpose(c: Lowering, node: Node) -> None:
     operands = [c.file.ints(shape), weight, c.get(node.inputs[0], NHWC), bias]
     options = {"strideH": strides[0], "strideW": strides[1]}
     options["padding"] = schema.Padding.SAME if same else schema.Padding.VALID
-    c.emit("TRANSPOSE_CONV", operands, node, NHWC, shape, **options)
+    c.emit(_TRANSPOSE_CONV, operands, node, NHWC, shape, **options)
     if shape != wanted:
         name, index = c.result(node)
         c.place(name, cut(c, index, [0, *pads[:2], 0], wanted, [1] * 4), NHWC)
 
 
-@lowers("MaxPool")
+@lowers("MaxPool", same_scale=True)
 def _max_pool(c: Lowering, node: Node) -> None:
     rows, columns = node.attrs["kernel_shape"]
     # XNNPACK takes only padding with zero, which cannot win where nothing is negative.
@@ -102,16 +117,16 @@ def _max_pool(c: Lowering, node: Node) -> None:
         c.place(node.output, cut(c, x, [0] * 4, size, [1, *node.attrs["strides"], 1]), NHWC)
     else:
         c.emit(
-            "MAX_POOL_2D", [x], node, NHWC, None, filterHeight=rows, filterWidth=columns, **options
+            _MAX_POOL_2D, [x], node, NHWC, None, filterHeight=rows, filterWidth=columns, **options
         )
 
 
-@lowers("Linear")
+@lowers("Linear", fuses=True)
 def _linear(c: Lowering, node: Node) -> None:
     last = len(c.layout(node.inputs[0])) - 1
     layout = (*(axis for axis in c.layout(node.inputs[0]) if axis != last), last)
     operands = [c.get(node.inputs[0], layout), *_weights(c, node, (0, 1))]
-    c.emit("FULLY_CONNECTED", operands, node, layout, keepNumDims=True)
+    c.emit(_FULLY_CONNECTED, operands, node, layout, keepNumDims=True)
 
 
 @lowers("MatMul")
@@ -123,20 +138,22 @@ def _matmul(c: Lowering, node: Node) -> None:
     first, second = node.inputs
     adjoint = c.layout(second) == swapped  # the kernel reads its second operand that way anyway
     operands = [c.get(first, layout), c.get(second, swapped if adjoint else layout)]
-    c.emit("BATCH_MATMUL", operands, node, layout, adjY=adjoint)
+    c.emit(_BATCH_MATMUL, operands, node, layout, adjY=adjoint)
 
 
-@lowers("ReduceMean", "ReduceSum", "ReduceMax")
+@lowers("ReduceMean ReduceSum")
+@lowers("ReduceMax", same_scale=True)
 def _reduce(c: Lowering, node: Node) -> None:
-    op = {"ReduceMean": "MEAN", "ReduceSum": "SUM", "ReduceMax": "REDUCE_MAX"}[node.op]
+    op = {"ReduceMean": _MEAN, "ReduceSum": _SUM, "ReduceMax": _REDUCE_MAX}[node.op]
     layout = c.layout(node.inputs[0])
     axes = c.file.ints(sorted(layout.index(axis) for axis in node.attrs["axes"]))
     c.emit(op, [c.get(node.inputs[0], layout), axes], node, layout, keepDims=True)
 
 
-@lowers("Softmax", "LogSoftmax")
+@lowers("Softmax", fixed=Affine(1 / 256, -128))
+@lowers("LogSoftmax", fixed=Affine(16 / 256, 127))
 def _softmax(c: Lowering, node: Node) -> None:
     axis = node.attrs["axis"]
     layout = (*(a for a in c.layout(node.inputs[0]) if a != axis), axis)
-    op, options = ("SOFTMAX", {"beta": 1.0}) if node.op == "Softmax" else ("LOG_SOFTMAX", {})
+    op, options = (_SOFTMAX, {"beta": 1.0}) if node.op == "Softmax" else (_LOG_SOFTMAX, {})
     c.emit(op, [c.get(node.inputs[0], layout)], node, layout, None, **options)

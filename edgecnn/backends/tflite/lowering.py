@@ -7,16 +7,15 @@ needs an order that it does not have.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from edgecnn.backends.tflite.file import ModelFile
-from edgecnn.backends.tflite.scheme import fused_activation, fusions
+from edgecnn.backends.tflite.file import Kernel, ModelFile
 from edgecnn.board.spec import Tensor
-from edgecnn.calibration.scheme import Quantisation
+from edgecnn.calibration.scheme import Affine, Quantisation
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.signs import non_negative
 from edgecnn.graph.unsupported import Objection, Unsupported
@@ -24,15 +23,52 @@ from edgecnn.graph.unsupported import Objection, Unsupported
 Layout = tuple[int, ...]
 NHWC = (0, 2, 3, 1)
 
-LOWERINGS: dict[str, Callable[["Lowering", Node], None]] = {}
+_RESHAPE, _TRANSPOSE = Kernel("RESHAPE", 1, 1), Kernel("TRANSPOSE", 1, 2)
+QUANTIZE, _DEQUANTIZE = Kernel("QUANTIZE", 1, 2), Kernel("DEQUANTIZE", 2, 2)
+
+Lower = Callable[["Lowering", Node], None]
 
 
-def lowers(*ops: str) -> Callable[[Callable[["Lowering", Node], None]], Any]:
-    def register(function: Callable[[Lowering, Node], None]) -> Any:
-        LOWERINGS.update(dict.fromkeys(ops, function))
-        return function
+@dataclass(frozen=True)
+class lowers:
+    """As a decorator, it registers a lowering for `ops`, with what their int8 kernels demand."""
 
-    return register
+    ops: str
+    same_scale: bool = False  # it copies or compares stored values, so both sides share a scale
+    fixed: Affine | None = None  # the only scale that it can give
+    fuses: bool = False  # it can apply a ReLU itself
+    untabled: bool = False  # as a function of one int8 value, it beats a table
+
+    def __call__(self, lower: Lower) -> Lower:
+        for op in self.ops.split():
+            LOWERINGS[op], FACTS[op] = lower, self
+        return lower
+
+
+LOWERINGS: dict[str, Lower] = {}
+FACTS: dict[str, lowers] = {}
+
+
+def fused_activation(node: Node) -> str | None:
+    """TFLite's name for `node` as the last step of another operator, if it can be one."""
+    if node.op == "Clip":
+        return {(0, 6): "RELU6", (-1, 1): "RELU_N1_TO_1"}.get(
+            (node.attrs["min"], node.attrs["max"])
+        )
+    return "RELU" if node.op == "Relu" else None
+
+
+def fusions(graph: Graph) -> dict[str, Node]:
+    """The activation that each operator applies itself, by the tensor that is then never stored."""
+    sole = graph.sole_readers()
+    return {
+        node.output: sole[node.output]
+        for node in graph.nodes
+        if node.op in LOWERINGS
+        and FACTS[node.op].fuses
+        and node.output in sole
+        and fused_activation(sole[node.output])
+    }
 
 
 def in_order(rank: int) -> Layout:
@@ -41,8 +77,8 @@ def in_order(rank: int) -> Layout:
 
 class Lowering:
     def __init__(self, graph: Graph, quantisation: Quantisation | None = None) -> None:
-        self.graph = replace(graph, constants=dict(graph.constants))  # a lowering may add some
-        self.quantisation = quantisation or Quantisation({}, {})
+        self.graph = graph
+        self.quantisation = quantisation or Quantisation()
         self.file = ModelFile()
         self.non_negative = non_negative(graph)
         self.integer = False  # whether the node at hand computes in int8
@@ -53,7 +89,7 @@ class Lowering:
     def run(self) -> tuple[Tensor, tuple[Tensor, ...]]:
         """Lower every node, and describe the file's input and outputs."""
         self._start()
-        source = self._end(self.graph.input, self.graph.input)
+        source = self._end(self.graph.image, self.graph.image)
         for node in self._nodes():
             self.integer = self._is_integer(node)
             LOWERINGS[node.op](self, node)
@@ -68,11 +104,13 @@ class Lowering:
         objections = []
         for node in self._nodes():
             try:
-                if node.foreign or node.op not in LOWERINGS:
+                if node.op not in LOWERINGS:
                     raise Unsupported
                 LOWERINGS[node.op](self, node)
             except Unsupported as error:
-                objections.append(Objection(node.op, node.layer, str(error)))
+                objections.append(
+                    Objection(node.attrs.get("onnx", node).op, node.layer, str(error))
+                )
                 for name in (*node.outputs, self._result(node)):
                     self.place(name, self._new(name, self.graph.shapes[name]))
         return objections
@@ -106,7 +144,7 @@ class Lowering:
 
     def emit(
         self,
-        op: str,
+        kernel: Kernel,
         inputs: Sequence[int],
         node: Node,
         layout: Layout,
@@ -119,21 +157,22 @@ class Lowering:
             activation = getattr(schema.ActivationFunctionType, str(fused_activation(fused)))
             options["fusedActivationFunction"] = activation
         stored = self.stored_shape(name, layout)
-        index = self.file.operator(op, inputs, self._new(name, shape or stored), **options)
-        self.place(name, index if op == "TRANSPOSE_CONV" else self.reshape(index, stored), layout)
+        index = self.file.operator(kernel, inputs, self._new(name, shape or stored), **options)
+        whole = math.prod(self.file.shape(index)) == math.prod(stored)  # or it is yet to be cropped
+        self.place(name, self.reshape(index, stored) if whole else index, layout)
 
     def reshape(self, index: int, shape: Sequence[int]) -> int:
         file = self.file
         if file.shape(index) == tuple(shape):
             return index
-        return file.operator("RESHAPE", [index, file.ints(shape)], file.like(index, shape))
+        return file.operator(_RESHAPE, [index, file.ints(shape)], file.like(index, shape))
 
     def result(self, node: Node) -> tuple[str, int]:
         """The name and the file's tensor of what `emit` made for the node."""
         return self._result(node), self._homes[self._result(node)][0]
 
     def _start(self) -> None:
-        name = self.graph.input
+        name = self.graph.image
         self.integer = name in self.quantisation.tensors
         self.place(name, self._new(name, self.stored_shape(name, NHWC)), NHWC)
 
@@ -172,7 +211,7 @@ class Lowering:
         if self.file.is_int8(index) != self.integer:
             converted = self._new(name, self.file.shape(index))
             index = self.file.operator(
-                "QUANTIZE" if self.integer else "DEQUANTIZE", [index], converted
+                QUANTIZE if self.integer else _DEQUANTIZE, [index], converted
             )
         return self._permute(index, [stored.index(axis) for axis in layout])
 
@@ -194,7 +233,7 @@ class Lowering:
             index = self.reshape(index, [math.prod(shape[a] for a in run) for run in sorted(runs)])
             perm = [sorted(runs).index(run) for run in runs]
         moved = file.like(index, [file.shape(index)[axis] for axis in perm])
-        return self.reshape(file.operator("TRANSPOSE", [index, file.ints(perm)], moved), result)
+        return self.reshape(file.operator(_TRANSPOSE, [index, file.ints(perm)], moved), result)
 
     def _end(self, public: str, name: str) -> tuple[int, Tensor]:
         """An input or an output. Maps stay channels-last, since turning them would cost time."""

@@ -7,10 +7,21 @@ from collections.abc import Sequence
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from edgecnn.backends.tflite.lowering import NHWC, Layout, Lowering, in_order, lowers
+from edgecnn.backends.tflite.file import Kernel
+from edgecnn.backends.tflite.lowering import NHWC, QUANTIZE, Layout, Lowering, in_order, lowers
 from edgecnn.core.arrays import Shape
 from edgecnn.graph.core import Node
 from edgecnn.graph.unsupported import Unsupported
+
+_CONCATENATION = Kernel("CONCATENATION", 1, 2, "ConcatenationOptions")
+GATHER = Kernel("GATHER", 1, 2, "GatherOptions")
+_MIRROR_PAD = Kernel("MIRROR_PAD", 1, 2, "MirrorPadOptions")
+_PAD = Kernel("PAD", 1, 2)
+_PADV2 = Kernel("PADV2", 1, 2)
+_RESIZE_BILINEAR = Kernel("RESIZE_BILINEAR", 3, 3, "ResizeBilinearOptions")
+_RESIZE_NEAREST_NEIGHBOR = Kernel("RESIZE_NEAREST_NEIGHBOR", 1, 2, "ResizeNearestNeighborOptions")
+_SLICE = Kernel("SLICE", 1, 2)
+_STRIDED_SLICE = Kernel("STRIDED_SLICE", 1, 2, "StridedSliceOptions")
 
 
 def pad(c: Lowering, x: int, pairs: Sequence[tuple[int, int]], fill: float, name: str) -> int:
@@ -20,12 +31,12 @@ def pad(c: Lowering, x: int, pairs: Sequence[tuple[int, int]], fill: float, name
         return x
     padded = file.like(x, np.add(file.shape(x), np.sum(pairs, 1)).tolist())
     if fill == 0:
-        return file.operator("PAD", [x, file.ints(pairs)], padded)
+        return file.operator(_PAD, [x, file.ints(pairs)], padded)
     value, grid = np.nan_to_num(np.array([fill], np.float32)), None
     if c.integer:
         affine = c.quantisation.tensors[name]
         value, grid = affine.quantise(value), ([affine.scale], affine.zero_point, 0)
-    return file.operator("PADV2", [x, file.ints(pairs), file.constant(value, grid)], padded)
+    return file.operator(_PADV2, [x, file.ints(pairs), file.constant(value, grid)], padded)
 
 
 def cut(c: Lowering, x: int, starts: list[int], size: list[int], steps: list[int]) -> int:
@@ -33,20 +44,20 @@ def cut(c: Lowering, x: int, starts: list[int], size: list[int], steps: list[int
     if len(size) > 5:
         raise Unsupported("with more than five axes")
     if set(steps) == {1}:
-        return file.operator("SLICE", [x, file.ints(starts), file.ints(size)], file.like(x, size))
+        return file.operator(_SLICE, [x, file.ints(starts), file.ints(size)], file.like(x, size))
     ends = [start + (n - 1) * step + 1 for start, n, step in zip(starts, size, steps, strict=True)]
     bounds = map(file.ints, (starts, ends, steps))
-    return file.operator("STRIDED_SLICE", [x, *bounds], file.like(x, size))
+    return file.operator(_STRIDED_SLICE, [x, *bounds], file.like(x, size))
 
 
-@lowers("Transpose")
+@lowers("Transpose", same_scale=True)
 def _transpose(c: Lowering, node: Node) -> None:
     layout = c.layout(node.inputs[0])
     moved = tuple(node.attrs["perm"].index(axis) for axis in layout)
     c.place(node.output, c.get(node.inputs[0], layout), moved)
 
 
-@lowers("Reshape")
+@lowers("Reshape", same_scale=True)
 def _reshape(c: Lowering, node: Node) -> None:
     x = node.inputs[0]
     before, after = _reshape_layouts(c.graph.shapes[x], c.graph.shapes[node.output], c.layout(x))
@@ -85,14 +96,14 @@ def _simplest(shape: Shape, layout: Layout, *preferred: Layout) -> Layout:
     )
 
 
-@lowers("Concat")
+@lowers("Concat", same_scale=True)
 def _concat(c: Lowering, node: Node) -> None:
     layout = c.main_layout(node)
     inputs = [c.get(name, layout) for name in node.inputs]
-    c.emit("CONCATENATION", inputs, node, layout, axis=layout.index(node.attrs["axis"]))
+    c.emit(_CONCATENATION, inputs, node, layout, axis=layout.index(node.attrs["axis"]))
 
 
-@lowers("Slice")
+@lowers("Slice", same_scale=True)
 def _slice(c: Lowering, node: Node) -> None:
     layout = c.layout(node.inputs[0])
     starts, steps = ([node.attrs[key][axis] for axis in layout] for key in ("starts", "steps"))
@@ -100,14 +111,14 @@ def _slice(c: Lowering, node: Node) -> None:
     c.place(node.output, cut(c, c.get(node.inputs[0], layout), starts, size, steps), layout)
 
 
-@lowers("Gather")
+@lowers("Gather", same_scale=True)
 def _gather(c: Lowering, node: Node) -> None:
     layout = c.layout(node.inputs[0])
     inputs = [c.get(node.inputs[0], layout), c.file.ints(node.attrs["indices"])]
-    c.emit("GATHER", inputs, node, layout, axis=layout.index(node.attrs["axis"]))
+    c.emit(GATHER, inputs, node, layout, axis=layout.index(node.attrs["axis"]))
 
 
-@lowers("Pad")
+@lowers("Pad", same_scale=True)
 def _pad(c: Lowering, node: Node) -> None:
     layout, pads = c.layout(node.inputs[0]), node.attrs["pads"]
     if len(layout) > 5:
@@ -115,17 +126,17 @@ def _pad(c: Lowering, node: Node) -> None:
     x, pairs = c.get(node.inputs[0], layout), [(pads[a], pads[a + len(layout)]) for a in layout]
     if node.attrs["mode"] == "reflect":
         c.emit(
-            "MIRROR_PAD", [x, c.file.ints(pairs)], node, layout, mode=schema.MirrorPadMode.REFLECT
+            _MIRROR_PAD, [x, c.file.ints(pairs)], node, layout, mode=schema.MirrorPadMode.REFLECT
         )
     else:
         c.place(node.output, pad(c, x, pairs, node.attrs["value"], node.output), layout)
 
 
-@lowers("Resize")
+@lowers("Resize", same_scale=True)
 def _resize(c: Lowering, node: Node) -> None:
     coordinates = node.attrs["coordinate_transformation_mode"]
     c.emit(
-        "RESIZE_BILINEAR" if node.attrs["mode"] == "linear" else "RESIZE_NEAREST_NEIGHBOR",
+        _RESIZE_BILINEAR if node.attrs["mode"] == "linear" else _RESIZE_NEAREST_NEIGHBOR,
         [c.get(node.inputs[0], NHWC), c.file.ints(node.attrs["sizes"][2:])],
         node,
         NHWC,
@@ -138,6 +149,6 @@ def _resize(c: Lowering, node: Node) -> None:
 def _rescale(c: Lowering, node: Node) -> None:
     layout = c.layout(node.inputs[0])
     if c.integer:
-        c.emit("QUANTIZE", [c.get(node.inputs[0], layout)], node, layout)
+        c.emit(QUANTIZE, [c.get(node.inputs[0], layout)], node, layout)
     else:
         c.place(node.output, c.get(node.inputs[0], layout), layout)

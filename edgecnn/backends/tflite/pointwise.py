@@ -5,31 +5,53 @@ from typing import Any
 import numpy as np
 import torch
 
-from edgecnn.backends.tflite.lowering import LOWERINGS, Lowering, lowers
-from edgecnn.backends.tflite.scheme import fused_activation
-from edgecnn.graph.core import Node
+from edgecnn.backends.tflite.file import Kernel
+from edgecnn.backends.tflite.lowering import FACTS, LOWERINGS, Lowering, fused_activation, lowers
+from edgecnn.backends.tflite.movement import GATHER
+from edgecnn.calibration.scheme import Affine
+from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.unsupported import Unsupported
+from edgecnn.passes.functions import tabulate_functions
 
-_BINARY = {
-    **{"Add": "ADD", "Sub": "SUB", "Mul": "MUL", "Div": "DIV", "Pow": "POW"},
-    **{"Max": "MAXIMUM", "Min": "MINIMUM", "PRelu": "PRELU"},
+_KERNELS = {
+    "Abs": Kernel("ABS", 1, 2),
+    "Add": Kernel("ADD", 1, 2, "AddOptions"),
+    "Div": Kernel("DIV", 1, 1, "DivOptions"),
+    "Elu": Kernel("ELU", 1, 1),
+    "Exp": Kernel("EXP", 1, 1),
+    "Gelu": Kernel("GELU", 1, 2, "GeluOptions"),
+    "HardSwish": Kernel("HARD_SWISH", 1, 1),
+    "LeakyRelu": Kernel("LEAKY_RELU", 1, 2, "LeakyReluOptions"),
+    "Log": Kernel("LOG", 1, 1),
+    "Max": Kernel("MAXIMUM", 1, 2),
+    "Min": Kernel("MINIMUM", 1, 2),
+    "Mul": Kernel("MUL", 1, 3, "MulOptions"),
+    "Neg": Kernel("NEG", 1, 1),
+    "Pow": Kernel("POW", 1, 1),
+    "PRelu": Kernel("PRELU", 1, 1),
+    "Relu": Kernel("RELU", 1, 2),
+    "Sigmoid": Kernel("LOGISTIC", 1, 2),
+    "Sqrt": Kernel("SQRT", 1, 1),
+    "Sub": Kernel("SUB", 1, 2, "SubOptions"),
+    "Tanh": Kernel("TANH", 1, 2),
 }
-_UNARY = {
-    **{"Sigmoid": "LOGISTIC", "Tanh": "TANH", "HardSwish": "HARD_SWISH", "Gelu": "GELU"},
-    **{"LeakyRelu": "LEAKY_RELU", "Abs": "ABS", "Exp": "EXP", "Log": "LOG", "Neg": "NEG"},
-    "Sqrt": "SQRT",
-}
-_INT8 = ("Add", "Mul", "Sigmoid", "Tanh", "HardSwish", "Gelu", "LeakyRelu")
+_CLIPS = {"RELU6": Kernel("RELU6", 1, 2), "RELU_N1_TO_1": Kernel("RELU_N1_TO_1", 1, 1)}
+_CAST = Kernel("CAST", 1, 1)
 # Within 4e-6, erf is the tanh of the odd polynomial with these coefficients.
 _ERF = (1.12835954, 0.102924988, -4.86406388e-4, -4.19500508e-4, 3.27801902e-5)
 
 
-def has_int8_kernel(node: Node) -> bool:
-    """For an operator on one tensor, with scalars at most. Any other becomes a table."""
-    return node.op in _INT8 or fused_activation(node) is not None
+def tabulate(graph: Graph) -> Graph:
+    def native(node: Node) -> bool:
+        return fused_activation(node) is not None or (node.op in FACTS and FACTS[node.op].untabled)
+
+    return tabulate_functions(graph, native)
 
 
-@lowers(*_BINARY)
+@lowers("Add Mul", fuses=True, untabled=True)
+@lowers("Sub", fuses=True)
+@lowers("Max Min", same_scale=True)
+@lowers("Div Pow PRelu")
 def _binary(c: Lowering, node: Node) -> None:
     layout = c.main_layout(node)
     shape = c.stored_shape(node.output, layout)
@@ -44,10 +66,13 @@ def _binary(c: Lowering, node: Node) -> None:
             for x, s in zip(inputs, shapes, strict=True)
         ]
         shape = [shape[axis] for axis in kept]
-    c.emit(_BINARY[node.op], inputs, node, layout, shape)
+    c.emit(_KERNELS[node.op], inputs, node, layout, shape)
 
 
-@lowers(*_UNARY, "Relu")
+@lowers("Sigmoid", fixed=Affine(1 / 256, -128), untabled=True)
+@lowers("Tanh", fixed=Affine(1 / 128, 0), untabled=True)
+@lowers("Gelu HardSwish LeakyRelu", untabled=True)
+@lowers("Abs Exp Log Neg Relu Sqrt")
 def _unary(c: Lowering, node: Node) -> None:
     options: dict[str, Any] = {}
     if node.op == "LeakyRelu":
@@ -55,7 +80,7 @@ def _unary(c: Lowering, node: Node) -> None:
     if node.op == "Gelu":
         options["approximate"] = node.attrs["approximate"] == "tanh"
     layout = c.layout(node.inputs[0])
-    op = fused_activation(node) or _UNARY[node.op]
+    op = _KERNELS.get(node.op) or _CLIPS[str(fused_activation(node))]
     c.emit(op, [c.get(node.inputs[0], layout)], node, layout, None, **options)
 
 
@@ -63,10 +88,10 @@ def _step(c: Lowering, op: str, x: int, *others: int | float) -> int:
     """One float operator. An int is a tensor and a float is a constant."""
     file = c.file
     rest = [o if isinstance(o, int) else file.constant(np.array(o, np.float32)) for o in others]
-    return file.operator(op, [x, *rest], file.like(x, file.shape(x)))
+    return file.operator(_KERNELS[op], [x, *rest], file.like(x, file.shape(x)))
 
 
-@lowers("Clip", "HardSigmoid", "Elu", "Softplus", "Erf")
+@lowers("Clip HardSigmoid Elu Softplus Erf")
 def _composite(c: Lowering, node: Node) -> None:
     """Functions that float TFLite has no operator for. In int8 these are tables."""
     if fused_activation(node):
@@ -76,25 +101,23 @@ def _composite(c: Lowering, node: Node) -> None:
     x = c.get(node.inputs[0], layout)
     if node.op == "Clip":
         low, high = np.nan_to_num(np.array([a["min"], a["max"]], np.float32)).tolist()
-        y = _step(c, "MINIMUM", _step(c, "MAXIMUM", x, low), high)
+        y = _step(c, "Min", _step(c, "Max", x, low), high)
     elif node.op == "HardSigmoid":
-        y = _step(c, "ADD", _step(c, "MUL", x, a.get("alpha", 0.2)), a.get("beta", 0.5))
-        y = _step(c, "MINIMUM", _step(c, "RELU", y), 1.0)
+        y = _step(c, "Add", _step(c, "Mul", x, a.get("alpha", 0.2)), a.get("beta", 0.5))
+        y = _step(c, "Min", _step(c, "Relu", y), 1.0)
     elif node.op == "Elu":
-        negative = _step(
-            c, "MUL", _step(c, "ELU", _step(c, "MINIMUM", x, 0.0)), a.get("alpha", 1.0)
-        )
-        y = _step(c, "ADD", _step(c, "RELU", x), negative)
+        negative = _step(c, "Mul", _step(c, "Elu", _step(c, "Min", x, 0.0)), a.get("alpha", 1.0))
+        y = _step(c, "Add", _step(c, "Relu", x), negative)
     elif node.op == "Softplus":  # max(x, 0) + log(1 + exp(-|x|)), which cannot overflow
-        tail = _step(c, "ADD", _step(c, "EXP", _step(c, "NEG", _step(c, "ABS", x))), 1.0)
-        y = _step(c, "ADD", _step(c, "RELU", x), _step(c, "LOG", tail))
+        tail = _step(c, "Add", _step(c, "Exp", _step(c, "Neg", _step(c, "Abs", x))), 1.0)
+        y = _step(c, "Add", _step(c, "Relu", x), _step(c, "Log", tail))
     else:
-        x = _step(c, "MINIMUM", _step(c, "MAXIMUM", x, -4.0), 4.0)
-        square = _step(c, "MUL", x, x)
-        y = _step(c, "MUL", square, _ERF[-1])
+        x = _step(c, "Min", _step(c, "Max", x, -4.0), 4.0)
+        square = _step(c, "Mul", x, x)
+        y = _step(c, "Mul", square, _ERF[-1])
         for coefficient in _ERF[-2:0:-1]:
-            y = _step(c, "MUL", _step(c, "ADD", y, coefficient), square)
-        y = _step(c, "TANH", _step(c, "MUL", _step(c, "ADD", y, _ERF[0]), x))
+            y = _step(c, "Mul", _step(c, "Add", y, coefficient), square)
+        y = _step(c, "Tanh", _step(c, "Mul", _step(c, "Add", y, _ERF[0]), x))
     c.place(node.output, y, layout)
 
 
@@ -103,7 +126,8 @@ def _table(c: Lowering, node: Node) -> None:
     """Any function of one int8 value is a lookup in its 256 results."""
     name, function, file = node.inputs[0], node.attrs["function"], c.file
     if not c.integer:
-        c.graph.constants |= {k: np.array(v, np.float32) for k, v in function.scalars.items()}
+        scalars = {k: np.array(v, np.float32) for k, v in function.scalars.items()}
+        c.graph = c.graph.with_constants(scalars)
         for step in function.between(name, node.output):
             LOWERINGS[step.op](c, step)
         return
@@ -115,5 +139,5 @@ def _table(c: Lowering, node: Node) -> None:
     wide, indices = (
         file.tensor(f"{node.output}.{s}", file.shape(x), np.int32) for s in ("wide", "index")
     )
-    file.operator("ADD", [file.operator("CAST", [x], wide), file.ints([128])], indices)
-    c.emit("GATHER", [table, indices], node, layout, axis=0)
+    file.operator(_KERNELS["Add"], [file.operator(_CAST, [x], wide), file.ints([128])], indices)
+    c.emit(GATHER, [table, indices], node, layout, axis=0)

@@ -83,19 +83,18 @@ def build(stack: Stack) -> Graph:
     which depends on a pixel of the one before, so that no runtime can merge or reorder them.
     """
     block, net = stack.block, _Net(stack.block)
-    x = net.widen(net.graph.input)
+    x = net.widen(net.graph.image)
     for index in range(stack.depth):
         if index and not block.keeps_shape:
-            x = net.widen(net.add("Add", net.graph.input, net.pixels(x, 3, 1)))
+            x = net.widen(net.add("Add", net.graph.image, net.pixels(x, 3, 1)))
         if stack.kind is not None:
             x = net.block(x, stack.kind, index)
-    net.graph.outputs["output"] = net.pixels(x, 32, 2)
-    return net.graph
+    return net.graph.ending_at({"output": net.pixels(x, 32, 2)})
 
 
 class _Net(Builder):
     def __init__(self, block: Block) -> None:
-        super().__init__(Graph("input", shapes={"input": (1, 3, block.height, block.width)}))
+        super().__init__(Graph(("input",), {"input": (1, 3, block.height, block.width)}))
         self._block, self._random = block, np.random.default_rng(0)
 
     def widen(self, x: str) -> str:

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import onnx
 
-from edgecnn.backends import WRITERS
+from edgecnn.backends import backend_for
 from edgecnn.benchmark.depthwise.blocks import Block, Stack, build
 from edgecnn.benchmark.depthwise.twin import dense_twin, find_separable
 from edgecnn.board.bundle import Bundle
-from edgecnn.board.spec import Preprocessing, Weights
+from edgecnn.board.spec import Precision, Preprocessing, Weights
 from edgecnn.core import progress
 from edgecnn.core.arrays import Shape
 from edgecnn.core.errors import EdgeCNNError
@@ -23,14 +23,15 @@ from edgecnn.data.generated import generated_image
 from edgecnn.data.samples import Sample
 from edgecnn.devices import Device
 from edgecnn.export.convert import convert
-from edgecnn.export.describe import RAW, Overrides, choose_preprocessing
-from edgecnn.export.job import Job
+from edgecnn.export.describe import choose_preprocessing
+from edgecnn.export.options import Job, Options
 from edgecnn.export.pipeline import run_export
 from edgecnn.export.source import open_source
 from edgecnn.frontend.onnx_file import onnx_source
 from edgecnn.frontend.source import Source
 from edgecnn.graph.core import Graph
 from edgecnn.graph.serialize import OnnxWriter
+from edgecnn.runtime.heads import RAW
 from edgecnn.runtime.preprocess import preprocess
 
 _TIMING_ONLY = Weights("generated", warning="These weights are good for timing only.")
@@ -57,30 +58,30 @@ class Pair:
 
 
 def read_pair(model: str, shape: Sequence[int] | None) -> Pair:
-    size: Shape | None = Overrides(shape).shape
+    size: Shape | None = Options(input_shape=shape).shape
     with progress.stage("Reading the model"), _quietly():
         source = open_source(model, None if model.lower().endswith(".onnx") else "random", size)
-        plain = Device("onnx", "onnxruntime", ("fp32",))
-        graph = convert(source, WRITERS[plain.runtime](plain, "fp32"))
+        plain = Device("onnx", "onnxruntime", (Precision.FP32,))
+        graph, _ = convert(source, backend_for(plain, Precision.FP32))
     layers = find_separable(graph)
     if not layers:
         raise EdgeCNNError(
             f"'{model}' has no depthwise convolution that feeds a 1×1 one. Leave out MODEL, to "
             "study the layer shapes of MobileNet and Xception."
         )
-    spec, _ = choose_preprocessing(source.preprocessing, True, source.shape, RAW, Overrides())
+    spec, _ = choose_preprocessing(source.preprocessing, True, source.shape, RAW, Options())
     image = preprocess(generated_image(0, spec.height, spec.width), spec)
     blocks = Counter(layer.block for layer in layers)
     return Pair(source.name, blocks, graph, dense_twin(graph, layers, image), spec)
 
 
-def export_stack(stack: Stack, device: Device, precision: str, folder: Path) -> Bundle:
+def export_stack(stack: Stack, device: Device, precision: Precision, folder: Path) -> Bundle:
     spec = Preprocessing(stack.block.height, stack.block.width, mean=(0.5,) * 3, std=(0.25,) * 3)
     name = f"{stack.kind or 'empty'}-{stack.depth}"
     return _export(build(stack), name, spec, _IMAGES["stack"], Job(device, precision), folder)
 
 
-def export_pair(pair: Pair, device: Device, precision: str, folder: Path) -> list[Bundle]:
+def export_pair(pair: Pair, device: Device, precision: Precision, folder: Path) -> list[Bundle]:
     """The twin, then the model."""
     job = Job(device, precision)
     return [
@@ -104,7 +105,7 @@ def _export(
         Sample(str(n), cache(partial(generated_image, n, size, size))) for n in range(images)
     ]
     with _quietly():
-        job = replace(job, folder=place / name, calibration=samples, effort="fast")
+        job = replace(job, folder=place / name, calibration=samples, options=Options(effort="fast"))
         bundle = run_export(source, job)
     file.unlink()
     return bundle

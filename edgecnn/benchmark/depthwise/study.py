@@ -21,6 +21,7 @@ from edgecnn.benchmark.timers import Series, Timer
 from edgecnn.benchmark.wording import runtime_name
 from edgecnn.board.bundle import Bundle
 from edgecnn.board.machine import Conditions, Reading
+from edgecnn.board.spec import Precision
 from edgecnn.core import progress
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.devices import Device
@@ -103,7 +104,7 @@ def _match(
 
 def _export(
     device: Device,
-    precision: str,
+    precision: Precision,
     counts: Counter[Block],
     pair: exports.Pair | None,
     folder: Path,

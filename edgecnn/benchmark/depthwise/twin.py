@@ -8,11 +8,9 @@ import torch
 
 from edgecnn.benchmark.depthwise.blocks import Block
 from edgecnn.core.arrays import Array
+from edgecnn.graph.build import Builder
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import Executor
-
-# These tie a tensor to its size or order, so the layer before them cannot be taken away.
-_SPATIAL = ("Conv", "ConvTranspose", "Linear", "MaxPool", "AveragePool", "Transpose", "Reshape")
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ def find_separable(graph: Graph) -> list[Separable]:
 
 def _starting_at(graph: Graph, index: int) -> Iterator[Separable]:
     first, shapes = graph.nodes[index], graph.shapes
-    if first.op != "Conv" or first.foreign:
+    if first.op != "Conv":
         return
     _, channels, height, width = shapes[first.inputs[0]]
     full, kernel = shapes[first.output], shapes[first.inputs[1]][2:]
@@ -42,12 +40,12 @@ def _starting_at(graph: Graph, index: int) -> Iterator[Separable]:
         inputs = graph.activations(node)
         if inside.isdisjoint(inputs):
             continue
-        if node.foreign or not inside.issuperset(inputs):
+        if not inside.issuperset(inputs):
             return
         if any(shapes[name] == full for name in inputs):
             if _is_pointwise(graph, node):
                 break
-            if node.op in _SPATIAL or (shapes[node.output] != full and node.op != "ReduceMean"):
+            if not (node.pointwise and shapes[node.output] == full) and node.op != "ReduceMean":
                 return
         inside.add(node.output)
         between.append(node)
@@ -77,7 +75,7 @@ def dense_twin(graph: Graph, layers: Sequence[Separable], image: Array) -> Graph
 
     The activation between the two goes. A gate stays, and comes ahead of the dense convolution.
     """
-    twin = replace(graph, nodes=[], constants=dict(graph.constants), shapes=dict(graph.shapes))
+    twin = Builder(replace(graph, nodes=()))
     gone, renamed, dense = set[Node](), dict[str, str](), dict[Node, Node]()
     for layer in layers:
         first, last = layer.depthwise, layer.pointwise
@@ -93,14 +91,14 @@ def dense_twin(graph: Graph, layers: Sequence[Separable], image: Array) -> Graph
         if node not in gone:
             inputs = [renamed.get(name, name) for name in node.inputs]
             twin.nodes.append(replace(dense.get(node, node), inputs=inputs))
-    twin.prune()
-    _level(twin, graph, {node.output: node for node in dense.values()}, image)
-    return twin
+    made = {node.output: node for node in dense.values()}
+    return _levelled(twin.graph.ending_at(graph.outputs), graph, made, image)
 
 
-def _level(twin: Graph, graph: Graph, dense: dict[str, Node], image: Array) -> None:
+def _levelled(twin: Graph, graph: Graph, dense: dict[str, Node], image: Array) -> Graph:
     """Give each new layer the original's mean and spread, or the twin could die or overflow."""
     wanted: dict[str, tuple[torch.Tensor, float]] = {}
+    levelled = {}
 
     def moments(value: torch.Tensor) -> tuple[torch.Tensor, float]:
         mean = value.mean((0, 2, 3), keepdim=True)
@@ -117,9 +115,10 @@ def _level(twin: Graph, graph: Graph, dense: dict[str, Node], image: Array) -> N
         (mean, spread), (goal, goal_spread) = moments(value), wanted[name]
         gain = goal_spread / spread if spread and goal_spread else 1.0
         shift, (_, weight, bias) = goal - mean * gain, dense[name].inputs
-        twin.constants[weight] = twin.constants[weight] * gain
-        twin.constants[bias] = twin.constants[bias] * gain + shift.flatten().numpy()
+        levelled[weight] = twin.constants[weight] * gain
+        levelled[bias] = twin.constants[bias] * gain + shift.flatten().numpy()
         return value * gain + shift
 
     Executor(graph, hook=observe)(image)
     Executor(twin, hook=adjust)(image)
+    return twin.with_constants(levelled)

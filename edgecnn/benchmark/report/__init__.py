@@ -11,6 +11,7 @@ from edgecnn.benchmark import wording
 from edgecnn.benchmark.report import charts
 from edgecnn.benchmark.results import Bench, Depthwise
 from edgecnn.benchmark.storage import Result
+from edgecnn.runtime.heads import metric_title
 
 
 def render(results: Sequence[Result]) -> str:
@@ -30,7 +31,7 @@ def render(results: Sequence[Result]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["image"] = _image
+    environment.filters.update(image=_image, metric_title=metric_title)
     with charts.style():
         return environment.get_template("page.html").render(
             results=results,

@@ -15,6 +15,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
 from edgecnn.benchmark import wording
 from edgecnn.benchmark.results import Row, Study, Timing
+from edgecnn.runtime.heads import metric_title
 
 Studied = tuple[Study, Sequence[Row]]
 
@@ -109,7 +110,7 @@ def accuracy(timings: Sequence[Timing], metric: str) -> Figure:
             label = f"{number}: {_name(timing)}"
             axes.plot(*point, "o", color=_machine_colour(timing, timings), label=label)
             axes.annotate(str(number), point, xytext=(5, 5), textcoords="offset points")
-    axes.set_ylabel("mAP, %" if metric == "map" else "top-1, %")
+    axes.set_ylabel(f"{metric_title(metric)}, %")
     axes.ticklabel_format(axis="y", useOffset=False)
     axes.margins(0.12)
     _milliseconds(axes, "p50, ms")

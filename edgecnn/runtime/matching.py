@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgecnn.board.spec import HeadSpec, Preprocessing
 from edgecnn.core.arrays import Array, Box
-from edgecnn.runtime.decode import DEFAULT_SCORE, Detection, decode_detections
+from edgecnn.runtime.answers import DEFAULT_SCORE, Detection
 
 IOU = 0.5
 SCORE_TOLERANCE = 0.15
@@ -107,15 +106,3 @@ def partners(
             if partnered[-1]:
                 fits[:, row.argmax()] = -1
     return tuple(partnered)
-
-
-def output_partners(
-    first: Array, second: Array, head: HeadSpec, spec: Preprocessing
-) -> tuple[bool, ...]:
-    """`partners` for two runs of a detector on one image, from its first float output."""
-    lowest = DEFAULT_SCORE - SCORE_TOLERANCE
-    ones, others = (
-        decode_detections([y], head, spec, None, width=spec.width, height=spec.height, score=lowest)
-        for y in (first, second)
-    )
-    return partners(ones, others)

@@ -1,1 +1,0 @@
-"""Private: a model's accuracy on labelled images."""

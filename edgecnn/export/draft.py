@@ -1,0 +1,86 @@
+"""A model on its way to a bundle, and writing it out."""
+
+import json
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from edgecnn.backends.base import Backend, float_ends
+from edgecnn.board.bundle import MANIFEST, REFERENCE_INPUT, REFERENCE_OUTPUT, Bundle
+from edgecnn.board.engine import Engine, open_engine
+from edgecnn.board.manifest import Layer, Manifest, Verification
+from edgecnn.calibration.images import Images
+from edgecnn.calibration.scheme import Plan, Quantisation
+from edgecnn.core.arrays import Array
+from edgecnn.core.files import sha256
+from edgecnn.core.progress import stage
+from edgecnn.export.header import HEADER, render_header
+from edgecnn.graph.core import Graph
+from edgecnn.runtime.heads import RAW
+
+_FOR_OVERFLOW = 32
+_FOUND_IN_OUTPUTS = ("field_axis", "fields", "channel_axis", "parts")
+
+
+@dataclass(frozen=True)
+class Draft:
+    graph: Graph
+    manifest: Manifest
+    backend: Backend
+    plan: Plan = field(default_factory=Plan)
+
+    def planned(self, quantisation: Quantisation, images: Images) -> "Draft":
+        return replace(
+            self, plan=self.backend.plan(self.graph, quantisation, images[:_FOR_OVERFLOW])
+        )
+
+    def write(self, folder: Path) -> Bundle:
+        """The model file alone, with a manifest in memory that says what it holds."""
+        graph = self.graph
+        with stage("Writing the model"):
+            written = self.backend.write(graph, self.plan, folder)
+        outputs = tuple(
+            replace(stored, **{key: getattr(found, key) for key in _FOUND_IN_OUTPUTS})
+            for stored, found in zip(written.outputs, self.manifest.outputs, strict=True)
+        )
+        layers = tuple(
+            Layer(
+                node.output,
+                "DepthwiseConv" if graph.is_depthwise(node) else node.op,
+                graph.macs(node),
+            )
+            for node in graph.nodes
+            if node.weighted
+        )
+        held: dict[str, Any] = vars(written) | {"outputs": outputs, "layers": layers}
+        return Bundle(folder, replace(self.manifest, fp32_layers=self.plan.fp32_layers, **held))
+
+    def trial(self, scratch: Path, part: Graph | None = None) -> Engine:
+        """The file in its runtime, and nowhere on disk. `part` is a graph that ends earlier."""
+        draft = self
+        if part:
+            manifest = replace(self.manifest, head=RAW, outputs=float_ends(part)[1])
+            draft = replace(self, graph=part, manifest=manifest)
+        with TemporaryDirectory(dir=scratch) as folder:
+            return open_written(draft.write(Path(folder)))
+
+
+def open_written(bundle: Bundle) -> Engine:
+    with stage("Loading the exported model"):
+        return open_engine(bundle, stand_in=True)
+
+
+def seal(engine: Engine, image: Array, verification: Verification) -> Manifest:
+    """Writes the reference for `image`, the header, and last the manifest with all hashes."""
+    folder, manifest = engine.bundle.path, engine.bundle.manifest
+    reference = manifest.input.encode(image)
+    reference.tofile(folder / REFERENCE_INPUT)
+    for index, output in enumerate(engine.run(reference)):
+        output.tofile(folder / REFERENCE_OUTPUT.format(index))
+    (folder / HEADER).write_text(render_header(manifest), "utf-8")
+    files = {file.name: sha256(file) for file in sorted(folder.iterdir())}
+    manifest = replace(manifest, verification=verification, files=files)
+    document = json.dumps(asdict(manifest), indent=1, ensure_ascii=False, allow_nan=False)
+    (folder / MANIFEST).write_text(document + "\n", "utf-8")
+    return manifest

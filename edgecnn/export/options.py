@@ -1,0 +1,136 @@
+"""An export's options. Imports no framework, so that a mistake in them is reported at once."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from edgecnn.board.spec import INTERPOLATIONS, RESIZES, Precision, check_shape
+from edgecnn.calibration.effort import EFFORTS
+from edgecnn.core.arrays import Shape
+from edgecnn.core.errors import UsageError, unknown
+from edgecnn.core.files import existing
+from edgecnn.core.options import option
+from edgecnn.data.datasets import read_calibration
+from edgecnn.data.labels import read_labels
+from edgecnn.data.samples import Sample
+from edgecnn.devices import Device, find_device
+from edgecnn.runtime.heads import head_names
+from edgecnn.verification.errors import MIN_AGREEMENT
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords of `export_model`. From `input_shape` on, they describe the model, and None is
+    left to the model itself or to custom."""
+
+    weights: str | Path | None = None
+    precision: str | None = None
+    calib: str | Path | None = None
+    calib_split: str | None = None
+    eval: str | Path | None = None
+    split: str | None = None
+    max_drop: float | None = None
+    allow_float: bool = False
+    min_agreement: float = MIN_AGREEMENT
+    effort: str = "default"
+    devices: str | Path | None = None
+    input_shape: Sequence[int] | None = None
+    scale: float | None = None
+    mean: Sequence[float] | None = None
+    std: Sequence[float] | None = None
+    bgr: bool | None = None
+    resize: str | None = None
+    crop_fraction: float | None = None
+    interpolation: str | None = None
+    labels: str | Path | Sequence[str] | None = None
+    head: str | None = None
+
+    def __post_init__(self) -> None:
+        named = {"effort": EFFORTS, "resize": RESIZES, "interpolation": INTERPOLATIONS}
+        for kind, choices in (*named.items(), ("head", head_names())):
+            if (value := getattr(self, kind)) is not None and value not in choices:
+                raise unknown(kind, value, choices)
+        self._check_limits()
+        self._check_description()
+
+    def _check_limits(self) -> None:
+        if self.eval is None and (self.max_drop is not None or self.allow_float):
+            raise UsageError(
+                f"{option('max_drop')} and {option('allow_float')} need labelled data. Add "
+                f"{option('eval', 'DATA')}."
+            )
+        if self.allow_float and self.max_drop is None:
+            raise UsageError(
+                f"{option('allow_float')} acts only when int8 misses a limit. Add "
+                f"{option('max_drop', 'POINTS')}."
+            )
+        if self.calib is None and (self.calib_split or (self.split and self.eval is None)):
+            raise UsageError(
+                f"There is no data to take that split from. Add {option('calib', 'DATA')}."
+            )
+        if self.max_drop is not None and not 0 <= self.max_drop <= 100:
+            raise UsageError(
+                f"{option('max_drop')} is in points, from 0 to 100. Give 1 for one point."
+            )
+        if not 0 <= self.min_agreement <= 1:
+            raise UsageError(
+                f"{option('min_agreement')} is a fraction from 0 to 1, such as 0.6, not "
+                f"{self.min_agreement:g}."
+            )
+
+    def _check_description(self) -> None:
+        if self.input_shape is not None:
+            check_shape(tuple(self.input_shape))
+        if self.scale is not None and not 0 < self.scale <= 1:
+            raise UsageError(
+                f"{option('scale')} multiplies pixels of 0 to 255, so give 1/255 or 1, not "
+                f"{self.scale:g}."
+            )
+        if not all(map(math.isfinite, self.mean or ())):
+            raise UsageError(f"{option('mean')} must be finite numbers, such as 0.485,0.456,0.406.")
+        if not all(0 < value < math.inf for value in self.std or ()):
+            raise UsageError(f"{option('std')} must be above zero, such as 0.229,0.224,0.225.")
+        if self.crop_fraction is not None and not 0.1 <= self.crop_fraction <= 1:
+            raise UsageError(f"{option('crop_fraction')} must be from 0.1 to 1, such as 0.875.")
+        if self.crop_fraction is not None and self.resize not in (None, "crop"):
+            raise UsageError(
+                f"{option('crop_fraction')} goes with {option('resize', 'crop')}. Leave one of "
+                "them out."
+            )
+
+    @property
+    def shape(self) -> Shape | None:
+        return None if self.input_shape is None else tuple(self.input_shape)
+
+
+@dataclass(frozen=True)
+class Job:
+    """Options with their names and files looked up. `without` names passes to leave out."""
+
+    device: Device
+    precision: Precision
+    options: Options = field(default_factory=Options)
+    folder: Path | None = None
+    calibration: Sequence[Sample] | None = None
+    labels: tuple[str, ...] | None = None
+    without: frozenset[str] = frozenset()
+
+    @staticmethod
+    def of(target: str, folder: Path | None, options: Options) -> "Job":
+        device, labels = find_device(target, options.devices), options.labels
+        precision, samples = device.precision(options.precision), None
+        if options.eval is not None:
+            existing(options.eval, "data folder")
+        if options.calib is not None:
+            split = options.calib_split or (options.split if options.eval is None else None)
+            samples = read_calibration(options.calib, split)
+        labels = read_labels(labels) if isinstance(labels, str | Path) else labels
+        return Job(
+            device, precision, options, folder, samples, None if labels is None else tuple(labels)
+        )
+
+    def destination(self, model: str) -> Path:
+        own = self.precision == self.device.precisions[0]
+        name = f"{model}-{self.device.name}" + ("" if own else f"-{self.precision}")
+        return self.folder or Path(name)

@@ -1,0 +1,1 @@
+"""Each operator's record, beside its torch form and its reader. Every file here is imported."""

@@ -1,0 +1,129 @@
+"""A head: all that depends on what a model's outputs mean. Each kind is a file in `heads`."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from edgecnn.board.spec import HeadSpec, Preprocessing, Tensor
+from edgecnn.core.arrays import Array, Shape
+from edgecnn.runtime.answers import Limits
+from edgecnn.runtime.draw import Canvas
+from edgecnn.runtime.matching import Truth
+from edgecnn.runtime.structs import Output
+
+Labels = Sequence[str] | None
+Outputs = Sequence[Array]  # of one image
+Size = tuple[int, int]  # an image's own width and height
+Decode = Callable[[Outputs, Size, Limits], list[Any]]
+Row = tuple[object, ...]
+
+
+@dataclass(frozen=True)
+class Example:
+    """The float outputs for a labelled image, with its class or its objects."""
+
+    outputs: Outputs
+    size: Size
+    index: int | None
+    objects: Sequence[Truth]
+
+
+@dataclass(frozen=True)
+class Score:
+    """`value` is a fraction. `details` are further keys for JSON, and the rest is for people."""
+
+    value: float
+    images: int
+    details: Mapping[str, Any]
+    text: str
+    table: Sequence[Row] = ()  # under a row of titles
+
+
+@dataclass(frozen=True)
+class Head:
+    spec: HeadSpec
+
+    name: ClassVar[str]
+    # Recognising it.
+    layout: ClassVar[str] = ""  # the outputs that it needs, in words; without it, none may ask
+    normalisation: ClassVar[Mapping[str, Any]] = {}  # what to assume of an unknown colour model
+    geometry: ClassVar[Mapping[str, Any]] = {}  # how all such models get an image to size
+    # Its answers.
+    decodes: ClassVar[bool] = True
+    detects: ClassVar[bool] = False  # they are boxes, which thresholds and NMS apply to
+    always_answers: ClassVar[bool] = False  # so low scores do not mean "nothing here"
+    mixes_ranges: ClassVar[bool] = False  # its output may need fields
+    key: ClassVar[str]  # in JSON
+    columns: ClassVar[tuple[tuple[str, ...], tuple[str, ...]]]  # of text, and then of numbers
+    # Judging them.
+    agreement: ClassVar[tuple[str, str]] = ("detection_agreement", "The answers agree")
+    labelled_by: ClassVar[Literal["label", "objects"] | None] = None
+    metric: ClassVar[str] = ""
+    title: ClassVar[str] = ""  # of the metric
+
+    @classmethod
+    def read(cls, outputs: Outputs, labels: Labels) -> HeadSpec | None:
+        """For a user who says that the model has this head. None if it cannot have."""
+        return None
+
+    @classmethod
+    def recognise(cls, outputs: Outputs, labels: Labels) -> HeadSpec | None:
+        """As `read`, but unasked, and so only on good evidence."""
+        return None
+
+    def parts(self, shape: Shape) -> tuple[int, Array, Array] | None:
+        """An axis of the output, and for each index a number for its quantity, and whether that is
+        a score. None leaves it to the graph and the values."""
+        return None
+
+    def decoder(self, tensors: Sequence[Tensor], spec: Preprocessing, labels: Labels) -> Decode:
+        """For outputs in the form that `tensors` state."""
+        raise NotImplementedError
+
+    def decode(
+        self, outputs: Outputs, spec: Preprocessing, size: Size, limits: Limits
+    ) -> list[Any]:
+        """From float outputs, with or without the batch axis."""
+        return self.decoder([Tensor("", y.shape) for y in outputs], spec, None)(
+            outputs, size, limits
+        )
+
+    def c_output(self, tensor: Tensor) -> Output | None:
+        """How the C library reads it, if it can."""
+        return None
+
+    def agrees(self, first: Outputs, second: Outputs, spec: Preprocessing) -> tuple[bool, ...]:
+        """For each answer to one image, whether two runs both give it."""
+        return ()
+
+    def nearly_agrees(
+        self, first: Outputs, second: Outputs, spec: Preprocessing
+    ) -> tuple[bool, ...]:
+        """As `agrees`, for what comes nearest to an answer in an image that has none."""
+        return ()
+
+    def score(self, examples: Iterable[Example], spec: Preprocessing, labels: Labels) -> Score:
+        raise NotImplementedError
+
+    def draw(self, canvas: Canvas, answers: Sequence[Any]) -> None:
+        raise NotImplementedError
+
+    def as_json(self, answers: Sequence[Any], tensors: Sequence[Tensor]) -> list[dict[str, Any]]:
+        return list(map(asdict, answers))
+
+    def rows(self, described: Sequence[dict[str, Any]]) -> list[Row]:
+        """For a table, from what `as_json` gave."""
+        raise NotImplementedError
+
+
+def in_source_order(stored: Array, tensor: Tensor) -> Array:
+    """As the C library reads an output."""
+    if tensor.channels_last:
+        stored = stored.reshape(tensor.stored_shape).transpose(0, 3, 1, 2)
+    return np.ascontiguousarray(stored, tensor.dtype)
+
+
+def label_of(index: int, labels: Labels) -> str:
+    return labels[index] if labels else str(index)

@@ -1,0 +1,86 @@
+"""A classifier gives `[1, classes]`. `softmax` says that these are logits, and not yet scores."""
+
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from typing import Any, ClassVar
+
+import numpy as np
+
+from edgecnn.board.spec import HeadSpec, Preprocessing, Tensor
+from edgecnn.core.arrays import Array, Shape
+from edgecnn.runtime import _native
+from edgecnn.runtime.answers import Limits, Prediction
+from edgecnn.runtime.draw import Canvas
+from edgecnn.runtime.head import (
+    Decode,
+    Example,
+    Head,
+    Labels,
+    Outputs,
+    Row,
+    Score,
+    Size,
+    in_source_order,
+    label_of,
+)
+from edgecnn.runtime.structs import Output, output_struct
+
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+_Code = IntEnum("_Code", {"SCORES": 1, "LOGITS": 2})
+_TOP = 5
+
+
+class Classifier(Head):
+    name, layout = "classifier", "one output of shape [1, classes]"
+    normalisation: ClassVar = {"mean": IMAGENET_MEAN, "std": IMAGENET_STD}
+    always_answers = True
+    key, columns = "predictions", (("label",), ("score",))
+    agreement = ("top1_agreement", "Top-1 agrees")
+    labelled_by, metric, title = "label", "top1", "top-1"
+
+    @classmethod
+    def read(cls, outputs: Outputs, labels: Labels) -> HeadSpec | None:
+        y = outputs[0]
+        if len(outputs) > 1 or y.ndim < 2 or not y.size == y.shape[1] > 1:
+            return None
+        return HeadSpec(cls.name, y.size, softmax=not (y.min() >= 0 and y.max() <= 1))
+
+    recognise = read
+
+    def parts(self, shape: Shape) -> tuple[int, Array, Array]:
+        return 1, np.zeros(shape[1], int), np.full(shape[1], not self.spec.softmax)
+
+    def c_output(self, tensor: Tensor) -> Output:
+        return output_struct(_Code.LOGITS if self.spec.softmax else _Code.SCORES, self.spec, tensor)
+
+    def decoder(self, tensors: Sequence[Tensor], spec: Preprocessing, labels: Labels) -> Decode:
+        output = self.c_output(tensors[0])
+
+        def classify(stored: Outputs, size: Size, limits: Limits) -> list[Prediction]:
+            best = _native.classify(
+                output, in_source_order(stored[0], tensors[0]), limits.most(_TOP)
+            )
+            return [Prediction(index, label_of(index, labels), score) for index, score in best]
+
+        return classify
+
+    def agrees(self, first: Outputs, second: Outputs, spec: Preprocessing) -> tuple[bool, ...]:
+        return (bool(first[0].argmax() == second[0].argmax()),)
+
+    def score(self, examples: Iterable[Example], spec: Preprocessing, labels: Labels) -> Score:
+        """Among equal scores the lower index is ahead, as in predict()."""
+        orders = ((np.argsort(-e.outputs[0].ravel(), kind="stable"), e.index) for e in examples)
+        ranks = [np.argmax(order == index) for order, index in orders]
+        top1, top5 = (float(np.mean(np.less(ranks, k))) for k in (1, 5))
+        return Score(top1, len(ranks), {"top5": top5}, f"top-1 {top1:.2%}, top-5 {top5:.2%}")
+
+    def draw(self, canvas: Canvas, answers: Sequence[Prediction]) -> None:
+        for rank, answer in reversed(list(enumerate(answers))):
+            canvas.caption(answer, 0, (rank + 1) * canvas.line)
+
+    def rows(self, described: Sequence[dict[str, Any]]) -> list[Row]:
+        return [(answer["label"], f"{answer['score']:.3f}") for answer in described]
+
+
+HEADS = (Classifier,)

@@ -1,0 +1,39 @@
+"""Outputs that are not decoded."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from edgecnn.board.spec import HeadSpec, Preprocessing, Tensor
+from edgecnn.runtime.head import Decode, Head, Labels, Outputs, Row
+
+
+class Raw(Head):
+    name, layout = "raw", "any outputs"
+    decodes, mixes_ranges = False, True
+    key, columns = "outputs", (("output", "shape"), ("lowest", "highest"))
+
+    @classmethod
+    def read(cls, outputs: Outputs, labels: Labels) -> HeadSpec:
+        return HeadSpec(cls.name)
+
+    def decoder(self, tensors: Sequence[Tensor], spec: Preprocessing, labels: Labels) -> Decode:
+        return lambda stored, size, limits: list(map(Tensor.decode, tensors, stored))
+
+    def as_json(self, answers: Outputs, tensors: Sequence[Tensor]) -> list[dict[str, Any]]:
+        return [  # JSON has no NaN and no infinity
+            {
+                "name": tensor.name,
+                "shape": list(y.shape),
+                "values": np.where(np.isfinite(y), y.astype(object), np.array(None)).tolist(),
+            }
+            for tensor, y in zip(tensors, answers, strict=True)
+        ]
+
+    def rows(self, described: Sequence[dict[str, Any]]) -> list[Row]:
+        arrays = ((output, np.array(output["values"], float)) for output in described)
+        return [(o["name"], o["shape"], f"{y.min():.4g}", f"{y.max():.4g}") for o, y in arrays]
+
+
+HEADS = (Raw,)
