@@ -20,10 +20,10 @@ sys.path.append(str(ROOT / "tests"))
 import boards  # noqa: E402
 import tensorrt_rtx_builder  # noqa: E402
 from fidelity import snr_db  # noqa: E402
+from quick import quick_p50  # noqa: E402
 from sources import exporter  # noqa: E402
 
 from edgecnn import EdgeCNNError  # noqa: E402
-from edgecnn.benchmark.quick import quick_p50  # noqa: E402
 from edgecnn.board.bundle import Bundle, open_bundle  # noqa: E402
 from edgecnn.models.loading import load_model  # noqa: E402
 from edgecnn.models.registry import registry  # noqa: E402

@@ -10,11 +10,9 @@ import yaml
 from edgecnn.board.engine import engines
 from edgecnn.board.manifest import Target
 from edgecnn.board.spec import Precision
-from edgecnn.core.errors import EdgeCNNError, UsageError, unknown
-from edgecnn.core.files import existing
-from edgecnn.core.options import option
+from edgecnn.core.errors import EdgeCNNError, UsageError, option, unknown
+from edgecnn.core.files import existing, read_text
 from edgecnn.core.records import Invalid, Typed, chosen, from_json
-from edgecnn.core.text import read_text
 
 _FORMAT = 1
 _VERSION = r"[0-9]+(\.[0-9]+)*"

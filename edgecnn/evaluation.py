@@ -6,13 +6,13 @@ from pathlib import Path
 
 from edgecnn.board.spec import HeadSpec, Preprocessing, Tensor
 from edgecnn.core.arrays import Array
-from edgecnn.core.errors import EdgeCNNError, UsageError
-from edgecnn.core.options import option
+from edgecnn.core.errors import EdgeCNNError, UsageError, option
 from edgecnn.core.progress import track
 from edgecnn.data.datasets import open_data
 from edgecnn.data.labels import match_labels
 from edgecnn.data.samples import HELD_OUT_NAMES, Sample
-from edgecnn.runtime.head import Example, Head, Labels, Score, Size
+from edgecnn.runtime.answers import Labels, Size
+from edgecnn.runtime.head import Example, Head, Score
 from edgecnn.runtime.heads import head_of
 from edgecnn.runtime.matching import Truth
 from edgecnn.runtime.preprocess import Preprocessor

@@ -4,9 +4,9 @@ import platform
 from pathlib import Path
 
 import click
+from quick import quick_p50
 
 from edgecnn import EdgeCNNError
-from edgecnn.benchmark.quick import quick_p50
 from edgecnn.cli.command import Terminal, command
 from edgecnn.cli.terminal import table
 from edgecnn.export import export_model

@@ -12,8 +12,7 @@ from edgecnn.benchmark.results import Bench, Comparison, Timing
 from edgecnn.benchmark.timers import Series, Start, Timer
 from edgecnn.board.bundle import Bundle
 from edgecnn.board.machine import Conditions, Machine
-from edgecnn.core.errors import EdgeCNNError
-from edgecnn.core.options import option
+from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.remote.board import Board, Host
 from edgecnn.remote.engine import Subject
 from edgecnn.remote.fleet import Failure, connect

@@ -5,7 +5,7 @@ from edgecnn.benchmark.timers import Series
 from edgecnn.board.engine import engines
 from edgecnn.board.machine import Conditions, Machine
 from edgecnn.board.manifest import Target
-from edgecnn.core.options import option
+from edgecnn.core.errors import option
 
 _CLOCK_FALL = 0.9
 

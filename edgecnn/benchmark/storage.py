@@ -13,11 +13,9 @@ from edgecnn.benchmark.results import (
 )
 from edgecnn.benchmark.spreadsheet import as_csv
 from edgecnn.board.bundle import MANIFEST
-from edgecnn.core.errors import EdgeCNNError, UsageError
-from edgecnn.core.files import write_atomically
-from edgecnn.core.options import option
-from edgecnn.core.records import from_json
-from edgecnn.core.text import read_text
+from edgecnn.core.errors import EdgeCNNError, UsageError, option
+from edgecnn.core.files import read_text, write_atomically
+from edgecnn.core.records import check_format, from_json
 
 Result = Bench | Depthwise
 _KINDS: dict[str, type[Result]] = {"bench": Bench, "depthwise": Depthwise}
@@ -52,11 +50,7 @@ def load(file: str) -> Result:
         document = json.loads(read_text(file, "result file"))
         if not isinstance(document, dict) or str(document.get("kind")) not in _KINDS:
             raise EdgeCNNError(f"'{file}' is not a result. {_AGAIN}")
-        if isinstance(version := document.get("format"), int) and version > FORMAT:
-            raise EdgeCNNError(
-                f"'{file}' has result format {version}, and this edgecnn reads up to {FORMAT}. "
-                "Upgrade edgecnn."
-            )
+        check_format(document, FORMAT, f"'{file}' has result")
         result = from_json(_KINDS[document["kind"]], document)
         _check(result)
     except ValueError as error:

@@ -11,7 +11,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import EdgeCNNError
 from ..core.files import existing, sha256
-from ..core.records import from_json
+from ..core.records import check_format, from_json
 from .engine import Engine, engines
 from .manifest import FORMAT, Manifest
 from .spec import Tensor
@@ -84,12 +84,7 @@ def read_manifest(folder: Path) -> Manifest:
         )
     try:
         document = json.loads(file.read_bytes())
-        version = document.get("format") if isinstance(document, dict) else None
-        if isinstance(version, int) and version > FORMAT:
-            raise EdgeCNNError(
-                f"'{folder}' has bundle format {version}, and this edgecnn reads up to {FORMAT}. "
-                "Upgrade edgecnn."
-            )
+        check_format(document, FORMAT, f"'{folder}' has bundle")
         manifest = from_json(Manifest, document)
     except (ValueError, RecursionError) as error:
         raise EdgeCNNError(f"'{file}' is damaged: {error}. {_RESTORE}") from error

@@ -9,8 +9,7 @@ from typing import Optional, Tuple
 import numpy as np
 
 from ..core.arrays import Array, Shape
-from ..core.errors import UsageError
-from ..core.options import option
+from ..core.errors import UsageError, option
 
 _LARGEST_SIDE = 4096
 

@@ -83,3 +83,9 @@ def _block(call: Call, seconds: float, clock: Clock) -> array[float]:
         times.append(stop - start)
         if stop >= deadline:
             return times
+
+
+def median_times(calls: Sequence[Call], seconds: float) -> list[float]:
+    """Roughly, from about `seconds` each."""
+    times = interleave(calls, [warm_up(call, most_s=seconds) for call in calls], seconds)
+    return [statistics.median(t for block in rounds for t in block) for rounds in times]

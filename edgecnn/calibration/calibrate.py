@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from edgecnn.calibration.correct import corrected_layers
 from edgecnn.calibration.effort import Effort
-from edgecnn.calibration.gradients import Measure
+from edgecnn.calibration.gradients import Measure, Probe
 from edgecnn.calibration.ranges import covering_scales
 from edgecnn.calibration.scheme import Form, Quantisation, Scheme
 from edgecnn.calibration.search import nearest, search
@@ -28,10 +28,10 @@ class Calibrator:
         opened: Form | None = None,
     ) -> None:
         self._images, self._effort, self._measure = images, effort, measure
-        graph, scheme = form.graph, form.scheme
+        graph, scheme = form
         if effort.equalise:
             self._images = excited(graph, images, measure) if generated else images
-            chosen = search(form, opened, self._images, effort, measure, generated)
+            chosen = search(form, opened, Probe(self._images, measure), effort, generated)
             form, self._quantisation = chosen.form, chosen.quantisation
         else:
             extents = observe(graph, dict.fromkeys(scheme.tensors, ()), images, "Calibrating")
@@ -42,13 +42,13 @@ class Calibrator:
         """For the whole scheme, or with the weights rounded anew for a part of it."""
         if part is None:
             return self._quantisation
-        graph, effort = self.form.graph, self._effort
+        form, effort = Form(self.form.graph, part), self._effort
         tensors = {name: self._quantisation.tensors[name] for name in part.tensors}
         if not effort.weights:
-            return nearest(Form(graph, part), tensors)
+            return nearest(form, tensors)
         sample = self._images[: effort.weights]
-        return Quantisation(tensors, corrected_layers(graph, part, tensors, sample, effort))
+        return Quantisation(tensors, corrected_layers(form, tensors, sample, effort))
 
     def sites(self, quantisation: Quantisation) -> list[Site]:
         sample, corrected = self._images[-self._effort.diagnose :], bool(self._effort.weights)
-        return noise_sites(self.form, quantisation, sample, self._measure, corrected)
+        return noise_sites(self.form, quantisation, Probe(sample, self._measure), corrected)

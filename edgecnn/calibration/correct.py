@@ -18,7 +18,7 @@ from edgecnn.calibration.feedback import round_with_feedback
 from edgecnn.calibration.gradients import by_channel
 from edgecnn.calibration.regression import Miss, gather_moments
 from edgecnn.calibration.saturation import gated
-from edgecnn.calibration.scheme import Affine, IntegerLayer, Quantisation, Scheme
+from edgecnn.calibration.scheme import Affine, Form, IntegerLayer, Quantisation
 from edgecnn.calibration.simulate import real_bias, real_layer, simulator
 from edgecnn.calibration.weights import Bounds, round_to_nearest, stored_bias
 from edgecnn.core.arrays import Array
@@ -35,8 +35,7 @@ State = dict[str, Tensor]
 
 @torch.no_grad()
 def corrected_layers(
-    graph: Graph,
-    scheme: Scheme,
+    form: Form,
     tensors: dict[str, Affine],
     images: Sequence[Array],
     effort: Effort,
@@ -48,15 +47,14 @@ def corrected_layers(
 
     Early maps are large, so few images fit in memory, and few are needed. More join as they shrink.
     """
-    teacher = Executor(graph)
+    (graph, scheme), teacher = form, Executor(form.graph)
     graph = graph.with_constants(start or {})
     student = simulator(graph, Quantisation(tensors))
     sole, shut = graph.sole_readers(), dict(gated(graph))
     states: list[tuple[State, State]] = []
     layers = {}
-    for index, live in enumerate(
-        track(_live_bytes(graph), "Rounding the weights", len(graph.nodes))
-    ):
+    steps = track(_live_bytes(graph), "Rounding the weights", len(graph.nodes))
+    for index, live in enumerate(steps):
         node, room = graph.nodes[index], max(effort.memory // (2 * live), _FEWEST_IMAGES)
         for image in images[len(states) : room]:
             states.append((_run_to(teacher, image, index), _run_to(student, image, index)))
@@ -76,10 +74,9 @@ def corrected_layers(
                 fitted |= {weight: real.numpy(), bias: _bias(graph, node, real, pairs, miss)}
             student.constants[weight] = as_tensor(real_layer(node, layer, bounds.source)[0])
             wanted = _bias(graph, node, student.constants[weight], pairs, miss)
-            layers[node.output] = replace(
-                layer, bias=stored_bias(wanted, layer.scales, bounds.source)
-            )
-            student.constants[bias] = as_tensor(real_bias(layers[node.output], bounds.source))
+            stored = stored_bias(wanted, layer.scales, bounds.source)
+            layers[node.output] = layer = replace(layer, bias=stored)
+            student.constants[bias] = as_tensor(real_bias(layer, bounds.source))
             del pairs, real
         for _, own in states:
             student.step(node, own)

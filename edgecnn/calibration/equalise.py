@@ -15,9 +15,10 @@ import torch
 from torch import Tensor
 
 from edgecnn.calibration.channels import FIXED, Channels
-from edgecnn.calibration.gradients import Measure, by_channel, reduce_to, trace
-from edgecnn.calibration.scheme import Scheme, rounded_tensors
+from edgecnn.calibration.gradients import Probe, by_channel, reduce_to, trace
+from edgecnn.calibration.scheme import Form, rounded_tensors
 from edgecnn.calibration.statistics import Extent
+from edgecnn.calibration.survey import Survey
 from edgecnn.core.arrays import Array
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import as_tensor
@@ -45,28 +46,21 @@ class _Rounding:
     sign: int
 
 
-def choose_factors(
-    graph: Graph,
-    scheme: Scheme,
-    channels: Channels,
-    extents: dict[str, Extent],
-    useful: dict[str, Extent],
-    images: Sequence[Array],
-    measure: Measure,
-) -> Array:
-    """What to divide the values of each id by. `useful` is the part of `extents` that matters."""
+def choose_factors(survey: Survey, probe: Probe) -> Array:
+    """What to divide the values of each id by."""
+    (graph, scheme), channels, extents = survey.form, survey.channels, survey.extents
     ids = {name: torch.tensor(array) for name, array in channels.ids.items()}
     groups = [names for names in rounded_tensors(graph, scheme) if any(ids[n].any() for n in names)]
     layers = [n for n in graph.nodes if n.output in scheme.layers and ids[n.inputs[0]].any()]
     if not groups:
         return np.ones(channels.count, np.float32)
     moments = _Moments(graph, ids, [name for names in groups for name in names], layers)
-    for traced in trace(graph, moments.names, images, measure, "Equalising the channels"):
+    for traced in trace(graph, moments.names, probe, "Equalising the channels"):
         moments.add(traced)
     reach = _reach(graph, ids, extents, channels.count)
-    roundings = [_activation(names, ids, useful, reach, moments, scheme) for names in groups]
+    roundings = [_activation(names, survey, reach, moments) for names in groups]
     logs = _filling(roundings, channels.count)
-    roundings += [_weights(graph, node, ids, moments, scheme) for node in layers]
+    roundings += [_weights(survey.form, node, moments) for node in layers]
     least, most = _limits(channels, ids, extents)
     logs = logs.clamp(least, most)
     for _ in range(_ROUNDS):
@@ -99,7 +93,7 @@ class _Moments:
     def __init__(
         self, graph: Graph, ids: dict[str, Tensor], tensors: list[str], layers: list[Node]
     ) -> None:
-        self._graph, self._ids, self._tensors, self._layers = graph, ids, tensors, layers
+        self._graph, self.ids, self._tensors, self._layers = graph, ids, tensors, layers
         self.names = {*tensors, *(name for n in layers for name in (n.inputs[0], n.output))}
         self.names -= graph.constants.keys()
         self.influence: dict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
@@ -112,31 +106,22 @@ class _Moments:
         for name in traced.keys() & self._tensors:
             x, g = traced[name]
             # An exact zero is not rounded, but the channel may fire on other images.
-            energy = g.square() * torch.where(x == 0, 0.02, 1.0)
-            self.influence[name] = self.influence[name] + reduce_to(
-                energy, self._ids[name].shape, torch.sum
+            energy = reduce_to(
+                g.square() * torch.where(x == 0, 0.02, 1.0), self.ids[name].shape, torch.sum
             )
+            self.influence[name] = self.influence[name] + energy
         for node in self._layers:
-            axis, x, g = (
-                self._graph.channel_axis(node),
-                traced[node.inputs[0]][0],
-                traced[node.output][1],
-            )
-            name = node.output
-            self.power[name] = self.power[name] + by_channel(x, axis).square().mean(1)
-            self.output_influence[name] = self.output_influence[name] + by_channel(
-                g, axis
-            ).square().sum(1)
+            name, axis = node.output, self._graph.channel_axis(node)
+            x, g = by_channel(traced[node.inputs[0]][0], axis), by_channel(traced[name][1], axis)
+            self.power[name] = self.power[name] + x.square().mean(1)
+            self.output_influence[name] = self.output_influence[name] + g.square().sum(1)
 
 
 def _activation(
-    names: Sequence[str],
-    ids: dict[str, Tensor],
-    extents: dict[str, Extent],
-    reach: Tensor,
-    moments: _Moments,
-    scheme: Scheme,
+    names: Sequence[str], survey: Survey, reach: Tensor, moments: _Moments
 ) -> _Rounding:
+    ids, extents, scheme = moments.ids, survey.useful, survey.form.scheme
+
     def joined(parts: list[Tensor]) -> Tensor:
         return torch.cat([part.reshape(1, -1) for part in parts], 1)
 
@@ -159,13 +144,8 @@ def _activation(
     return _Rounding(sides[:, :, None] ** _NORM, own, rows, influence, own, -1)
 
 
-def _weights(
-    graph: Graph,
-    node: Node,
-    ids: dict[str, Tensor],
-    moments: _Moments,
-    scheme: Scheme,
-) -> _Rounding:
+def _weights(form: Form, node: Node, moments: _Moments) -> _Rounding:
+    (graph, scheme), ids = form, moments.ids
     weight, groups = as_tensor(graph.constants[node.inputs[1]]), node.attrs.get("group", 1)
     taps = math.prod(weight.shape[2:])
     weight = weight.reshape(groups, len(weight) // groups, weight.shape[1], taps)
@@ -175,14 +155,8 @@ def _weights(
     rows = moments.output_influence[node.output].reshape(groups, -1)[:, ::stride].double() * stride
     power = moments.power[node.output].reshape(groups, -1).double() * taps / moments.images
     own = ids[node.inputs[0]].ravel().expand(power.numel()).reshape(groups, -1)
-    return _Rounding(
-        sizes[None] ** _NORM,
-        own,
-        rows * _WEIGHTS_COUNT / scheme.layers[node.output] ** 2,
-        power,
-        own,
-        1,
-    )
+    rows = rows * _WEIGHTS_COUNT / scheme.layers[node.output] ** 2
+    return _Rounding(sizes[None] ** _NORM, own, rows, power, own, 1)
 
 
 def _filling(activations: list[_Rounding], count: int) -> Tensor:

@@ -5,6 +5,7 @@ sample of the error that it causes in them. Its square, averaged over images, is
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,13 +20,17 @@ Measure = Callable[[list[Tensor]], list[Tensor]]
 Traced = dict[str, tuple[Tensor, Tensor]]
 
 
-def trace(
-    graph: Graph,
-    names: Collection[str],
-    images: Sequence[Array],
-    measure: Measure,
-    description: str,
-) -> Iterator[Traced]:
+class Probe(NamedTuple):
+    """Images, and the measure of the errors in their outputs."""
+
+    images: Sequence[Array]
+    measure: Measure
+
+    def first(self, count: int) -> "Probe":
+        return Probe(self.images[:count], self.measure)
+
+
+def trace(graph: Graph, names: Collection[str], probe: Probe, description: str) -> Iterator[Traced]:
     """For each image, the value and the gradient of each named activation."""
     values: dict[str, Tensor] = {}
 
@@ -37,9 +42,9 @@ def trace(
         return value
 
     executor, random = Executor(graph, hook=keep), torch.Generator().manual_seed(0)
-    for image in track(images, description, len(images)):
+    for image in track(probe.images, description, len(probe.images)):
         with torch.enable_grad():
-            outputs = [y for y in measure(executor.run(as_tensor(image))) if y.requires_grad]
+            outputs = [y for y in probe.measure(executor.run(as_tensor(image))) if y.requires_grad]
             signs = [torch.randint(2, y.shape, generator=random) * 2.0 - 1 for y in outputs]
             found = (
                 torch.autograd.grad(outputs, list(values.values()), signs, allow_unused=True)

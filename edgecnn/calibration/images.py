@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -28,23 +28,22 @@ _MOST_SPARE = 256
 
 @dataclass(frozen=True)
 class Images(Sequence[Array]):
-    """Model inputs, each read and preprocessed when it is asked for."""
+    """A model input for each of `keys`, made when it is asked for."""
 
-    samples: Sequence[Sample]
-    preprocessing: Preprocessing
-    generated: bool
+    keys: Sequence[Any]
+    make: Callable[[Any], Array]
+    generated: bool = False
 
     def __len__(self) -> int:
-        return len(self.samples)
+        return len(self.keys)
 
     @overload
     def __getitem__(self, index: int) -> Array: ...
     @overload
     def __getitem__(self, index: slice) -> "Images": ...
     def __getitem__(self, index: int | slice) -> "Array | Images":
-        if isinstance(index, slice):
-            return Images(self.samples[index], self.preprocessing, self.generated)
-        return preprocess(self.samples[index].pixels(), self.preprocessing)
+        keys = self.keys[index]
+        return replace(self, keys=keys) if isinstance(index, slice) else self.make(keys)
 
 
 @dataclass(frozen=True)
@@ -58,8 +57,8 @@ class ImageSets:
     @property
     def checked(self) -> Images:
         """`held_out`, and where those are too few to judge by, some of `calibration` after them."""
-        samples = [*self.held_out.samples, *self.calibration.samples[: self.borrowed]]
-        return replace(self.held_out, samples=samples)
+        keys = [*self.held_out.keys, *self.calibration.keys[: self.borrowed]]
+        return replace(self.held_out, keys=keys)
 
     @property
     def borrowed(self) -> int:
@@ -76,19 +75,23 @@ def split_images(
     samples: Sequence[Sample] | None, spec: Preprocessing, to_generate: int
 ) -> ImageSets:
     """Hold out about a tenth of the user's images. Without any, both sets are generated."""
-    checks = Images(_generated(range(_GENERATED_FOR_CHECKS), spec), spec, generated=True)
+
+    def make(sample: Sample) -> Array:
+        return preprocess(sample.pixels(), spec)
+
+    checks = Images(_generated(range(_GENERATED_FOR_CHECKS), spec), make, generated=True)
     if samples is None:
         seeds = range(_GENERATED_FOR_CHECKS, _GENERATED_FOR_CHECKS + to_generate)
         digest = hashlib.sha256(f"{seeds} {spec.shape}".encode()).hexdigest()
-        return ImageSets(Images(_generated(seeds, spec), spec, generated=True), checks, digest)
+        return ImageSets(Images(_generated(seeds, spec), make, generated=True), checks, digest)
     # Ordering by hash shuffles the classes, and makes the result independent of the files' names.
     hashes, usable = zip(*sorted(_readable(samples).items()), strict=True)
     count = min(max(len(usable) // 10, _FEWEST_HELD_OUT), _MOST_HELD_OUT)
     if len(usable) < 2 * _FEWEST_HELD_OUT:
         count = 0
     digest = hashlib.sha256(b"".join(hashes[count:])).hexdigest()
-    held_out = Images(usable[:count], spec, generated=False) if count else checks
-    return ImageSets(Images(usable[count:], spec, generated=False), held_out, digest)
+    held_out = Images(usable[:count], make) if count else checks
+    return ImageSets(Images(usable[count:], make), held_out, digest)
 
 
 def run_all(run: Callable[[Array], list[Array]], images: Images, description: str) -> list[Array]:

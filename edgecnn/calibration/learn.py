@@ -1,18 +1,17 @@
 """Learning ranges and weights by descent through the roundings, with the float model as teacher."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import torch
-from torch import Tensor
 
-from edgecnn.calibration.gradients import Measure
+from edgecnn.calibration.gradients import Probe
 from edgecnn.calibration.scheme import Affine, Form
 from edgecnn.calibration.student import Learned, Student
 from edgecnn.core.arrays import Array
 from edgecnn.core.progress import track
 from edgecnn.graph.core import Graph
-from edgecnn.graph.execute import Executor, as_tensor
+from edgecnn.graph.execute import Executor
 
 _WARM_UP = 30
 _FEWEST_STEPS = 200
@@ -32,27 +31,22 @@ def affordable_steps(form: Form, most: int, work: float) -> int:
 
 
 def learn(
-    form: Form,
-    scales: dict[str, Affine],
-    fitted: Mapping[str, Array],
-    images: Sequence[Array],
-    measure: Measure,
+    form: Form, scales: dict[str, Affine], fitted: Mapping[str, Array], lessons: Probe
 ) -> Learned | None:
     """One step for each image, from the weights and biases in `fitted`. None if no gradient
     reaches the outputs."""
-    pooled = _last_pooled(form.graph)
-    teacher, student = _Tapped(Executor(form.graph), pooled), Student(form, scales, fitted, images)
-    pupil = _Tapped(student.executor, pooled)
+    (images, measure), pooled = lessons, _last_pooled(form.graph)
+    teacher, student = Executor(form.graph), Student(form, scales, fitted, images)
     groups = student.parameter_groups()
     optimiser = torch.optim.Adam(groups, betas=(0.9, 0.99), eps=1e-15, fused=True)
     for step, image in enumerate(track(images, "Learning", len(images))):
         with torch.no_grad():
-            expected, maps = teacher.run(image)
+            expected, maps = teacher.tap(pooled, image)
         with torch.enable_grad():
             student.refresh()
-            actual, own = pupil.run(image)
+            actual, own = student.executor.tap(pooled, image)
             misses = measure([y.float() - x.float() for y, x in zip(actual, expected, strict=True)])
-            misses += [(y - x) / x.norm().clamp(1e-12) for y, x in zip(own, maps, strict=True)]
+            misses += [(own[name] - x) / x.norm().clamp(1e-12) for name, x in maps.items()]
             # The root keeps one image from outweighing a hundred others.
             loss = torch.cat([miss.ravel() for miss in misses]).norm()
         if not loss.requires_grad:
@@ -77,20 +71,3 @@ def _last_pooled(graph: Graph) -> list[str]:
         if node.op == "Conv" and math.prod(graph.shapes[node.output][2:]) > 1:
             break
     return []
-
-
-class _Tapped:
-    """Gives the values of `names` beside the outputs."""
-
-    def __init__(self, executor: Executor, names: list[str]) -> None:
-        self._executor, self._names, self._hook = executor, names, executor.hook
-        self._values: dict[str, Tensor] = {}
-        executor.hook = self._keep
-
-    def run(self, image: Array) -> tuple[list[Tensor], list[Tensor]]:
-        return self._executor.run(as_tensor(image)), [self._values.pop(n) for n in self._names]
-
-    def _keep(self, name: str, value: Tensor) -> Tensor:
-        if name in self._names:
-            self._values[name] = value
-        return self._hook(name, value)

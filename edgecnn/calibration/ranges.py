@@ -5,18 +5,17 @@ power. Those of clipping share a sign, so within a channel they add in amplitude
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from edgecnn.calibration.gradients import Measure, by_channel, channel_axis, trace
-from edgecnn.calibration.saturation import Bounds
+from edgecnn.calibration.gradients import Probe, by_channel, channel_axis, trace
 from edgecnn.calibration.scheme import Affine, Grid, Scheme, never_clipped, rounded_tensors
 from edgecnn.calibration.statistics import Extent
+from edgecnn.calibration.survey import Survey
 from edgecnn.core.arrays import Array
-from edgecnn.graph.core import Graph
 
 _BINS = 128
 _WIDEST = 2  # times what was seen
@@ -35,15 +34,9 @@ def covering_scales(scheme: Scheme, extents: dict[str, Extent]) -> dict[str, Aff
     return scales
 
 
-def best_scales(
-    graph: Graph,
-    scheme: Scheme,
-    extents: dict[str, Extent],
-    saturations: Mapping[str, Bounds],
-    images: Sequence[Array],
-    measure: Measure,
-) -> dict[str, Affine]:
+def best_scales(survey: Survey, probe: Probe) -> dict[str, Affine]:
     """A side that saturates is left alone: its extent already ends where values stop mattering."""
+    (graph, scheme), extents, saturations = survey.form, survey.useful, survey.saturations
     whole = never_clipped(graph, scheme)
     errors = {
         (group, names): _Errors(*_bounds(group, extents))
@@ -51,7 +44,7 @@ def best_scales(
         if whole.isdisjoint(group)
     }
     wanted = {name for _, names in errors for name in names}
-    for traced in trace(graph, wanted, images, measure, "Choosing the ranges"):
+    for traced in trace(graph, wanted, probe, "Choosing the ranges"):
         for (_, names), error in errors.items():
             for name in names:
                 error.add(*traced[name], channel_axis(graph, name))

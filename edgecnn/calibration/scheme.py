@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -77,8 +77,7 @@ class Scheme:
         return [name for group in self.groups for name in group]
 
 
-@dataclass(frozen=True)
-class Form:
+class Form(NamedTuple):
     """One of the graphs that compute the model's function, and how the target quantises it."""
 
     graph: Graph

@@ -1,15 +1,13 @@
 """Where the error of an int8 model arises: the noise that each rounding causes in the outputs."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from edgecnn.calibration.gradients import Measure, by_channel, channel_axis, trace
+from edgecnn.calibration.gradients import Probe, by_channel, channel_axis, trace
 from edgecnn.calibration.scheme import Form, Quantisation, rounded_tensors
-from edgecnn.core.arrays import Array
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import as_tensor
 from edgecnn.graph.scaling import per_output
@@ -25,11 +23,7 @@ class Site:
 
 
 def noise_sites(
-    form: Form,
-    quantisation: Quantisation,
-    images: Sequence[Array],
-    measure: Measure,
-    corrected: bool,
+    form: Form, quantisation: Quantisation, probe: Probe, corrected: bool
 ) -> list[Site]:
     """Worst first, to first order. With `corrected` biases, the weights' mean error is left out."""
     graph, rounded = form.graph, quantisation.tensors.keys() - form.graph.constants.keys()
@@ -38,13 +32,12 @@ def noise_sites(
     names = {*tensors, *(name for node in layers for name in (node.inputs[0], node.output))}
     noise = dict.fromkeys(sorted(tensors), 0.0)
     sums: defaultdict[str, list[Tensor]] = defaultdict(list)
-    for traced in trace(graph, names, images, measure, "Tracing the error"):
+    for traced in trace(graph, names, probe, "Tracing the error"):
         for name in tensors:
             x, gradient = traced[name]
             effect = gradient * (quantisation.tensors[name].round(x) - x).nan_to_num(0, 0, 0)
-            noise[name] += float(
-                by_channel(effect, channel_axis(graph, name)).sum(1).square().sum()
-            )
+            effect = by_channel(effect, channel_axis(graph, name))
+            noise[name] += float(effect.sum(1).square().sum())
         for node in layers:
             (x, _), (y, gradient) = traced[node.inputs[0]], traced[node.output]
             error, gradient = (

@@ -8,8 +8,7 @@ from torch import Tensor
 
 from edgecnn.calibration.gradients import reduce_to
 from edgecnn.core.arrays import Array, Shape
-from edgecnn.core.errors import EdgeCNNError
-from edgecnn.core.options import option
+from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.core.progress import track
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor

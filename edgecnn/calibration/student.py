@@ -63,7 +63,7 @@ class Student:
         fitted: Mapping[str, Array],
         images: Sequence[Array],
     ) -> None:
-        graph, scheme = form.graph, form.scheme
+        graph, scheme = form
         self._form, self._channels = form, find_channels(graph)
         self._ids = {n: torch.tensor(ids) for n, ids in self._channels.ids.items() if ids.any()}
         rounded = enumerate(rounded_tensors(graph, scheme))
@@ -109,7 +109,7 @@ class Student:
     @torch.no_grad()
     def result(self) -> Learned:
         self.refresh()
-        graph, scheme = self._form.graph, self._form.scheme
+        graph, scheme = self._form
         learned = {name: self.executor.constants[name].numpy() for name in self._changes}
         graph, student = (
             rescale(each, self._channels, self._factors.numpy())
@@ -149,16 +149,11 @@ def _units(graph: Graph, start: Mapping[str, Tensor], images: Sequence[Array]) -
         node.output: node for node in graph.nodes if node.weighted and node.inputs[1] in start
     }
     power: dict[str, Tensor] = {}
-
-    def note(name: str, value: Tensor) -> Tensor:
-        if name in layers:
+    executor, units = Executor(graph), {}
+    for image in images:
+        for name, value in executor.tap(layers, image)[1].items():
             rows = by_channel(value, graph.channel_axis(layers[name]))
             power[name] = power.get(name, 0) + rows.square().mean(1) / len(images)
-        return value
-
-    executor, units = Executor(graph, hook=note), {}
-    for image in images:
-        executor(image)
     for name, node in layers.items():
         _, weight, bias = node.inputs
         rows = start[weight]

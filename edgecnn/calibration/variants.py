@@ -1,36 +1,19 @@
 """More images from a few: each shifted and perhaps mirrored. The float model labels them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import overload
 
 import numpy as np
 
+from edgecnn.calibration.images import Images
 from edgecnn.core.arrays import Array
 
 _FURTHEST = 0.25  # of a side
 
 
-@dataclass(frozen=True)
-class Variants(Sequence[Array]):
-    """The images themselves, and then a variant of each in turn. Each is made when asked for."""
-
-    images: Sequence[Array]
-    numbers: range
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    @overload
-    def __getitem__(self, index: int) -> Array: ...
-    @overload
-    def __getitem__(self, index: slice) -> "Variants": ...
-    def __getitem__(self, index: int | slice) -> "Array | Variants":
-        if isinstance(index, slice):
-            return replace(self, numbers=self.numbers[index])
-        number = self.numbers[index]
-        image = self.images[number % len(self.images)]
-        return image if number < len(self.images) else _varied(image, number)
+def variants(images: Sequence[Array], count: int) -> Images:
+    """The images themselves, and then a variant of each in turn."""
+    size = len(images)
+    return Images(range(count), lambda n: images[n] if n < size else _varied(images[n % size], n))
 
 
 def _varied(image: Array, seed: int) -> Array:

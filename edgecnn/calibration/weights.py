@@ -30,13 +30,9 @@ class Bounds:
     def of(node: Node, scheme: Scheme, tensors: Mapping[str, Affine]) -> "Bounds":
         if not scheme.integer_bias:
             return Bounds(scheme.layers[node.output])
-        source, result = (
-            tensors[node.inputs[0]],
-            tensors[scheme.fused.get(node.output, node.output)],
-        )
-        return Bounds(
-            scheme.layers[node.output], source, _LARGEST_GAIN * result.scale / source.scale
-        )
+        source, result = tensors[node.inputs[0]], scheme.fused.get(node.output, node.output)
+        coarsest = _LARGEST_GAIN * tensors[result].scale / source.scale
+        return Bounds(scheme.layers[node.output], source, coarsest)
 
 
 def nearest_layers(

@@ -34,5 +34,7 @@ def main(terminal: Terminal, bundle: str, data: str, split: str | None, **where:
     if score.table:
         titles, *rows = score.table
         shown = [table(list(map(str, titles)), rows, right=len(titles) - 1), ""]
-    document |= {evaluation.head.metric: score.value, **score.details}
-    terminal.result(document, *shown, f"{score.text} on {score.images} images{part}, in {runtime}")
+    figures = {evaluation.head.metric: score.value, **score.details}
+    terminal.result(
+        document | figures, *shown, (f"{score.text} on {score.images} images{part}, in {runtime}")
+    )

@@ -11,7 +11,7 @@ from edgecnn.board.bundle import Bundle
 from edgecnn.board.manifest import Calibration, Manifest, OutputCheck, Verification
 from edgecnn.board.spec import Precision, Tensor
 from edgecnn.cli.terminal import facts
-from edgecnn.core.options import option
+from edgecnn.core.errors import option
 from edgecnn.runtime.heads import head_of, metric_title
 
 _WORTH_SHOWING_DB = 6

@@ -16,7 +16,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from edgecnn.core import progress
-from edgecnn.core.options import spelling
+from edgecnn.core.errors import spelling
 
 
 class Terminal(logging.Handler):

@@ -1,10 +1,12 @@
-"""Errors that the user can put right, as opposed to bugs."""
+"""Errors that the user can put right, as opposed to bugs, and naming the option that would help."""
 
 from __future__ import annotations
 
 import difflib
 import importlib
+from collections.abc import Callable, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from types import ModuleType
 from typing import Iterable, Iterator
 
@@ -42,7 +44,7 @@ def missing_extra(module: str, extra: str) -> EdgeCNNError:
 
 @contextmanager
 def importing(extra: str) -> Iterator[None]:
-    """Around imports of our own modules that need an extra."""
+    """Around imports that need an extra."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -51,7 +53,21 @@ def importing(extra: str) -> Iterator[None]:
 
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
-    try:
+    with importing(extra):
         return importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        raise missing_extra(module, extra) from error
+
+
+def _as_keyword(name: str, value: object) -> str:
+    return f"`{name}`" if value is None else f"`{name}={value}`"
+
+
+spelling: ContextVar[Callable[[str, object], str]] = ContextVar("spelling", default=_as_keyword)
+
+
+def option(name: str, value: object = None) -> str:
+    """`name` is the keyword in Python. The command line plugs in its own spelling."""
+    return spelling.get()(name, value)
+
+
+def first_few(items: Sequence[str], most: int = 3) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")

@@ -1,4 +1,4 @@
-"""Finding, hashing and safely writing files."""
+"""Finding, reading, hashing and safely writing files."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ import uuid
 from pathlib import Path
 
 from edgecnn.core.errors import UsageError, nearest
+
+from .errors import EdgeCNNError
 
 
 def sha256(path: Path) -> str:
@@ -55,3 +57,11 @@ def write_atomically(path: Path, content: bytes | memoryview) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def read_text(path: str | Path, kind: str) -> str:
+    """UTF-8, with or without a byte order mark, with any line ending."""
+    try:
+        return existing(path, kind).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise EdgeCNNError(f"The {kind} '{path}' is not UTF-8 text. Save it as UTF-8.") from error

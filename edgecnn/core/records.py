@@ -7,7 +7,7 @@ import re
 from enum import Enum
 from typing import Any, Iterable, TypeVar, cast, get_args, get_origin, get_type_hints
 
-from .errors import unknown
+from .errors import EdgeCNNError, unknown
 
 T = TypeVar("T")
 
@@ -77,3 +77,12 @@ def _record(kind: Any, value: dict[str, Any], key: str) -> Any:
         ):
             raise Invalid(key, f"'{key}' lacks '{field.name}'")
     return kind(**{k: _convert(hints[k], v, k) for k, v in value.items() if k in hints})
+
+
+def check_format(document: object, newest: int, what: str) -> None:
+    """Before `from_json`, which would call a newer format damaged."""
+    version = document.get("format") if isinstance(document, dict) else None
+    if isinstance(version, int) and version > newest:
+        raise EdgeCNNError(
+            f"{what} format {version}, and this edgecnn reads up to {newest}. Upgrade edgecnn."
+        )

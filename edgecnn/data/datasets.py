@@ -6,20 +6,16 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from edgecnn.core.errors import EdgeCNNError, UsageError, unknown
+from edgecnn.core.errors import EdgeCNNError, UsageError, option, unknown
 from edgecnn.core.files import existing
-from edgecnn.core.options import option
+from edgecnn.data.folders import SUFFIXES, check_folder, entries, image_files
 from edgecnn.data.layouts import idx, listing, voc, yolo
 from edgecnn.data.samples import (
     HELD_OUT_NAMES,
-    SUFFIXES,
     TRAINING_NAMES,
     Sample,
     Splits,
-    check_folder,
-    entries,
     file_sample,
-    image_files,
     is_split_name,
 )
 

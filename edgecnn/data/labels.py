@@ -5,9 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-from edgecnn.core.errors import EdgeCNNError, nearest
-from edgecnn.core.options import option
-from edgecnn.core.text import read_text
+from edgecnn.core.errors import EdgeCNNError, first_few, nearest, option
+from edgecnn.core.files import read_text
 from edgecnn.data.samples import Sample
 
 
@@ -35,12 +34,11 @@ def match_labels(
             found = {int(key)}
         matches[label] = sorted(found)
     if faulty := [label for label, found in matches.items() if len(found) != 1]:
-        first, others = faulty[0], ", ".join(f"'{label}'" for label in faulty[1:11])
-        more = f" and {len(faulty) - 11} more" if len(faulty) > 11 else ""
+        first, others = faulty[0], first_few([f"'{label}'" for label in faulty[1:]], 10)
         raise EdgeCNNError(
             f"'{examples[first].name}' is labelled '{first}', "
             + _no_class(first, matches[first], classes, labels)
-            + (f" The same goes for {others}{more}." if others else "")
+            + (f" The same goes for {others}." if others else "")
         )
     return {label: found[0] for label, found in matches.items()}
 

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from edgecnn.board.bundle import Bundle
-from edgecnn.core.errors import EdgeCNNError, importing
-from edgecnn.core.options import option
+from edgecnn.core.errors import EdgeCNNError, importing, option
 from edgecnn.export.options import Job, Options
 
 __all__ = ["export_model"]

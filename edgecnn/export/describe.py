@@ -11,13 +11,12 @@ from edgecnn.board.engine import engines
 from edgecnn.board.manifest import FORMAT, Manifest
 from edgecnn.board.spec import HeadSpec, Preprocessing
 from edgecnn.core.arrays import Array, Shape
-from edgecnn.core.errors import EdgeCNNError, UsageError
-from edgecnn.core.options import option
+from edgecnn.core.errors import EdgeCNNError, UsageError, option
 from edgecnn.data.generated import generated_image
 from edgecnn.export.options import Job, Options
 from edgecnn.frontend.source import Source
 from edgecnn.graph.core import Graph
-from edgecnn.runtime.head import Labels
+from edgecnn.runtime.answers import Labels
 from edgecnn.runtime.heads import RAW, head_of, kinds
 from edgecnn.runtime.preprocess import preprocess
 from edgecnn.verification.parts import is_record

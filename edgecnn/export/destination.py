@@ -11,8 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from edgecnn.board.bundle import MANIFEST, read_manifest
-from edgecnn.core.errors import EdgeCNNError
-from edgecnn.core.options import option
+from edgecnn.core.errors import EdgeCNNError, option
 
 _DERIVED = ("model.engine", ".DS_Store")  # what trtexec and Finder leave; stale after an export
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2

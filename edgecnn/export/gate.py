@@ -1,7 +1,6 @@
 """Holding an export to a limit on lost accuracy, with as little float as that takes."""
 
 import logging
-import statistics
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,11 +11,11 @@ import numpy as np
 
 from edgecnn.board.engine import Engine
 from edgecnn.board.manifest import Accuracy, Manifest, MixedPrecision
-from edgecnn.board.timing import interleave, warm_up
+from edgecnn.board.timing import median_times
 from edgecnn.calibration.calibrate import Calibrator
 from edgecnn.calibration.promote import ladder
 from edgecnn.calibration.scheme import Quantisation
-from edgecnn.core.options import option
+from edgecnn.core.errors import option
 from edgecnn.evaluation import Evaluation, prepare_evaluation
 from edgecnn.export.options import Options
 from edgecnn.frontend.source import Source
@@ -145,11 +144,7 @@ def _mixed(
 
 
 def _slowdown(*engines: Engine) -> float:
-    calls = []
-    for engine in engines:
-        manifest = engine.bundle.manifest
-        blank = manifest.input.encode(np.zeros(manifest.input.shape, np.float32))
-        calls.append(partial(engine.run, blank))
-    times = interleave(calls, [warm_up(call, most_s=0.5) for call in calls], 0.5)
-    before, after = (statistics.median(t for block in each for t in block) for each in times)
+    tensors = [engine.bundle.manifest.input for engine in engines]
+    blanks = (tensor.encode(np.zeros(tensor.shape, np.float32)) for tensor in tensors)
+    before, after = median_times(list(map(partial, (e.run for e in engines), blanks)), 0.5)
     return round(after / before, 3)

@@ -8,9 +8,8 @@ from pathlib import Path
 from edgecnn.board.spec import INTERPOLATIONS, RESIZES, Precision, check_shape
 from edgecnn.calibration.effort import EFFORTS
 from edgecnn.core.arrays import Shape
-from edgecnn.core.errors import UsageError, unknown
+from edgecnn.core.errors import UsageError, option, unknown
 from edgecnn.core.files import existing
-from edgecnn.core.options import option
 from edgecnn.data.datasets import read_calibration
 from edgecnn.data.labels import read_labels
 from edgecnn.data.samples import Sample

@@ -13,8 +13,8 @@ from edgecnn.board.manifest import Manifest, Verification
 from edgecnn.calibration.effort import EFFORTS
 from edgecnn.calibration.images import run_all, split_images
 from edgecnn.calibration.scheme import Quantisation
+from edgecnn.core.errors import option
 from edgecnn.core.memory import give_back_memory
-from edgecnn.core.options import option
 from edgecnn.core.progress import stage
 from edgecnn.export.convert import convert
 from edgecnn.export.describe import describe

@@ -4,9 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from edgecnn.core.arrays import Shape
-from edgecnn.core.errors import UsageError
+from edgecnn.core.errors import UsageError, option
 from edgecnn.core.files import existing
-from edgecnn.core.options import option
 from edgecnn.frontend.onnx_file import onnx_source
 from edgecnn.frontend.source import Source
 from edgecnn.frontend.torch_model import torch_source

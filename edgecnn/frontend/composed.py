@@ -48,8 +48,8 @@ def _global_pool(b: Builder, n: Call) -> str:
     return b.add(op, n.x, axes=list(range(2, n.rank)))
 
 
-def _standardise(b: Builder, x: str, axes: list[int], epsilon: float) -> str:
-    centred = b.add("Sub", x, b.add("ReduceMean", x, axes=axes))
+def standardise(b: Builder, x: str, axes: list[int], epsilon: float, centre: bool = True) -> str:
+    centred = b.add("Sub", x, b.add("ReduceMean", x, axes=axes)) if centre else x
     variance = b.add("ReduceMean", b.add("Pow", centred, 2.0), axes=axes)
     return b.add("Div", centred, b.add("Sqrt", b.add("Add", variance, epsilon)))
 
@@ -71,20 +71,12 @@ def _batch_norm(b: Builder, n: Call) -> str:
     return _per_channel(b, n.x, gain, shift - mean * gain)
 
 
-@reads("LayerNormalization")
-def _layer_norm(b: Builder, n: Call) -> str:
-    y = _standardise(b, n.x, list(range(n.axis(-1), n.rank)), n.attrs.get("epsilon", 1e-5))
-    for op, operand in zip(("Mul", "Add"), n.inputs[1:], strict=False):
-        y = binary(b, op, y, operand) if operand else y
-    return y
-
-
 @reads("InstanceNormalization", "GroupNormalization")
 def _group_norm(b: Builder, n: Call) -> str:
     batch, channels = n.shape()[:2]
     groups = n.attrs.get("num_groups", channels)
     flat = b.reshape(n.x, (batch, groups, math.prod(n.shape()[1:]) // groups))
-    y = b.reshape(_standardise(b, flat, [2], n.attrs.get("epsilon", 1e-5)), n.shape())
+    y = b.reshape(standardise(b, flat, [2], n.attrs.get("epsilon", 1e-5)), n.shape())
     scale, shift = (np.repeat(n.constant(i), channels // n.shape(i)[0]) for i in (1, 2))
     return _per_channel(b, y, scale, shift)
 

@@ -1,22 +1,30 @@
-"""The operators that ONNX Runtime's optimiser saves, spelled out again in standard ones.
+"""The operators that ONNX Runtime's optimiser saves.
 
-They cannot be left to readers: ONNX infers no shapes through them, so nothing after them folds.
+ONNX infers no shapes through them, so nothing after them would fold. Fused layers are therefore
+taken apart before folding. The rest keep their input's shape, and have readers.
 """
 
-import math
-from collections.abc import Callable
+import functools
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
 from edgecnn.core.errors import EdgeCNNError
+from edgecnn.frontend.composed import standardise
+from edgecnn.graph.build import Builder
+from edgecnn.graph.operators.arithmetic import binary
+from edgecnn.graph.reading import Call, reads
+from edgecnn.graph.unsupported import Unsupported
 
 MICROSOFT = "com.microsoft"
 NORMS = ("LayerNormalization", "SimplifiedLayerNormalization")  # saved in the default domain
 
-_LAYER_NORM_OPSET = 17
-_AXES_AS_INPUT_OPSET = 18
+_GELUS = ("BiasGelu", "FastGelu", "Gelu", "QuickGelu")
+_SKIP_NORMS = ("SkipLayerNormalization", "SkipSimplifiedLayerNormalization")
+_SHAPE_KEEPERS = (*_GELUS, *NORMS, *_SKIP_NORMS)
 _BLOCKED_LAYOUTS = ("com.microsoft.nchwc", "com.ms.internal.nhwc")
 _GEMM_ACTIVATION = ("alpha", "beta", "gamma")
 
@@ -24,8 +32,8 @@ _GEMM_ACTIVATION = ("alpha", "beta", "gamma")
 class _Expansion:
     """The nodes that take the place of one. A number among their inputs becomes a constant."""
 
-    def __init__(self, node: ir.Node, dtype: ir.DataType, opset: int) -> None:
-        self.node, self.dtype, self.opset = node, dtype, opset
+    def __init__(self, node: ir.Node, dtype: ir.DataType) -> None:
+        self.node, self.dtype = node, dtype
         self.attrs = {name: attr.value for name, attr in node.attributes.items()}
         self.nodes: list[ir.Node] = []
 
@@ -35,7 +43,7 @@ class _Expansion:
 
     def add(self, op: str, *operands: ir.Value | float | None, **attrs: Any) -> ir.Value:
         inputs = [
-            self.constant(np.array(x, self.dtype.numpy())) if isinstance(x, int | float) else x
+            self._constant(x) if isinstance(x, int | float) else x
             for x in operands
             if x is not None
         ]
@@ -45,20 +53,8 @@ class _Expansion:
         self.nodes.append(node)
         return node.outputs[0]
 
-    def constant(self, array: Any) -> ir.Value:
-        return self.add("Constant", value=ir.tensor(array))
-
-    def plus(self, x: ir.Value | None, *others: ir.Value | None) -> ir.Value:
-        """Absent operands are left out."""
-        assert x is not None
-        for other in others:
-            x = x if other is None else self.add("Add", x, other)
-        return x
-
-    def mean(self, x: ir.Value, axes: list[int]) -> ir.Value:
-        if self.opset < _AXES_AS_INPUT_OPSET:
-            return self.add("ReduceMean", x, axes=axes)
-        return self.add("ReduceMean", x, self.constant(np.array(axes, np.int64)))
+    def _constant(self, number: float) -> ir.Value:
+        return self.add("Constant", value=ir.tensor(np.array(number, self.dtype.numpy())))
 
     def rank(self, index: int) -> int:
         value = self.input(index)
@@ -82,34 +78,32 @@ def check_portable(model: ir.Model) -> None:
 
 def unfuse(model: ir.Model) -> bool:
     """Whether anything changed. Call it again once more shapes are known."""
-    graph, opset, changed = model.graph, model.opset_imports.get("", 0), False
+    graph, changed = model.graph, False
     for node in list(graph):
-        own = node.domain == MICROSOFT or (not node.domain and node.op_type in NORMS)
-        standard = node.op_type == "LayerNormalization" and opset >= _LAYER_NORM_OPSET
-        if not own or standard or node.op_type not in _EXPANSIONS:
-            continue
-        expansion = _Expansion(node, graph.inputs[0].dtype or ir.DataType.FLOAT, opset)
-        try:
-            results = _EXPANSIONS[node.op_type](expansion)
-        except _RankUnknown:
-            continue
-        results = results if isinstance(results, dict) else {0: results}
-        used = [
-            i for i, value in enumerate(node.outputs) if value.uses() or value.is_graph_output()
-        ]
-        if not results.keys() >= set(used):  # the statistics that only training reads
-            for unwanted in expansion.nodes:
-                unwanted.resize_inputs(0)
-            continue
-        old, new = [node.outputs[i] for i in used], [results[i] for i in used]
-        ir.convenience.replace_nodes_and_values(graph, node, [node], expansion.nodes, old, new)
-        changed = True
+        if (
+            node.op_type in _SHAPE_KEEPERS
+            and (x := node.inputs[0])
+            and x.shape
+            and x.shape.is_static()
+        ):
+            for value in node.outputs[::3]:  # the others are statistics for training
+                changed |= value.shape != x.shape
+                value.shape, value.type = x.shape, x.type
+        elif node.domain == MICROSOFT and node.op_type in _EXPANSIONS:
+            expansion = _Expansion(node, graph.inputs[0].dtype or ir.DataType.FLOAT)
+            with suppress(_RankUnknown):
+                new = [_EXPANSIONS[node.op_type](expansion)]
+                ir.convenience.replace_nodes_and_values(
+                    graph, node, [node], expansion.nodes, node.outputs, new
+                )
+                changed = True
     return changed
 
 
 def _conv(e: _Expansion) -> ir.Value:
     activation, settings = e.attrs.pop("activation", ""), e.attrs.pop("activation_params", ())
-    y = e.plus(e.add("Conv", e.input(0), e.input(1), e.input(2), **e.attrs), e.input(3))
+    y = e.add("Conv", e.input(0), e.input(1), e.input(2), **e.attrs)
+    y = y if e.input(3) is None else e.add("Add", y, e.input(3))
     if activation == "Clip":
         return e.add("Clip", y, *settings)
     return _activate(e, y, activation, dict(zip(("alpha", "beta"), settings, strict=False)))
@@ -150,55 +144,33 @@ def _matmul_order(e: _Expansion, index: int, side: str) -> list[int]:
     return [*order[:-2], *order[-2:][::-1]] if matrix else order
 
 
-def _gelu(e: _Expansion) -> ir.Value:
-    x = e.plus(e.input(0), e.input(1))
-    if e.node.op_type == "FastGelu":
-        cubic = e.add("Add", x, e.add("Mul", e.add("Pow", x, 3), 0.044715))
-        step = e.add("Tanh", e.add("Mul", cubic, math.sqrt(2 / math.pi)))
-    else:
-        step = e.add("Erf", e.add("Div", x, math.sqrt(2)))
-    return e.add("Mul", e.add("Mul", x, e.add("Add", step, 1)), 0.5)
+_EXPANSIONS = {"FusedConv": _conv, "FusedGemm": _gemm, "FusedMatMul": _matmul}
+_EXPANSIONS["TransposeMatMul"] = _matmul
 
 
-def _quick_gelu(e: _Expansion) -> ir.Value:
-    """With an alpha of 1 this is SiLU, which the optimiser saves so."""
-    x, alpha = e.input(0), e.attrs.get("alpha", 1.702)
-    return e.add("Mul", x, e.add("Sigmoid", x if alpha == 1 else e.add("Mul", x, alpha)))
+def _plus(b: Builder, *names: str) -> str:
+    return functools.reduce(partial(binary, b, "Add"), filter(None, names))
 
 
-def _normalise(e: _Expansion, x: ir.Value, axes: list[int], epsilon: float) -> ir.Value:
-    if "Simplified" not in e.node.op_type:
-        x = e.add("Sub", x, e.mean(x, axes))
-    variance = e.mean(e.add("Pow", x, 2), axes)
-    return e.add("Div", x, e.add("Sqrt", e.add("Add", variance, e.attrs.get("epsilon", epsilon))))
+@reads(*(f"{MICROSOFT}.{op}" for op in _GELUS))
+def _read_gelu(b: Builder, n: Call) -> str:
+    if n.op != "QuickGelu":
+        return b.add(
+            "Gelu", _plus(b, *n.inputs), approximate="tanh" if n.op == "FastGelu" else "none"
+        )
+    scaled = binary(b, "Mul", n.x, b.constant(n.attrs.get("alpha", 1.702)))  # 1 for a SiLU
+    return b.add("Mul", n.x, b.add("Sigmoid", scaled))
 
 
-def _layer_norm(e: _Expansion) -> ir.Value:
-    axis = e.attrs.get("axis", -1)
-    axes = list(range(axis, 0 if axis < 0 else e.rank(0)))
-    y = _normalise(e, e.plus(e.input(0)), axes, 1e-5)
-    return e.plus(e.add("Mul", y, e.input(1)), e.input(2))
-
-
-def _skip_layer_norm(e: _Expansion) -> dict[int, ir.Value]:
-    shift, bias = (None, e.input(3)) if "Simplified" in e.node.op_type else map(e.input, (3, 4))
-    total = e.plus(e.input(0), bias, e.input(1))
-    y = e.add("Mul", _normalise(e, total, [-1], 1e-12), e.input(2))
-    return {0: e.plus(y, shift), 3: total}
-
-
-# Each returns the first output, or the outputs by their index.
-_EXPANSIONS: dict[str, Callable[[_Expansion], ir.Value | dict[int, ir.Value]]] = {
-    "BiasGelu": _gelu,
-    "FastGelu": _gelu,
-    "FusedConv": _conv,
-    "FusedGemm": _gemm,
-    "FusedMatMul": _matmul,
-    "Gelu": _gelu,
-    "LayerNormalization": _layer_norm,
-    "QuickGelu": _quick_gelu,
-    "SimplifiedLayerNormalization": _layer_norm,
-    "SkipLayerNormalization": _skip_layer_norm,
-    "SkipSimplifiedLayerNormalization": _skip_layer_norm,
-    "TransposeMatMul": _matmul,
-}
+@reads(*NORMS, *(f"{MICROSOFT}.{op}" for op in (*NORMS, *_SKIP_NORMS)))
+def _read_layer_norm(b: Builder, n: Call) -> list[str]:
+    """It also reads the standard operator, which began as ONNX Runtime's."""
+    if any(n.used[1:3]):
+        raise Unsupported("with its statistics")
+    x, rest = n.x, [*n.inputs[1:], "", "", ""]
+    centre, skips = "Simplified" not in n.op, n.op in _SKIP_NORMS
+    if skips:
+        x = _plus(b, x, rest.pop(3 if centre else 2), rest.pop(0))
+    epsilon = n.attrs.get("epsilon", 1e-12 if skips else 1e-5)
+    y = standardise(b, x, list(range(n.axis(-1), n.rank)), epsilon, centre)
+    return [_plus(b, binary(b, "Mul", y, rest[0]), rest[1]), x, x, x]

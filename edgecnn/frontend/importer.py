@@ -8,9 +8,7 @@ import onnxscript.optimizer
 from onnx_ir.passes import common
 
 from edgecnn.core.arrays import Shape
-from edgecnn.core.errors import EdgeCNNError
-from edgecnn.core.options import option
-from edgecnn.frontend import composed
+from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.frontend.contrib import check_portable, unfuse
 from edgecnn.frontend.upgrade import upgraded
 from edgecnn.graph.build import Builder
@@ -19,8 +17,6 @@ from edgecnn.graph.operators.foreign import Foreign
 from edgecnn.graph.reading import READERS, Call
 from edgecnn.graph.serialize import OPSET
 from edgecnn.graph.unsupported import Objection, Unsupported
-
-__all__ = ["composed", "import_graph"]  # importing it adds its readers
 
 
 def import_graph(model: ir.Model, input_shape: Shape) -> tuple[Graph, list[Objection]]:
@@ -85,7 +81,7 @@ class _Importer:
 
     def _read(self, node: ir.Node) -> None:
         self.builder.layer = _layer(node)
-        reader = READERS.get(node.op_type) if node.domain == "" else None
+        reader = READERS.get(f"{node.domain}.{node.op_type}".lstrip("."))
         inputs = [self._operand(value) for value in node.inputs]
         attrs = {name: _attribute(attr) for name, attr in node.attributes.items()}
         if None in inputs:  # downstream of an objection, with no shapes to go on

@@ -11,9 +11,8 @@ import onnx_ir as ir
 
 from edgecnn.board.spec import Weights
 from edgecnn.core.arrays import Array, Shape
-from edgecnn.core.errors import EdgeCNNError, UsageError
+from edgecnn.core.errors import EdgeCNNError, UsageError, option
 from edgecnn.core.files import existing, sha256
-from edgecnn.core.options import option
 from edgecnn.frontend.source import Source, check_size
 
 _OLDEST_OPSET = 7  # ONNX Runtime, which gives the reference, runs none before it

@@ -6,8 +6,7 @@ from torch.utils._pytree import tree_leaves
 
 from edgecnn.board.spec import Weights
 from edgecnn.core.arrays import Array, Shape
-from edgecnn.core.errors import EdgeCNNError
-from edgecnn.core.options import option
+from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.frontend.source import Source, check_size
 
 

@@ -125,6 +125,16 @@ class Graph:
         """The multiplications of a layer with weights."""
         return node.facts.macs(*(self.shapes[name] for name in (*node.inputs[:2], node.output)))
 
+    def non_negative(self) -> set[str]:
+        """The tensors that cannot be negative, whatever the image."""
+        operands = {name for node in self.nodes if not node.weighted for name in node.inputs}
+        names = {n for n in operands & self.constants.keys() if (self.constants[n] >= 0).all()}
+        for node in self.nodes:
+            inherits = node.operator.keeps_sign and names.issuperset(node.inputs)
+            if inherits or node.operator.bounds(node.attrs)[0] >= 0:
+                names.add(node.output)
+        return names
+
     def ending_at(self, outputs: Mapping[str, str]) -> "Graph":
         """With these outputs, and without whatever none of them depends on."""
         needed, kept = set(outputs.values()), []

@@ -1,7 +1,7 @@
 """Running a graph in torch, with a hand on every tensor."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import torch
 from torch import Tensor
@@ -41,6 +41,15 @@ class Executor:
         for node in self.graph.nodes:
             self.step(node, values)
         return [values[name] for name in self.graph.outputs.values()]
+
+    def tap(self, names: Collection[str], image: Array) -> tuple[list[Tensor], dict[str, Tensor]]:
+        """The outputs, and the named activations as they were before the hook."""
+        seen, hook = dict[str, Tensor](), self.hook
+        self.hook = lambda name, x: hook(name, seen.setdefault(name, x) if name in names else x)
+        try:
+            return self.run(as_tensor(image)), seen
+        finally:
+            self.hook = hook
 
     def start(self, *inputs: Tensor) -> dict[str, Tensor]:
         return {name: self.hook(name, x) for name, x in zip(self.graph.inputs, inputs, strict=True)}

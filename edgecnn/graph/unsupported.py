@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from edgecnn.core.errors import EdgeCNNError
-from edgecnn.core.options import option
+from edgecnn.core.errors import EdgeCNNError, option
 
 
 class Unsupported(Exception):

@@ -12,9 +12,8 @@ import torch
 
 from edgecnn.board.spec import Preprocessing, Weights
 from edgecnn.core.arrays import Shape
-from edgecnn.core.errors import EdgeCNNError
+from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.core.files import sha256
-from edgecnn.core.options import option
 from edgecnn.models import darknet, imagenet
 from edgecnn.models.base import Architecture, Choice, LoadedModel, Network
 from edgecnn.models.card import read_card

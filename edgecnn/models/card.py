@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edgecnn.board.spec import Preprocessing
 from edgecnn.core.errors import EdgeCNNError, require
-from edgecnn.core.records import from_json
+from edgecnn.core.records import check_format, from_json
 from edgecnn.models.checkpoint import file_format
 
 _KEY = "edgecnn"
@@ -34,8 +34,7 @@ def read_card(path: Path) -> Card | None:
         if text is None:
             return None
         document = json.loads(text)
-        if document["format"] > _FORMAT:
-            raise EdgeCNNError(f"'{path}' was written by a newer edgecnn. Upgrade this one.")
+        check_format(document, _FORMAT, f"'{path}' has weights")
         return from_json(Card, document)
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
         raise EdgeCNNError(

@@ -3,9 +3,8 @@
 from pathlib import Path
 
 from edgecnn.core.arrays import Shape
-from edgecnn.core.errors import UsageError, nearest, unknown
+from edgecnn.core.errors import UsageError, nearest, option, unknown
 from edgecnn.core.files import existing
-from edgecnn.core.options import option
 from edgecnn.models.base import Choice, LoadedModel
 from edgecnn.models.builtin import load_builtin
 from edgecnn.models.factory import load_factory

@@ -20,7 +20,7 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from edgecnn.board.spec import Preprocessing, Weights
-from edgecnn.core.options import option
+from edgecnn.core.errors import option
 from edgecnn.core.progress import stage
 
 _IMAGES = 4

@@ -6,8 +6,7 @@ from dataclasses import replace
 
 from edgecnn.board.spec import Preprocessing
 from edgecnn.core.arrays import Shape
-from edgecnn.core.errors import UsageError
-from edgecnn.core.options import option
+from edgecnn.core.errors import UsageError, option
 
 
 def resized(usual: Preprocessing, shape: Shape | None, name: str, any_size: bool) -> Preprocessing:

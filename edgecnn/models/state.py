@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from edgecnn.core.errors import EdgeCNNError
+from edgecnn.core.errors import EdgeCNNError, first_few
 from edgecnn.models.base import State
 
 
@@ -81,9 +81,4 @@ def _faults(own: State, state: State) -> list[str]:
         if key in state and not nn.parameter.is_lazy(tensor) and state[key].shape != tensor.shape
     ]
     kinds = {"it lacks": missing, "the model has no": unexpected, "the shape differs in": misshapen}
-    return [f"{fault} {_first_few(keys)}" for fault, keys in kinds.items() if keys]
-
-
-def _first_few(items: list[str]) -> str:
-    rest = f" and {len(items) - 3} more" if len(items) > 3 else ""
-    return ", ".join(items[:3]) + rest
+    return [f"{fault} {first_few(keys)}" for fault, keys in kinds.items() if keys]

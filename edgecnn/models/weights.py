@@ -7,8 +7,7 @@ from pathlib import Path
 
 import torch
 
-from edgecnn.core.errors import EdgeCNNError, require
-from edgecnn.core.options import option
+from edgecnn.core.errors import EdgeCNNError, option, require
 from edgecnn.core.progress import stage
 
 log = logging.getLogger(__name__)

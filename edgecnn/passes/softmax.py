@@ -75,16 +75,10 @@ def refine_softmaxes(graph: Graph, images: Sequence[Array], generated: bool) -> 
 def _observe(graph: Graph, images: Sequence[Array]) -> dict[str, _Seen]:
     axes = {n.output: n.attrs["axis"] for n in graph.nodes if n.op == "Softmax"}
     seen = {name: _Seen() for name, axis in axes.items() if graph.shapes[name][axis] > _SHORT}
-
-    def note(name: str, value: Tensor) -> Tensor:
-        if name in seen:
+    executor = Executor(graph)
+    for image in track(images, "Looking at the softmaxes", len(images)) if seen else ():
+        for name, value in executor.tap(seen, image)[1].items():
             seen[name].add(value.nan_to_num(), axes[name])
-        return value
-
-    if seen:
-        executor = Executor(graph, hook=note)
-        for image in track(images, "Looking at the softmaxes", len(images)):
-            executor(image)
     return seen
 
 

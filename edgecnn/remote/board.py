@@ -20,9 +20,8 @@ from edgecnn.board.engine import engines
 from edgecnn.board.engines.tensorrt.options import TRTEXEC
 from edgecnn.board.machine import Machine
 from edgecnn.core import progress
-from edgecnn.core.errors import EdgeCNNError
+from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.core.files import sha256
-from edgecnn.core.options import option
 from edgecnn.core.records import from_json
 from edgecnn.devices import load_devices
 from edgecnn.remote.link import Link, check_destination

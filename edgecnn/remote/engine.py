@@ -10,8 +10,7 @@ from edgecnn.board.bundle import Bundle
 from edgecnn.board.engine import Engine, EngineInfo
 from edgecnn.core import progress
 from edgecnn.core.arrays import Array
-from edgecnn.core.errors import EdgeCNNError
-from edgecnn.core.options import option
+from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.remote.board import BUILD_S, LONG_S, Board, Host
 from edgecnn.remote.install import lack
 

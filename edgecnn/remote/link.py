@@ -15,8 +15,7 @@ from pathlib import Path
 
 from edgecnn.board import agent
 from edgecnn.board.agent.wire import GREETING, Header, Message, receive, send
-from edgecnn.core.errors import EdgeCNNError, UsageError
-from edgecnn.core.options import option
+from edgecnn.core.errors import EdgeCNNError, UsageError, option
 
 log = logging.getLogger(__name__)
 

@@ -2,13 +2,20 @@
 
 import math
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from edgecnn.core.arrays import Array
 from edgecnn.core.errors import UsageError
 from edgecnn.runtime.boxes import check_iou
 
 DEFAULT_SCORE = 0.25
 DEFAULT_IOU = 0.5
+
+
+Labels = Sequence[str] | None
+Outputs = Sequence[Array]  # of one image
+Size = tuple[int, int]  # an image's own width and height
 
 
 @dataclass(frozen=True)
@@ -47,3 +54,7 @@ class Limits:
 
     def most(self, usual: int = sys.maxsize) -> int:
         return min(self.top or usual, sys.maxsize)
+
+
+def label_of(index: int, labels: Labels) -> str:
+    return labels[index] if labels else str(index)

@@ -8,22 +8,19 @@ import numpy as np
 from edgecnn.board.spec import Preprocessing, Tensor
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.runtime import _native
-from edgecnn.runtime.answers import DEFAULT_SCORE, Detection, Limits
-from edgecnn.runtime.draw import Canvas
-from edgecnn.runtime.head import (
-    Decode,
-    Example,
-    Head,
+from edgecnn.runtime.answers import (
+    DEFAULT_SCORE,
+    Detection,
     Labels,
+    Limits,
     Outputs,
-    Row,
-    Score,
     Size,
-    in_source_order,
     label_of,
 )
+from edgecnn.runtime.draw import Canvas
+from edgecnn.runtime.head import Decode, Example, Head, Row, Score
 from edgecnn.runtime.matching import IOU, SCORE_TOLERANCE, average_precisions, overlaps, partners
-from edgecnn.runtime.structs import input_struct
+from edgecnn.runtime.structs import in_source_order, input_struct
 
 # Average precision needs the whole curve, and so far fainter boxes than anyone would show.
 _FOR_SCORE = Limits(top=300, score=0.001)

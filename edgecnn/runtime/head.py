@@ -4,18 +4,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Literal
 
-import numpy as np
-
 from edgecnn.board.spec import HeadSpec, Preprocessing, Tensor
 from edgecnn.core.arrays import Array, Shape
-from edgecnn.runtime.answers import Limits
+from edgecnn.runtime.answers import Labels, Limits, Outputs, Size
 from edgecnn.runtime.draw import Canvas
 from edgecnn.runtime.matching import Truth
 from edgecnn.runtime.structs import Output
 
-Labels = Sequence[str] | None
-Outputs = Sequence[Array]  # of one image
-Size = tuple[int, int]  # an image's own width and height
 Decode = Callable[[Outputs, Size, Limits], list[Any]]
 Row = tuple[object, ...]
 
@@ -116,14 +111,3 @@ class Head:
     def rows(self, described: Sequence[dict[str, Any]]) -> list[Row]:
         """For a table, from what `as_json` gave."""
         raise NotImplementedError
-
-
-def in_source_order(stored: Array, tensor: Tensor) -> Array:
-    """As the C library reads an output."""
-    if tensor.channels_last:
-        stored = stored.reshape(tensor.stored_shape).transpose(0, 3, 1, 2)
-    return np.ascontiguousarray(stored, tensor.dtype)
-
-
-def label_of(index: int, labels: Labels) -> str:
-    return labels[index] if labels else str(index)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgecnn.board.spec import HeadSpec, Preprocessing, Tensor
+from edgecnn.core.arrays import Array
 
 # Each name is that of a constant in edgecnn.h, less its prefix.
 Format = IntEnum("Format", "RGB BGR GREY")
@@ -90,3 +91,10 @@ def field_scales(tensor: Tensor) -> list[float]:
 
 def _constant(name: str) -> str:
     return name.upper().replace("-", "_")
+
+
+def in_source_order(stored: Array, tensor: Tensor) -> Array:
+    """As the C library reads an output."""
+    if tensor.channels_last:
+        stored = stored.reshape(tensor.stored_shape).transpose(0, 3, 1, 2)
+    return np.ascontiguousarray(stored, tensor.dtype)

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 import torch
 
 from edgecnn.core.arrays import Array
-from edgecnn.core.errors import EdgeCNNError, UsageError
-from edgecnn.core.options import option
+from edgecnn.core.errors import EdgeCNNError, UsageError, option
 from edgecnn.core.progress import track
-from edgecnn.runtime.head import Size
+from edgecnn.runtime.answers import Size
 from edgecnn.training.augment import augment
 from edgecnn.training.data import Cache
 from edgecnn.training.losses import Objective

@@ -11,9 +11,8 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from edgecnn.core.errors import EdgeCNNError
+from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.core.files import write_atomically
-from edgecnn.core.options import option
 from edgecnn.core.records import from_json
 from edgecnn.models.card import Card
 

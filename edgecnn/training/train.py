@@ -12,8 +12,7 @@ from typing import Any
 import torch
 
 from edgecnn.core.arrays import Shape
-from edgecnn.core.errors import EdgeCNNError, UsageError, unknown
-from edgecnn.core.options import option
+from edgecnn.core.errors import EdgeCNNError, UsageError, option, unknown
 from edgecnn.data.labels import class_names, match_labels
 from edgecnn.data.samples import Sample
 from edgecnn.evaluation import Evaluation

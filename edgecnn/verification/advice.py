@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from edgecnn.board.manifest import Manifest
-from edgecnn.core.options import option
+from edgecnn.core.errors import first_few, option
 
 _MOST_LAYERS = 3
 _ENOUGH_IMAGES = 90  # what is left of a hundred after some are held out
@@ -11,8 +11,7 @@ _ENOUGH_IMAGES = 90  # what is left of a hundred after some are held out
 
 def listed(layers: Iterable[str]) -> str:
     names = [f"'{name}'" for name in dict.fromkeys(layers) if name] or ["the model itself"]
-    rest = len(names) - _MOST_LAYERS
-    return ", ".join(names[:_MOST_LAYERS]) + (f" and {rest} more" if rest > 0 else "")
+    return first_few(names, _MOST_LAYERS)
 
 
 def advice(manifest: Manifest) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from edgecnn.board.spec import Preprocessing
-from edgecnn.runtime.head import Outputs
+from edgecnn.runtime.answers import Outputs
 from edgecnn.verification.chance import at_most
 
 Pair = tuple[Outputs, Outputs]  # for one image, from the source and from the export

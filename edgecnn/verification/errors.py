@@ -1,7 +1,6 @@
 """The ways in which an export fails its checks. Imports no framework."""
 
-from edgecnn.core.errors import EdgeCNNError
-from edgecnn.core.options import option
+from edgecnn.core.errors import EdgeCNNError, option
 
 MIN_AGREEMENT = 0.75
 

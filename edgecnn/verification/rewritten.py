@@ -4,7 +4,7 @@ import numpy as np
 
 from edgecnn.board.manifest import Manifest
 from edgecnn.calibration.images import Images, run_all
-from edgecnn.core.options import option
+from edgecnn.core.errors import option
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor
 from edgecnn.verification.comparison import Runs, compare

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from edgecnn.board.manifest import Manifest, OutputCheck, Verification
-from edgecnn.core.options import option
+from edgecnn.core.errors import option
 from edgecnn.runtime.heads import head_of
 from edgecnn.verification import floors
 from edgecnn.verification.advice import advice, listed

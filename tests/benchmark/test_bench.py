@@ -9,9 +9,9 @@ import shutil
 import numpy as np
 import pytest
 from cli_runner import invoke
+from quick import quick_p50
 
 from edgecnn.benchmark import storage
-from edgecnn.benchmark.quick import quick_p50
 from edgecnn.board.bundle import open_bundle
 from edgecnn.core.files import sha256
 

@@ -13,11 +13,12 @@ from edgecnn.backends.tflite.scheme import integer_form
 from edgecnn.calibration import search
 from edgecnn.calibration.calibrate import Calibrator
 from edgecnn.calibration.effort import EFFORTS
+from edgecnn.calibration.gradients import Probe
 from edgecnn.calibration.learn import affordable_steps, learn
-from edgecnn.calibration.scheme import Affine, Form, Quantisation
+from edgecnn.calibration.scheme import Affine, Quantisation
 from edgecnn.calibration.simulate import simulator
 from edgecnn.calibration.trial import Trial, set_aside
-from edgecnn.calibration.variants import Variants
+from edgecnn.calibration.variants import variants
 from edgecnn.core import progress
 from edgecnn.data.generated import generated_image
 from edgecnn.frontend.importer import import_graph
@@ -48,16 +49,16 @@ def error(form, effort, images=IMAGES, measured_on=None):
     return trial.run(calibrator.form, calibrator.quantise()).error
 
 
-def wild_factors(graph, scheme, channels, *_):
-    return np.float32([1, *np.logspace(-3, 3, channels.count - 1)])
+def wild_factors(survey, _):
+    return np.float32([1, *np.logspace(-3, 3, survey.channels.count - 1)])
 
 
-def narrow_ranges(graph, scheme, *_):
-    return dict.fromkeys(scheme.tensors, Affine(1e-4, 0))
+def narrow_ranges(survey, _):
+    return dict.fromkeys(survey.form.scheme.tensors, Affine(1e-4, 0))
 
 
-def no_weights(graph, scheme, scales, *_, **__):
-    layers = search.nearest(Form(graph, scheme), scales).layers
+def no_weights(form, scales, *_, **__):
+    layers = search.nearest(form, scales).layers
     return {name: replace(layer, weight=0 * layer.weight) for name, layer in layers.items()}
 
 
@@ -81,7 +82,7 @@ def test_a_higher_effort_is_never_worse(seed, tmp_path):
     graph, _ = import_graph(model, shape)
     form, images = integer_form(graph), pictures(15, shape)
     assert error(form, EFFORTS["default"], images) <= error(form, EFFORTS["fast"], images)
-    more = Variants(set_aside(images)[1], range(12))
+    more = variants(set_aside(images)[1], 12)
     assert error(form, SHORT_BEST, images, more) <= error(form, EFFORTS["default"], images, more)
 
 
@@ -92,7 +93,7 @@ def test_learning_mends_ranges_that_are_too_narrow_and_keeps_the_float_model():
     ends = {form.graph.image, *form.graph.outputs.values()}
     scales = Calibrator(form, IMAGES, EFFORTS["fast"], list).quantise().tensors
     scales = {n: a if n in ends else replace(a, scale=a.scale / 2) for n, a in scales.items()}
-    learned = learn(form, scales, before, Variants(IMAGES[:32], range(400)), list)
+    learned = learn(form, scales, before, Probe(variants(IMAGES[:32], 400), list))
 
     expected = list(map(Executor(form.graph), IMAGES[32:]))
 
@@ -128,8 +129,8 @@ def test_a_larger_model_learns_for_fewer_steps_or_not_at_all():
 
 
 def test_variants_start_with_the_images_and_repeat_exactly():
-    variants = Variants(IMAGES[:3], range(9))
-    assert all(variants[index] is IMAGES[index] for index in range(3))
-    assert (variants[4:][3] == variants[7]).all()
-    assert len({image.tobytes() for image in variants}) == 9
-    assert IMAGES[1].min() <= variants[7].min() < variants[7].max() <= IMAGES[1].max()
+    varied = variants(IMAGES[:3], 9)
+    assert all(varied[index] is IMAGES[index] for index in range(3))
+    assert (varied[4:][3] == varied[7]).all()
+    assert len({image.tobytes() for image in varied}) == 9
+    assert IMAGES[1].min() <= varied[7].min() < varied[7].max() <= IMAGES[1].max()

@@ -127,7 +127,7 @@ def test_the_floor_holds_for_any_images(images, generated, least):
     with pytest.raises(EdgeCNNError, match="lost in noise") as failure:
         check(exported, source=source, generated=generated, least=least)
     assert "arises most in 'blocks.0' (70%), 'stem' (30%)" in str(failure.value)
-    assert "--effort best" in str(failure.value)
+    assert "effort=best" in str(failure.value)
     assert "preprocessing" not in str(failure.value)
 
 

@@ -6,8 +6,7 @@ import onnx
 
 from edgecnn.backends.base import count_operators
 from edgecnn.board.manifest import Operator
-from edgecnn.core.errors import EdgeCNNError
-from edgecnn.core.options import option
+from edgecnn.core.errors import EdgeCNNError, option
 
 _PLUMBING = ("Identity", "QuantizeLinear", "DequantizeLinear")
 

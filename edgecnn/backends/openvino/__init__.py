@@ -15,7 +15,6 @@ from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError, require
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.operators.foreign import foreign_nodes
-from edgecnn.graph.signs import non_negative
 from edgecnn.graph.unsupported import Objection
 from edgecnn.passes import Pass
 from edgecnn.passes.convolutions import plain_transposed
@@ -51,7 +50,7 @@ class OpenVinoBackend(Backend):
         for node in reversed(graph.nodes):
             if node.op == "MaxPool" and node.output in wanted:
                 wanted.add(node.inputs[0])
-        unsigned = non_negative(graph)
+        unsigned = graph.non_negative()
         layers = {
             node.output: self._limit(graph, node, unsigned) for node in graph.nodes if node.weighted
         }

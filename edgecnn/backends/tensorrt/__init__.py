@@ -18,8 +18,7 @@ from edgecnn.board.engines.tensorrt.options import (
 from edgecnn.board.spec import Precision
 from edgecnn.calibration.scheme import HALF_MAX, Form, Plan, Quantisation, Scheme
 from edgecnn.core.arrays import Array
-from edgecnn.core.errors import EdgeCNNError
-from edgecnn.core.options import option
+from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.operators.foreign import foreign_nodes
 from edgecnn.graph.unsupported import Objection

@@ -10,8 +10,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from edgecnn.core.errors import EdgeCNNError
-from edgecnn.core.options import option
+from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.graph.serialize import IR_VERSION, OPSET
 
 # Opset 13's operators, by the first TensorRT whose parser lists them (docs/operators.md in

@@ -13,8 +13,7 @@ from ai_edge_litert import schema_py_generated as schema
 from edgecnn.backends.base import count_operators
 from edgecnn.board.manifest import Operator
 from edgecnn.core.arrays import Array
-from edgecnn.core.errors import EdgeCNNError
-from edgecnn.core.options import option
+from edgecnn.core.errors import EdgeCNNError, option
 
 _NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 _NEWEST: dict[str, int] = {}
@@ -141,7 +140,7 @@ class ModelFile:
             )
         builder = flatbuffers.Builder(size)
         builder.Finish(model.Pack(builder), b"TFL3")
-        path.write_bytes(memoryview(builder.Bytes)[builder.HeadSpec() :])
+        path.write_bytes(memoryview(builder.Bytes)[builder.Head() :])
 
 
 def read_operators(path: Path) -> tuple[Operator, ...]:

@@ -17,7 +17,6 @@ from edgecnn.backends.tflite.file import Kernel, ModelFile
 from edgecnn.board.spec import Tensor
 from edgecnn.calibration.scheme import Affine, Quantisation
 from edgecnn.graph.core import Graph, Node
-from edgecnn.graph.signs import non_negative
 from edgecnn.graph.unsupported import Objection, Unsupported
 
 Layout = tuple[int, ...]
@@ -80,7 +79,7 @@ class Lowering:
         self.graph = graph
         self.quantisation = quantisation or Quantisation()
         self.file = ModelFile()
-        self.non_negative = non_negative(graph)
+        self.non_negative = graph.non_negative()
         self.integer = False  # whether the node at hand computes in int8
         self._fusions = fusions(graph)
         self._homes: dict[str, tuple[int, Layout]] = {}

@@ -97,28 +97,21 @@ def dense_twin(graph: Graph, layers: Sequence[Separable], image: Array) -> Graph
 
 def _levelled(twin: Graph, graph: Graph, dense: dict[str, Node], image: Array) -> Graph:
     """Give each new layer the original's mean and spread, or the twin could die or overflow."""
-    wanted: dict[str, tuple[torch.Tensor, float]] = {}
-    levelled = {}
+    wanted, levelled = Executor(graph).tap(dense, image)[1], {}
 
     def moments(value: torch.Tensor) -> tuple[torch.Tensor, float]:
         mean = value.mean((0, 2, 3), keepdim=True)
         return mean, float((value - mean).square().mean().sqrt())
 
-    def observe(name: str, value: torch.Tensor) -> torch.Tensor:
-        if name in dense:
-            wanted[name] = moments(value)
-        return value
-
     def adjust(name: str, value: torch.Tensor) -> torch.Tensor:
         if name not in dense:
             return value
-        (mean, spread), (goal, goal_spread) = moments(value), wanted[name]
+        (mean, spread), (goal, goal_spread) = moments(value), moments(wanted[name])
         gain = goal_spread / spread if spread and goal_spread else 1.0
         shift, (_, weight, bias) = goal - mean * gain, dense[name].inputs
         levelled[weight] = twin.constants[weight] * gain
         levelled[bias] = twin.constants[bias] * gain + shift.flatten().numpy()
         return value * gain + shift
 
-    Executor(graph, hook=observe)(image)
     Executor(twin, hook=adjust)(image)
     return twin.with_constants(levelled)

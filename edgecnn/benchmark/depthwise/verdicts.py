@@ -9,7 +9,7 @@ from edgecnn.benchmark.results import Row
 from edgecnn.benchmark.statistics import Estimate, median
 from edgecnn.benchmark.wording import block_name
 from edgecnn.core.arrays import Array
-from edgecnn.core.options import option
+from edgecnn.core.errors import option
 
 _LEAST_CHANGE = 1.1
 _MOST_OF_IT = 2 / 3

@@ -11,7 +11,8 @@ import numpy as np
 
 from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError
-from edgecnn.data.samples import Sample, Splits, entries
+from edgecnn.data.folders import entries
+from edgecnn.data.samples import Sample, Splits
 
 _NAME = re.compile(r"(.+)-(images|labels)[-.]idx[13]-ubyte(\.gz)?", re.IGNORECASE)
 

@@ -7,15 +7,8 @@ from pathlib import Path
 
 from edgecnn.core.errors import EdgeCNNError, UsageError
 from edgecnn.core.files import existing
-from edgecnn.data.samples import (
-    SUFFIXES,
-    Sample,
-    Splits,
-    entries,
-    file_sample,
-    is_split_name,
-    lines,
-)
+from edgecnn.data.folders import SUFFIXES, entries, lines
+from edgecnn.data.samples import Sample, Splits, file_sample, is_split_name
 
 log = logging.getLogger(__name__)
 

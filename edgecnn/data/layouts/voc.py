@@ -9,17 +9,8 @@ from xml.etree import ElementTree
 from edgecnn.core.arrays import Array, Box
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.images import read_image
-from edgecnn.data.samples import (
-    SUFFIXES,
-    Annotation,
-    Sample,
-    Splits,
-    child,
-    entries,
-    files_below,
-    image_files,
-    lines,
-)
+from edgecnn.data.folders import SUFFIXES, child, entries, files_below, image_files, lines
+from edgecnn.data.samples import Annotation, Sample, Splits
 
 log = logging.getLogger(__name__)
 

@@ -13,20 +13,9 @@ from pathlib import Path, PureWindowsPath
 import yaml
 
 from edgecnn.core.errors import EdgeCNNError
-from edgecnn.core.text import read_text
-from edgecnn.data.samples import (
-    SUFFIXES,
-    Annotation,
-    Sample,
-    Splits,
-    child,
-    entries,
-    file_sample,
-    files_below,
-    image_files,
-    is_split_name,
-    lines,
-)
+from edgecnn.core.files import read_text
+from edgecnn.data.folders import SUFFIXES, child, entries, files_below, image_files, lines
+from edgecnn.data.samples import Annotation, Sample, Splits, file_sample, is_split_name
 
 log = logging.getLogger(__name__)
 

@@ -9,21 +9,10 @@ import numpy as np
 from edgecnn.board.spec import HeadSpec, Preprocessing, Tensor
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.runtime import _native
-from edgecnn.runtime.answers import Limits, Prediction
+from edgecnn.runtime.answers import Labels, Limits, Outputs, Prediction, Size, label_of
 from edgecnn.runtime.draw import Canvas
-from edgecnn.runtime.head import (
-    Decode,
-    Example,
-    Head,
-    Labels,
-    Outputs,
-    Row,
-    Score,
-    Size,
-    in_source_order,
-    label_of,
-)
-from edgecnn.runtime.structs import Output, output_struct
+from edgecnn.runtime.head import Decode, Example, Head, Row, Score
+from edgecnn.runtime.structs import Output, in_source_order, output_struct
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from edgecnn.board.spec import HeadSpec, Preprocessing, Tensor
-from edgecnn.runtime.head import Decode, Head, Labels, Outputs, Row
+from edgecnn.runtime.answers import Labels, Outputs
+from edgecnn.runtime.head import Decode, Head, Row
 
 
 class Raw(Head):

@@ -9,8 +9,8 @@ import numpy as np
 
 from edgecnn.board.spec import HeadSpec, Tensor
 from edgecnn.core.arrays import Array, Shape
+from edgecnn.runtime.answers import Labels, Outputs
 from edgecnn.runtime.detector import Detector
-from edgecnn.runtime.head import Labels, Outputs
 from edgecnn.runtime.structs import Output, output_struct
 
 _Code = IntEnum("_Code", {"YOLOV1": 3, "YOLOV1_DARKNET": 4})

@@ -8,8 +8,7 @@ from typing import Callable
 import numpy as np
 
 from ....core.arrays import Array
-from ....core.errors import EdgeCNNError
-from ....core.options import option
+from ....core.errors import EdgeCNNError, option
 from ...bundle import Bundle
 from ...engine import Engine, EngineInfo, Step, median_steps
 from ...machine import Machine

@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from edgecnn.board.bundle import open_bundle
 from edgecnn.board.engine import Unavailable, open_engine
-from edgecnn.board.timing import Call, interleave, warm_up
+from edgecnn.board.timing import Call, median_times
 
 
 def quick_p50(
@@ -28,7 +26,7 @@ def quick_p50(
             continue
         if not engine.info.stand_in:
             calls[index] = partial(engine.run, bundle.reference()[0])
-    warm_ups = [warm_up(call, most_s=seconds / 2) for call in calls.values()]
-    times = interleave(list(calls.values()), warm_ups, seconds) if calls else []
-    medians = (float(np.median(np.concatenate(rounds))) * 1e3 for rounds in times)
+    medians = (
+        [seconds * 1e3 for seconds in median_times(list(calls.values()), seconds)] if calls else []
+    )
     return list(map(dict(zip(calls, medians, strict=True)).get, range(len(bundles))))
