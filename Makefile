@@ -2,14 +2,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/ready
+PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test lint matrix peers clean
+.PHONY: demo check test lint matrix peers clean
 
 demo: $(READY)  ## Export ResNet-18 for the three targets. PHOTOS=FOLDER calibrates on your own.
 	$(BIN)/python examples/demo.py $(if $(PHOTOS),--calib "$(PHOTOS)")
 
+check: lint  ## The quick loop.
+	$(PYTEST) -m "not slow" $(ARGS)
+
 test: $(READY)  ## ARGS goes to pytest.
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(PYTEST) $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

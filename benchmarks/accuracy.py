@@ -3,7 +3,7 @@
     python benchmarks/accuracy.py [MODEL...] [--run fast default best none peers] [--target T...]
 
 `none` is the default effort with no calibration images. The model `digits` is trained on the spot.
-docs/calibration.md has the measure.
+docs/results.md has the measure.
 """
 
 import argparse

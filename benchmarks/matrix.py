@@ -35,8 +35,8 @@ INTRODUCTION = """\
 
 `make matrix` writes this page. It exports each built-in model at `--effort {effort}` on generated
 images, so the figures show that a conversion is sound, and not how accurate it can be: for that,
-see [calibration](calibration.md). TensorRT-RTX also built every `jetson` graph. Every `arm` file
-is fully integer, and also ran in tflite-runtime 2.14.
+see [the results](results.md#int8-accuracy). TensorRT-RTX also built every `jetson` graph. Every
+`arm` file is fully integer, and also ran in tflite-runtime 2.14.
 
 A cell gives the model file's size, its worst output's signal to noise against the source model,
 and the median latency on one thread. **The latencies are the workstation's, and no board's**:

@@ -1,55 +1,128 @@
-"""The import directions of docs/architecture.md."""
+"""The rules of docs/architecture.md, as far as the source shows them."""
 
 import ast
+import re
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
 
+from edgecnn.cli import edgecnn
+from edgecnn.runtime.heads import kinds
+
 PACKAGE = Path(__file__).parents[1] / "edgecnn"
 ROWS = (
-    "runtime",
-    "text progress __init__",
-    "graph devices",
-    "calibration models evaluation",
-    "verification",
+    "core",
+    "board __init__",
+    "devices",
+    "graph data runtime",
+    "frontend passes models remote",
+    "calibration evaluation",
+    "backends verification",
     "export training",
     "benchmark",
     "cli",
     "__main__",
 )
 LEVELS = {name: level for level, row in enumerate(ROWS) for name in row.split()}
+FILES = sorted(file.relative_to(PACKAGE) for file in PACKAGE.rglob("*.py"))
+FLAGS = {flag for c in edgecnn.commands.values() for p in c.params for flag in p.opts}
 
 
-def imports(folder):
-    """Each file with each module that it imports by its full name."""
-    for file in folder.rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.Import):
-                yield from ((file, alias.name) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom) and not node.level:
-                yield from ((file, f"{node.module}.{alias.name}") for alias in node.names)
+@cache
+def nodes(file):
+    return list(ast.walk(ast.parse((PACKAGE / file).read_bytes())))
+
+
+def package(file):
+    return file.parts[0].removesuffix(".py")
+
+
+def imports(file):
+    """Each module or name that it imports, in full, and whether it does so relatively."""
+    for node in nodes(file):
+        if isinstance(node, ast.Import):
+            yield from ((alias.name.split("."), False) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            start = ("edgecnn", *file.parts)[: -node.level] if node.level else ()
+            parts = [*start, *filter(None, (node.module or "").split("."))]
+            yield from (([*parts, alias.name], bool(node.level)) for alias in node.names)
+
+
+def strings(node):
+    return [n.value for n in ast.walk(node) if isinstance(getattr(n, "value", None), str)]
 
 
 def test_imports_point_down():
     edges = {
-        (file.relative_to(PACKAGE).parts[0].removesuffix(".py"), name.split(".")[1])
-        for file, name in imports(PACKAGE)
-        if name.startswith("edgecnn.")
+        (package(file), name[1])
+        for file in FILES
+        for name, _ in imports(file)
+        if name[0] == "edgecnn"
     }
-    assert ("export", "calibration") in edges
+    assert {("export", "calibration"), ("board", "core"), ("verification", "remote")} <= edges
     assert not {(a, b) for a, b in edges if a != b and LEVELS[a] <= LEVELS[b]}
 
 
-def test_the_board_side_stands_alone():
-    found = {name.split(".")[0] for _, name in imports(PACKAGE / "runtime" / "board")}
-    assert found - sys.stdlib_module_names == {"numpy"}
+def test_the_manual_has_the_same_rows():
+    page = (PACKAGE.parent / "docs/architecture.md").read_text("utf-8")
+    table = page.partition("## Packages")[2].partition("\n## ")[0]
+    rows = [re.findall(r"`(\w+)`", cell) for cell in re.findall(r"^\| (`.*?) \|", table, re.M)]
+    public = ([name for name in row.split() if name[0] != "_"] for row in reversed(ROWS))
+    assert rows == list(filter(None, public))
 
 
-def test_only_the_command_line_uses_click():
-    users = {file.parent.name for file, name in imports(PACKAGE) if name.split(".")[0] == "click"}
+def test_the_board_side_needs_only_numpy_and_what_is_sent_with_it():
+    sent, outside = [file for file in FILES if package(file) == "board"], set()
+    for file in sent:
+        for name, relative in imports(file):
+            if not relative:
+                outside.add(name[0])
+            elif name[1] == "core" and (other := Path("core", f"{name[2]}.py")) not in sent:
+                sent.append(other)
+    assert Path("core/errors.py") in sent
+    assert outside - sys.stdlib_module_names == {"numpy"}
+
+
+def test_only_the_command_line_uses_click_or_names_a_flag():
+    users = {package(file) for file in FILES for name, _ in imports(file) if name[0] == "click"}
     assert users == {"cli"}
+    named = {
+        (str(file), word)
+        for file in FILES
+        if package(file) != "cli"
+        for text in strings(nodes(file)[0])
+        for word in re.findall(r"(?<![\w-])--?[a-z-]+(?![\w=]|$)", text)
+        if word in FLAGS
+    }
+    assert not named
+
+
+def test_every_option_in_a_message_is_a_flag():
+    calls = (node for file in FILES for node in nodes(file) if isinstance(node, ast.Call))
+    first = (call.args[0] for call in calls if getattr(call.func, "id", "") == "option")
+    names = {node.value for node in first if isinstance(node, ast.Constant)}
+    assert "calib" in names
+    assert {f"--{name.replace('_', '-')}" for name in names} <= FLAGS
+
+
+@pytest.mark.parametrize(
+    ("names", "allowed"),
+    [(kinds(), "runtime/heads/"), (("int8", "fp16", "fp32"), "backends/")],
+    ids=["head", "precision"],
+)
+def test_nothing_else_asks_which_kind_it_has(names, allowed):
+    asking = {
+        str(file)
+        for file in FILES
+        for node in nodes(file)
+        if isinstance(node, ast.Compare)
+        and re.search(r"\b(kind|head|precision)\b", ast.unparse(node))
+        and not set(names).isdisjoint(strings(node))
+    }
+    assert not {file for file in asking if not file.startswith(allowed)}
 
 
 @pytest.mark.parametrize("module", ["edgecnn.runtime", "edgecnn.export", "edgecnn.models"])

@@ -3,6 +3,7 @@
 Each command has a file of its name, and imports its frameworks only when it runs.
 """
 
+import gc
 import importlib
 import signal
 import sys
@@ -49,4 +50,5 @@ for _name in _COMMANDS:
 def main() -> None:
     # As an exception, a kill unwinds like Ctrl-C, and half-written files are removed.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    gc.set_threshold(50_000)  # or collections take a fifth of torch's import and of its tracing
     edgecnn(prog_name="edgecnn")

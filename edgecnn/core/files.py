@@ -7,9 +7,7 @@ import os
 import uuid
 from pathlib import Path
 
-from edgecnn.core.errors import UsageError, nearest
-
-from .errors import EdgeCNNError
+from .errors import EdgeCNNError, UsageError, nearest
 
 
 def sha256(path: Path) -> str:

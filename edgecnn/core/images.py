@@ -5,10 +5,9 @@ import os
 import numpy as np
 from PIL import ExifTags, Image
 
-from edgecnn.core.errors import EdgeCNNError
-from edgecnn.core.files import existing
-
 from .arrays import Array
+from .errors import EdgeCNNError
+from .files import existing
 
 ImageLike = str | os.PathLike[str] | Image.Image | Array
 

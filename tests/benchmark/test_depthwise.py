@@ -15,6 +15,7 @@ from edgecnn.benchmark.depthwise.study import make_row
 from edgecnn.benchmark.depthwise.verdicts import advice, verdict
 from edgecnn.benchmark.statistics import Estimate
 from edgecnn.board.engine import open_engine
+from edgecnn.board.spec import Precision
 from edgecnn.board.timing import WarmUp, interleave
 from edgecnn.devices import find_device
 from edgecnn.graph.execute import Executor
@@ -145,7 +146,7 @@ def test_a_models_own_blocks_and_its_dense_twin(tmp_path):
 def test_every_convolution_of_a_stack_really_runs_in_int8(tmp_path, block):
     for target in ("intel", "arm"):
         stack = stacks(block, "separable")[1]
-        bundle = exports.export_stack(stack, find_device(target), "int8", tmp_path)
+        bundle = exports.export_stack(stack, find_device(target), Precision.INT8, tmp_path)
         assert open_engine(bundle, 1).observed().precision == "int8"
         kinds = [layer.kind for layer in bundle.manifest.layers if "separable" in layer.name]
         assert kinds == ["DepthwiseConv", "Conv"] * stack.depth
@@ -153,11 +154,12 @@ def test_every_convolution_of_a_stack_really_runs_in_int8(tmp_path, block):
 
 def test_stacks_export_for_a_jetson(tmp_path):
     stack = stacks(NARROWING, "dense")[1]
-    bundle = exports.export_stack(stack, find_device("jetson-nano"), "fp16", tmp_path)
+    bundle = exports.export_stack(stack, find_device("jetson-nano"), Precision.FP16, tmp_path)
     assert onnx.load(bundle.model_files[0]).opset_import[0].version == 13
     assert not bundle.manifest.fp32_layers
 
 
+@pytest.mark.slow
 def test_the_command_for_two_targets(capfd, monkeypatch, tmp_path):
     monkeypatch.setattr(blocks, "TYPICAL", (replace(SQUARE, layer="=typical"),))
     monkeypatch.chdir(tmp_path)
@@ -175,6 +177,7 @@ def test_the_command_for_two_targets(capfd, monkeypatch, tmp_path):
     assert studies[1]["advice"] in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_command_for_a_model_on_a_board(capfd, lab, tmp_path):
     pi = lab.add("pi", boards.old_python())
     model = mobile(tmp_path / "mobile.onnx")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import boards
 import pytest
-from benchmark.loopback import wait_for
 from cli_runner import invoke
+from loopback import wait_for
 
 from edgecnn.board.bundle import open_bundle
 

@@ -4,6 +4,7 @@ import digits
 import needs
 import numpy as np
 import peers
+import pytest
 from fidelity import snr_db
 
 from edgecnn.data.datasets import read_calibration, read_labelled
@@ -12,6 +13,7 @@ from edgecnn.runtime import load
 from edgecnn.runtime.preprocess import preprocess
 
 
+@pytest.mark.slow
 def test_it_stays_closer_to_float_than_onnx_runtimes_int8(tmp_path):
     mnist = needs.data("mnist")
     weights = digits.train(mnist, tmp_path / "digits.safetensors", steps=400)

@@ -13,6 +13,8 @@ from edgecnn.models.loading import load_model
 from edgecnn.runtime import load
 from edgecnn.runtime.preprocess import preprocess
 
+pytestmark = pytest.mark.slow
+
 # Each target's least decibels and top-1 agreement.
 NETWORKS = {
     "mobilenetv2_100.ra_in1k": {"arm": (24, 0.96)},

@@ -10,6 +10,8 @@ from edgecnn.core.images import read_image
 from edgecnn.runtime import load
 from edgecnn.runtime.preprocess import preprocess
 
+pytestmark = pytest.mark.slow
+
 # The least decibels of the worst output. The two largest models take one target each, for time.
 CASES = [
     *[("ultraface_rfb320", "arm", 44.5), ("ultraface_rfb320", "intel", 50)],

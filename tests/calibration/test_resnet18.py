@@ -13,6 +13,8 @@ from edgecnn.evaluation import prepare_evaluation
 from edgecnn.models.loading import load_model
 from edgecnn.runtime import load
 
+pytestmark = pytest.mark.slow
+
 
 def pretrained():
     needs.hub_checkpoint("timm/resnet18.a1_in1k")

@@ -7,6 +7,8 @@ from onnx_models import snr
 from reduced import load_reduced
 from sources import exporter
 
+pytestmark = pytest.mark.slow
+
 FAMILIES = (
     *("lenet5", "alexnet", "vgg16", "googlenet", "resnet50", "seresnet50", "xception"),
     *("mobilenetv2", "mixer-s16", "capsnet", "yolov1", "yolov1-darknet", "yolov1-resnet18"),

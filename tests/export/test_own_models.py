@@ -28,6 +28,7 @@ MODELS = {  # each with the least decibels in int8
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS, ids=lambda name: name.split(":")[1])
 def test_an_ordinary_cnn_exports_to_the_three_targets(name, tmp_path):
     weights = None if name.endswith(("UNet", "AnchorFree")) else "random"
@@ -43,6 +44,7 @@ def test_an_ordinary_cnn_exports_to_the_three_targets(name, tmp_path):
     assert snr(here[0], there[0]) > 12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("head", [None, "yolov8"])
 def test_scores_beside_boxes_stay_usable_in_int8(head, tmp_path):
     model = load_model(f"{OWN}:AnchorFree", None, SHAPE)
@@ -80,12 +82,12 @@ def test_ultralytics_names_give_the_head_where_they_fit(tmp_path, names, activat
 
 
 def test_all_that_a_target_cannot_take_is_reported_before_calibration(tmp_path, monkeypatch):
-    monkeypatch.delattr(numbers, "calibrator")
+    monkeypatch.delattr(numbers, "Calibrator")
     with pytest.raises(EdgeCNNError) as refusal:
         export_model(f"{OWN}:Exotic", "arm", tmp_path / "out", input_shape=SHAPE)
     lines = str(refusal.value).splitlines()
     assert lines[1:3] == ["  Sin: in first, second", "  CumSum: in total"]
-    assert "--target jetson or --target intel" in lines[3]
+    assert "`target=jetson` or `target=intel`" in lines[3]
     assert not list(tmp_path.iterdir())
 
 

@@ -64,6 +64,7 @@ def their_model(name):
         return torchvision.models.get_model(model, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "theirs"),
     [
@@ -193,6 +194,7 @@ def smooth_images(spec, count):
     return (pixels - torch.tensor(spec.mean).view(-1, 1, 1)) / torch.tensor(spec.std).view(-1, 1, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", registry())
 def test_random_weights_keep_every_layer_alive_and_sensitive_to_the_image(name):
     model = load_reduced(name)

@@ -54,6 +54,7 @@ def same_outputs(ours, theirs, size=64):
         torch.testing.assert_close(ours(image), theirs.eval()(image), atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_built_in_models_import_neither_timm_nor_torchvision():
     code = (
         "import sys; from edgecnn.models import create, imagenet; create('lenet5'); "
@@ -94,7 +95,7 @@ def test_a_failed_download_offers_both_ways_out(name, monkeypatch, tmp_path):
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *args: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     monkeypatch.setattr(torch.hub, "download_url_to_file", offline)
-    with pytest.raises(EdgeCNNError, match=r"no route to host.*--weights FILE.*--weights random"):
+    with pytest.raises(EdgeCNNError, match=r"no route to host.*weights=FILE.*weights=random"):
         load_model(name)
 
 
@@ -188,7 +189,7 @@ def test_a_wrong_factory_is_explained(own, factory, message):
         ("torchvision:mobilenetv2", "Did you mean 'mobilenet_v2'"),
         ("torchvision:fcn_resnet50", "FILE.py:FACTORY"),
         ("tim:resnet18", "Did you mean 'timm:resnet18'"),
-        ("best.pt", "--weights best.pt"),
+        ("best.pt", "weights=best.pt"),
         ("missing.py:build", "does not exist"),
     ],
 )
@@ -202,7 +203,7 @@ def test_a_wrong_name_gets_the_nearest(name, message):
     [("lenet5", (1, 1, 28, 28)), ("resnet18", (1, 1, 64, 64)), ("xception", (1, 3, 4, 4))],
 )
 def test_a_shape_that_the_model_cannot_take_is_refused(name, shape):
-    with pytest.raises(UsageError, match="--input-shape"):
+    with pytest.raises(UsageError, match="input_shape"):
         load_model(name, "random", shape)
 
 

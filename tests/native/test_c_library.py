@@ -7,6 +7,7 @@ from pathlib import Path
 import needs
 import pytest
 
+from edgecnn.core.plugins import modules_in
 from edgecnn.runtime import structs
 
 NATIVE = Path(__file__).parents[2] / "native"
@@ -26,6 +27,7 @@ def portable_digest(run, build):
     return digest(run, *build("native", "host", SANITIZERS, TESTS, OWN_FLAGS, PORTABLE))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "variant",
     [
@@ -62,6 +64,7 @@ def test_fast_math_is_refused(run):
         run(needs.program("cc"), *flags, NATIVE / "src/nms.c")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shared", ["OFF", "ON"])
 def test_installs_for_pkg_config_and_cmake_and_links_from_cxx(run, build, tmp_path, shared):
     folder, _ = build("native", "host", "", OWN_FLAGS, f"BUILD_SHARED_LIBS={shared}")
@@ -96,7 +99,9 @@ def test_installs_for_pkg_config_and_cmake_and_links_from_cxx(run, build, tmp_pa
 def test_python_has_the_headers_constants():
     header = (NATIVE / "include/edgecnn.h").read_text()
     in_c = {name: int(value) for name, value in re.findall(r"EDGECNN_(\w+) = (\d+)", header)}
-    kinds = "Format", "Resize", "Interpolation", "Layout", "Type", "HeadKind"
-    in_python = {each.name: each.value for kind in kinds for each in getattr(structs, kind)}
+    kinds = "Format", "Resize", "Interpolation", "Layout", "Type"
+    enums = [getattr(structs, kind) for kind in kinds]
+    enums += [getattr(head, "_Code", ()) for head in modules_in("edgecnn.runtime.heads")]
+    in_python = {each.name: each.value for kind in enums for each in kind}
     assert in_c.keys() - in_python.keys() == {"OK", "BAD_ARGUMENT", "SMALL_SCRATCH", "WRONG_SIZE"}
     assert in_python.items() <= in_c.items()

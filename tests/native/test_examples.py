@@ -26,6 +26,7 @@ def lines(answers):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("head", ["classifier", "yolov8"])
 def test_with_openvino(run, build, bundle, workspace, tmp_path, head):
     exported, scene = bundle(head, "intel"), workspace / "scene.ppm"
@@ -40,6 +41,7 @@ def test_with_openvino(run, build, bundle, workspace, tmp_path, head):
         run(folder / "with_openvino", exported.path, scene)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("toolchain", "head", "target"),
     [

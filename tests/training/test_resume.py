@@ -60,6 +60,7 @@ def check_resumes(capfd, words=WORDS, done=2):
     torch.testing.assert_close(load_file(OUTPUT), load_file("unbroken.safetensors"), rtol=0, atol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "status"), [(signal.SIGINT, 1), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
 )

@@ -46,6 +46,7 @@ def shades(folder, labels=("dark", "light"), count=3):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(registry()))
 def test_every_model_takes_a_step_and_its_file_loads(name, train, tmp_path):
     if skeleton(registry()[name]).describe(registry()[name].preprocessing).kind == "classifier":
@@ -57,6 +58,7 @@ def test_every_model_takes_a_step_and_its_file_loads(name, train, tmp_path):
     assert create(name, OUTPUT).classes == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "epochs"), [("mixer-tiny", 8), ("capsnet", 3)])
 def test_digits_are_learnt(name, epochs, train, tmp_path):
     """The tutorials' tests cover lenet5 and the detector."""
@@ -66,6 +68,7 @@ def test_digits_are_learnt(name, epochs, train, tmp_path):
     assert result.err.count("validation top-1") == epochs
 
 
+@pytest.mark.slow
 def test_export_needs_no_other_flag(train, capfd, tmp_path, monkeypatch):
     narrow = partial(ResNet, depths=(1, 1, 1, 1), width=8)
     monkeypatch.setitem(registry(), "resnet18", replace(reduced("resnet18"), build=narrow))

@@ -59,6 +59,7 @@ def printed(page, capfd):
     return [line.split()[0] for line in capfd.readouterr().out.splitlines()]
 
 
+@pytest.mark.slow
 def test_digits_on_a_raspberry_pi(workshop, capfd):
     workshop.add("pi", boards.old_python())
     data_sets.digits(Path("MNIST/raw"), test=200)
@@ -71,6 +72,7 @@ def test_digits_on_a_raspberry_pi(workshop, capfd):
     assert printed("digits", capfd) == ["7"]
 
 
+@pytest.mark.slow
 def test_your_own_detector_on_a_jetson(workshop, capfd, tmp_path, monkeypatch):
     data_sets.save_text(tmp_path / "jetpack/tensorrt.py", _TENSORRT)
     workshop.add("orin", ["env", f"PYTHONPATH={tmp_path / 'jetpack'}:{TESTS}", sys.executable])

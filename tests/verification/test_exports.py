@@ -191,6 +191,7 @@ def test_a_source_that_opens_with_other_weights_gives_no_more_evidence(export):
     assert not list(Reference(images, known, lambda: other).more(engine))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "target", "parts"),
     [

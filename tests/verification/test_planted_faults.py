@@ -74,6 +74,7 @@ def test_a_file_that_is_only_written_again_passes(export, head, writer, monkeypa
     assert min(check.snr_db for check in checks) > 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "head", "writer"), CASES)
 def test_a_fault_is_caught(export, fault, head, writer, monkeypatch, tmp_path):
     plant(monkeypatch, lambda file: FAULTS[fault](file, *HEADS[head]))

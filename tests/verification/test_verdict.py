@@ -10,7 +10,8 @@ from fidelity import snr_db
 from edgecnn import EdgeCNNError
 from edgecnn.board.bundle import read_manifest
 from edgecnn.board.manifest import Calibration, LayerError
-from edgecnn.board.spec import HeadSpec, Part, Preprocessing, Tensor, Weights
+from edgecnn.board.spec import HeadSpec, Part, Precision, Preprocessing, Tensor, Weights
+from edgecnn.runtime.heads import head_of
 from edgecnn.verification.board import findings, most_telling
 from edgecnn.verification.chance import at_most
 from edgecnn.verification.errors import ArithmeticMismatch
@@ -26,7 +27,7 @@ def described(head, shape, *parts, axis=1, **stored):
     tensor = Tensor("out", shape, channel_axis=axis, parts=parts, **stored)
     calibration = Calibration(200, False, "", "default", errors=ERRORS)
     changes = {"calibration": calibration, "preprocessing": Preprocessing(64, 64)}
-    return replace(STORED, head=head, outputs=(tensor,), precision="int8", **changes)
+    return replace(STORED, head=head, outputs=(tensor,), precision=Precision.INT8, **changes)
 
 
 def part(start, stop, **kind):
@@ -59,7 +60,7 @@ def test_the_measure():
 
 def test_on_the_judged_scales_each_part_counts_alike():
     values = boxes(0.9)
-    scales = judged_scales(DETECTOR.outputs[0], values, DETECTOR.head)
+    scales = judged_scales(DETECTOR.outputs[0], values, head_of(DETECTOR.head))
     squares = np.square(values / scales).sum((1, 3)).mean(0)
     assert (squares[:4].sum(), squares[4]) == pytest.approx((1, 1))
 
@@ -180,7 +181,7 @@ def test_calibration_images_settle_a_doubt_but_are_in_no_figure():
 
 def test_near_ties_on_generated_images_are_no_collapse():
     result = check(**near_ties(32, 32), generated=True)
-    assert "add --calib" in result.thin_evidence[0]
+    assert "add `calib`" in result.thin_evidence[0]
 
 
 def boxes(score, images=16):

@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from edgecnn.backends.base import Backend, Written
-from edgecnn.backends.tflite import layers, movement, pointwise
+from edgecnn.backends.tflite import pointwise
 from edgecnn.backends.tflite.file import read_operators
 from edgecnn.backends.tflite.lowering import Lowering
 from edgecnn.backends.tflite.scheme import integer_form
 from edgecnn.calibration.scheme import Form, Plan
 from edgecnn.core.arrays import Array
+from edgecnn.core.plugins import modules_in
 from edgecnn.graph.core import Graph
 from edgecnn.graph.unsupported import Objection
 from edgecnn.passes import Pass, affine, convolutions, functions, gates, norms, shapes, softmax
 
-__all__ = ["BACKEND", "layers", "movement", "pointwise"]  # importing them fills LOWERINGS
+modules_in(__name__)  # each file registers its lowerings
 
 
 class TfliteBackend(Backend):

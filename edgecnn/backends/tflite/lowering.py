@@ -91,7 +91,7 @@ class Lowering:
         source = self._end(self.graph.image, self.graph.image)
         for node in self._nodes():
             self.integer = self._is_integer(node)
-            LOWERINGS[node.op](self, node)
+            self.lower(node)
         outputs = [self._end(public, name) for public, name in self.graph.outputs.items()]
         self.file.graph.inputs = [source[0]]
         self.file.graph.outputs = [index for index, _ in outputs]
@@ -103,9 +103,7 @@ class Lowering:
         objections = []
         for node in self._nodes():
             try:
-                if node.op not in LOWERINGS:
-                    raise Unsupported
-                LOWERINGS[node.op](self, node)
+                self.lower(node)
             except Unsupported as error:
                 objections.append(
                     Objection(node.attrs.get("onnx", node).op, node.layer, str(error))
@@ -113,6 +111,11 @@ class Lowering:
                 for name in (*node.outputs, self._result(node)):
                     self.place(name, self._new(name, self.graph.shapes[name]))
         return objections
+
+    def lower(self, node: Node) -> None:
+        if node.op not in LOWERINGS:
+            raise Unsupported
+        LOWERINGS[node.op](self, node)
 
     def layout(self, name: str) -> Layout:
         return (

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from edgecnn.backends.tflite.file import Kernel
-from edgecnn.backends.tflite.lowering import FACTS, LOWERINGS, Lowering, fused_activation, lowers
+from edgecnn.backends.tflite.lowering import FACTS, Lowering, fused_activation, lowers
 from edgecnn.backends.tflite.movement import GATHER
 from edgecnn.calibration.scheme import Affine
 from edgecnn.graph.core import Graph, Node
@@ -129,7 +129,7 @@ def _table(c: Lowering, node: Node) -> None:
         scalars = {k: np.array(v, np.float32) for k, v in function.scalars.items()}
         c.graph = c.graph.with_constants(scalars)
         for step in function.between(name, node.output):
-            LOWERINGS[step.op](c, step)
+            c.lower(step)
         return
     layout = c.layout(name)
     x = c.get(name, layout)

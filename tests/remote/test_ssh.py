@@ -10,8 +10,8 @@ import threading
 import boards
 import numpy as np
 import pytest
-from benchmark.loopback import make_key, script, wait_for
 from cli_runner import invoke
+from loopback import make_key, script, wait_for
 from onnx_models import small_classifier
 from PIL import Image
 
@@ -64,6 +64,7 @@ def test_python_38_with_only_numpy_and_tflite_runtime(capfd, bundle, pi):
     assert not pi.running
 
 
+@pytest.mark.slow
 def test_emulated_aarch64(capfd, bundle, lab):
     lab.add("arm64", boards.emulated_arm())
     run = invoke(capfd, "bench", bundle("arm"), "--host", "arm64", *QUICK, "--json")
@@ -202,6 +203,7 @@ def test_a_link_cut_in_mid_run(capfd, bundle, pi):
     wait_for(lambda: not pi.running, 10)
 
 
+@pytest.mark.slow
 def test_a_pulled_cable_which_neither_end_is_told_of(capfd, bundle, pi, monkeypatch):
     monkeypatch.setattr(link, "SILENCE_S", 4.0)
     when_timing(pi, lambda: setattr(pi, "unplugged", True))
@@ -210,15 +212,17 @@ def test_a_pulled_cable_which_neither_end_is_told_of(capfd, bundle, pi, monkeypa
     wait_for(lambda: not pi.running, 10)
 
 
+@pytest.mark.slow
 def test_a_step_that_hangs_meets_its_time_limit(capfd, bundle, lab, tmp_path, monkeypatch):
     (tmp_path / "ai_edge_litert.py").write_text("import time; time.sleep(100)")
     board = lab.add("stuck", ["env", f"PYTHONPATH={tmp_path}", *boards.old_python()])
-    monkeypatch.setattr(remote, "LONG_S", 4.0)
+    monkeypatch.setattr("edgecnn.remote.engine.LONG_S", 4.0)
     run = invoke(capfd, "bench", bundle("arm"), "--host", "stuck")
     assert run.status == 1 and "No answer in 4 s while loading the model" in run.err
     wait_for(lambda: not board.running, 10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_ending_the_command_leaves_nothing_running(bundle, pi, number):
     with spawn_bench(bundle("arm"), "--host", "pi", *ENDLESS) as process:
@@ -232,6 +236,7 @@ def test_ending_the_command_leaves_nothing_running(bundle, pi, number):
     wait_for(lambda: not pi.running, 10)
 
 
+@pytest.mark.slow
 def test_boards_work_at_once_and_each_takes_one_job_at_a_time(capfd, bundle, lab, pi, monkeypatch):
     other = lab.add("other", boards.old_python())
     hosts = ("--host", "pi", "--host", "other")

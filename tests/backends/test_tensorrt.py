@@ -17,6 +17,7 @@ from edgecnn.export import export_model
 from edgecnn.models.loading import load_model
 
 
+@pytest.mark.slow
 def test_all_20_convolutions_of_resnet18_are_built_in_int8(tmp_path):
     bundle = exporter(load_model("resnet18", "random"), tmp_path)("jetson", "int8")
     log = rtx.build(bundle.model_files[0])
@@ -109,6 +110,7 @@ def test_what_would_overflow_fp16_stays_in_fp32(tmp_path):
         export_model(file, "jetson-nano", tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_the_real_yolov1(tmp_path):
     command = [sys.executable, "-m", "edgecnn", "export", "yolov1", "--target", "jetson"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

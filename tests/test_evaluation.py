@@ -172,7 +172,7 @@ def test_top_1_and_top_5_with_ties_going_to_the_lower_index(tmp_path):
         ("classes", DETECTOR, "the model is a detector"),
         ("boxes", DETECTOR, "labelled 'yak'"),
         ("empty", DETECTOR, "no objects to find"),
-        ("classes", HeadSpec("raw"), "--head"),
+        ("classes", HeadSpec("raw"), "`head`"),
     ],
 )
 def test_data_that_does_not_suit_the_model_fails_before_any_image_is_read(

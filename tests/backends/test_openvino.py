@@ -45,6 +45,7 @@ def test_without_vnni_no_pair_of_products_can_saturate(model, effort):
     assert max(weight.max() for weight in general) == 127
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 saturates")
 @pytest.mark.parametrize("target", ["intel", "intel-npu"])
 def test_a_workstation_that_saturates_gets_7_bit_weights(tmp_path, target):

@@ -38,7 +38,9 @@ def calibration(tmp_path_factory):
 
 
 @pytest.mark.parametrize("target", PRECISIONS)
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    "seed", [pytest.param(n, marks=[pytest.mark.slow] * (n > 3)) for n in SEEDS]
+)
 def test_the_file_computes_what_onnx_runtime_does(tmp_path, calibration, seed, target):
     model = random_graph(seed, tmp_path / "graph.onnx")
     for precision in PRECISIONS[target]:
@@ -60,6 +62,7 @@ def test_the_file_computes_what_onnx_runtime_does(tmp_path, calibration, seed, t
             assert worst_channel(source, exported) > least, precision
 
 
+@pytest.mark.slow
 def test_the_boards_own_tools_take_them(tmp_path, calibration):
     models = [random_graph(seed, tmp_path / f"{seed}.onnx") for seed in SEEDS]
 

@@ -84,6 +84,7 @@ def test_crop_equals_timm(size, fraction):
         np.testing.assert_allclose(preprocess(pixels, spec)[0], expected, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_photos_get_timms_tensor():
     """With the same tensor for every photo, no model's top-1 can move."""
     theirs = timm.data.create_transform(224, interpolation="bicubic", crop_pct=0.95)

@@ -37,6 +37,7 @@ def export(capfd, tmp_path, monkeypatch):
     return lambda *more: invoke(capfd, "export", *usual, *more)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["arm --allow-float", "intel", "jetson --precision int8"])
 def test_only_the_layers_at_fault_leave_int8(capfd, export, target):
     manifest = export("--target", *target.split(), "--max-drop", 5, "--json").json

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 import pytest
-from benchmark.loopback import script
 from cli_runner import invoke
+from loopback import script
 
 from edgecnn.benchmark.cautions import about_machine
 from edgecnn.benchmark.doctor import Finding, fitting

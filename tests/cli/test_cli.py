@@ -80,6 +80,7 @@ def test_export_then_use(capfd, model, pictures, target):
     assert "Conv" in invoke(capfd, "inspect", bundle).out.title()
 
 
+@pytest.mark.slow
 def test_libraries_stay_quiet_and_warnings_go_to_stderr(tmp_path):
     result = spawn(
         "export", "lenet5", "--target", "arm", "--effort", "fast", "--json", cwd=tmp_path
@@ -116,6 +117,7 @@ def test_export_marks_what_it_assumed(capfd, model):
     assert result.json["preprocessing"]["std"] == [0.5] * 3
 
 
+@pytest.mark.slow
 def test_a_failed_download_offers_other_weights(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "cache"))
@@ -131,6 +133,7 @@ def test_version(capfd):
     assert invoke(capfd, "--version").out == f"edgecnn, version {metadata.version('edgecnn')}\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("typed", "expected"),
     [

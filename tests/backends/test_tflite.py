@@ -16,6 +16,7 @@ def operators(bundle):
     return {op.name for op in bundle.manifest.operators}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["resnet34", "mobilenetv2"])
 def test_xnnpack_takes_a_plain_cnn_as_one_partition(name, tmp_path):
     bundle = exporter(load_reduced(name), tmp_path)("arm", "int8")
@@ -72,6 +73,7 @@ def for_arm(tmp_path_factory):
     return [export("arm", "int8") for export in exports] + [exports[1]("arm", "fp32")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runtime", boards.ARM_RUNTIMES)
 def test_on_emulated_aarch64(for_arm, runtime, tmp_path):
     results = list(boards.run_references(boards.emulated_arm(runtime), for_arm, tmp_path))

@@ -1,0 +1,13 @@
+from edgecnn.backends.base import Backend, Written, float_ends
+from edgecnn.graph.serialize import OnnxWriter
+
+
+class EvaluatorBackend(Backend):
+    runtime = "evaluator"
+
+    def write(self, graph, plan, folder):
+        (folder / "graph.pb").write_bytes(OnnxWriter(graph).write().SerializeToString())
+        return Written(*float_ends(graph), ())
+
+
+BACKEND = EvaluatorBackend
