@@ -19,6 +19,7 @@ from edgecnn.verification.spans import count_spans
 from edgecnn.verification.structure import Structure
 
 _IMAGES = 8
+_TO_SCORES = 2  # a spread: further images may widen it until the scores' steps are too coarse
 _MOST_SPANS = 32  # more than this is a feature map with uneven channels, not a record
 _MOST_FIELDS = 4096  # each is a line in the manifest and in the header
 
@@ -55,15 +56,15 @@ def _find_fields(tensor: Tensor, values: Array, head: Head, structure: Structure
     if known := head.parts(tensor.shape):
         axis, labels, scores = known
         return _with_fields(tensor, axis, labels, _ranges(values, axis, scores))
-    best, widest = tensor, float(SPREAD)
+    best, widest = tensor, 0.0
     for axis in range(len(tensor.shape)):
         _, scores = structure.along(axis, tensor.shape)
         ranges = _ranges(values, axis, scores)
         # The graph knows its scores even where the other ranges leave no gap down to them.
-        for labels in (np.where(scores, -1, levels(ranges)), scores):
+        for labels, least in ((np.where(scores, -1, levels(ranges)), SPREAD), (scores, _TO_SCORES)):
             candidate = _with_fields(tensor, axis, labels, ranges)
             spread = max(field.gain for field in candidate.fields)
-            if spread < widest or len(candidate.fields) > _MOST_FIELDS:
+            if spread < max(widest, least) or len(candidate.fields) > _MOST_FIELDS:
                 continue
             if labels is scores or count_spans(labels) <= _MOST_SPANS:
                 best, widest = candidate, spread

@@ -46,13 +46,8 @@ class _Scaler(Builder):
             return list(map(self.scale, node.inputs, np.split(factors, edges, axis)))
         if node.op == "Mul" and node.inputs[1] in self.constants:
             return [x, self.scale(node.inputs[1], factors)]
-        axis = self.graph.channel_axis(node)
-        if node.weighted and (not few.ndim or few.size == few.shape[axis]):
-            gains = np.broadcast_to(few.ravel(), factors.shape[axis])
-            weight, bias = (self.constants[name] for name in node.inputs[1:])
-            return [
-                x,
-                self.constant(scale_outputs(weight, node, gains)),
-                self.constant(bias * gains),
-            ]
-        return None
+        if not node.weighted or (few.ndim and few.size != few.shape[node.facts.channel_axis]):
+            return None
+        gains = np.broadcast_to(few.ravel(), factors.shape[node.facts.channel_axis])
+        weight, bias = (self.constants[name] for name in node.inputs[1:])
+        return [x, self.constant(scale_outputs(weight, node, gains)), self.constant(bias * gains)]

@@ -89,6 +89,13 @@ def test_a_classifier_with_uneven_logits_still_is_one(export, last):
     assert export(net, y, target="onnx").manifest.head.kind == "classifier"
 
 
+def test_scores_get_a_field_even_beside_values_a_few_times_larger(export):
+    net, x = stem()
+    boxes = net.Mul(net.Tanh(net.Mul(net.conv(x, 4), 9.0)), 7.0)
+    bundle = export(net, net.Concat(net.Sigmoid(net.conv(x, 1)), boxes, axis=1))
+    assert errors(bundle)[0, 0].max() < 0.01
+
+
 def test_a_face_column_is_apart_from_the_background(export):
     net, x = stem()
     logits = net.Conv(x, net.weight(4, 8, 1, 1), np.array([3.0, -3, 3, -3]))
