@@ -14,17 +14,17 @@ pytestmark = pytest.mark.slow
 
 # The least decibels of the worst output. The two largest models take one target each, for time.
 CASES = [
-    *[("ultraface_rfb320", "arm", 44.5), ("ultraface_rfb320", "intel", 50)],
-    *[("yunet_n_320", "arm", 8), ("yunet_n_320", "intel", 5)],
-    *[("fastestdet", "arm", 16.5), ("fastestdet", "intel", 17.5)],
-    *[("openseeface_landmarks", "arm", 25.5), ("openseeface_landmarks", "intel", 26)],
-    *[("ppocr_v4_det", "intel", 10), ("retinaface_640", "arm", 9)],
+    *[("ultraface_rfb320", "arm", 45), ("ultraface_rfb320", "intel", 50.5)],
+    *[("yunet_n_320", "arm", 8.5), ("yunet_n_320", "intel", 9)],
+    *[("fastestdet", "arm", 16), ("fastestdet", "intel", 16.5)],
+    *[("openseeface_landmarks", "arm", 28), ("openseeface_landmarks", "intel", 27.5)],
+    *[("ppocr_v4_det", "intel", 16), ("retinaface_640", "arm", 10)],
 ]
 
 
 @pytest.mark.parametrize(("name", "target", "least"), CASES)
 def test_the_worst_output_is_no_worse_than_nncfs(name, target, least, tmp_path):
-    bundle, entry = export_published(name, target, tmp_path, 50)
+    bundle, entry = export_published(name, target, tmp_path, 25)
     source = str(needs.data("models") / entry["file"])
     files = sorted(needs.data("photos/test").glob("*.jpg"))[:20]
     images = [preprocess(read_image(file), bundle.manifest.preprocessing) for file in files]

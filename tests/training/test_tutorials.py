@@ -15,7 +15,6 @@ import boards
 import data_sets
 import pytest
 import tensorrt_stand_in
-from benchmark.conftest import lab  # noqa: F401
 from cli_runner import invoke
 from PIL import Image
 from reduced import reduced
