@@ -7,8 +7,8 @@ import click
 from quick import quick_p50
 
 from edgecnn import EdgeCNNError
-from edgecnn.cli.command import Terminal, command
-from edgecnn.cli.terminal import table
+from edgecnn.cli.command import command
+from edgecnn.cli.terminal import Terminal, table
 from edgecnn.export import export_model
 from edgecnn.models import create
 

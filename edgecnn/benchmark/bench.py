@@ -11,7 +11,7 @@ from edgecnn.benchmark.layers import with_macs
 from edgecnn.benchmark.results import Bench, Comparison, Timing
 from edgecnn.benchmark.timers import Series, Start, Timer
 from edgecnn.board.bundle import Bundle
-from edgecnn.board.machine import Conditions, Machine
+from edgecnn.board.machine import Conditions
 from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.remote.board import Board, Host
 from edgecnn.remote.engine import Subject
@@ -76,9 +76,7 @@ class _Visit:
         subjects = [subject for subject, _ in started]
         series, conditions = timer.time(subjects, self._options.seconds)
         for index, (subject, start) in enumerate(started):
-            timing = summarise(
-                subject, self._board.machine, timer, start, series[index], conditions
-            )
+            timing = _summarise(subject, timer, start, series[index], conditions)
             if index:
                 # Against the first bundle at the same threads; that one, against its first count.
                 other = next(i for i, s in enumerate(subjects) if s.threads == subject.threads)
@@ -109,23 +107,14 @@ class _Visit:
         return replace(timing, layers=layers)
 
 
-def summarise(
-    subject: Subject,
-    machine: Machine,
-    timer: Timer,
-    start: Start,
-    series: Series,
-    conditions: Conditions,
+def _summarise(
+    subject: Subject, timer: Timer, start: Start, series: Series, conditions: Conditions
 ) -> Timing:
-    manifest, runtime = subject.bundle.manifest, series.runtime
+    manifest, machine, runtime = subject.bundle.manifest, timer.board.machine, series.runtime
     rounds = [np.round(block, 6) for block in series.rounds]  # to the clock's nanosecond
     p50, p90, p99 = (statistics.percentile(rounds, percent) for percent in (50, 90, 99))
-    warnings = [
-        *timer.warnings,
-        *cautions.about_machine(machine, manifest.target),
-        *cautions.about_conditions(conditions, runtime.device == "CPU"),
-        *cautions.about_series(series, conditions),
-    ]
+    warnings = cautions.about_run(timer, manifest.target, runtime, conditions)
+    warnings += cautions.about_series(series, conditions)
     if (subject.threads or 0) > machine.cores:
         warnings.append(
             f"{option('threads', subject.threads)} is more than its {machine.cores} cores."
@@ -136,18 +125,14 @@ def summarise(
         target=manifest.target.name,
         sha256=manifest.files[subject.bundle.model_files[-1].name],
         machine=machine,
-        runtime=runtime,
+        **vars(start),
         p50_ms=p50.value,
         p50_interval=p50.interval,
         p90_ms=p90.value,
         p90_interval=p90.interval,
         p99_ms=p99.value,
         p99_interval=p99.interval,
-        load_ms=start.load_ms,
-        first_ms=start.first_ms,
         warm_up_calls=series.warm_up_calls,
-        peak_memory_bytes=start.peak_memory_bytes,
-        reference_snr_db=start.reference_snr_db,
         includes=timer.includes,
         accuracy=manifest.verification.accuracy if manifest.verification else None,
         comparison=None,

@@ -1,7 +1,8 @@
 """What could make a timing mislead, in words."""
 
+from edgecnn.benchmark.results import Runtime
 from edgecnn.benchmark.statistics import drift
-from edgecnn.benchmark.timers import Series
+from edgecnn.benchmark.timers import Series, Timer
 from edgecnn.board.engine import engines
 from edgecnn.board.machine import Conditions, Machine
 from edgecnn.board.manifest import Target
@@ -31,6 +32,11 @@ def sensed(conditions: Conditions) -> dict[str, str]:
         "temperature": span(conditions, "temperature_c", "°C"),
         "throttled": "unknown" if not flags else "yes" if any(flags) else "no",
     }
+
+
+def about_run(timer: Timer, target: Target, runtime: Runtime, conditions: Conditions) -> list[str]:
+    heat = about_conditions(conditions, runtime.device == "CPU")
+    return [*timer.warnings, *about_machine(timer.board.machine, target), *heat]
 
 
 def about_series(series: Series, conditions: Conditions) -> list[str]:

@@ -1,6 +1,6 @@
 """Which way a machine can time a target, if any."""
 
-from edgecnn.benchmark.timers import EngineTimer, Timer
+from edgecnn.benchmark.timers import Timer
 from edgecnn.benchmark.trtexec import TrtexecTimer
 from edgecnn.board.manifest import Target
 from edgecnn.core.errors import EdgeCNNError
@@ -14,16 +14,13 @@ class NoRuntime(EdgeCNNError):
 
 class Timers:
     def __init__(self, board: Board) -> None:
-        self._board = board
-        self._engines = EngineTimer(board)
-        self._trtexec = TrtexecTimer(board)
+        self._board, self._usual, self._trtexec = board, Timer(board), TrtexecTimer(board)
 
     def choose(self, target: Target) -> Timer:
-        if target.runtime == "tensorrt" and self._board.needs_trtexec:
+        tensorrt = target.runtime == "tensorrt"
+        if tensorrt and self._board.needs_trtexec:
             return self._trtexec
-        missing = lack(self._board, target.runtime)
-        if missing is None:
-            return self._engines
-        if target.runtime == "tensorrt":
-            missing += " ONNX Runtime can stand in for its results, but never for its speed."
-        raise NoRuntime(missing)
+        if missing := lack(self._board, target.runtime):
+            stand_in = " ONNX Runtime can stand in for its results, but never for its speed."
+            raise NoRuntime(missing + stand_in * tensorrt)
+        return self._usual

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -41,20 +40,7 @@ class Series:
     steady: bool = True
 
 
-class Timer(Protocol):
-    includes: str
-    warnings: tuple[str, ...]
-
-    def start(self, subject: Subject) -> Start:
-        """In a fresh process, so that the load time and the memory are this bundle's alone."""
-
-    def time(self, subjects: Sequence[Subject], seconds: float) -> tuple[list[Series], Conditions]:
-        """In interleaved rounds, for about `seconds` each."""
-
-    def profile(self, subject: Subject) -> list[Step] | None: ...
-
-
-class EngineTimer:
+class Timer:
     includes = (
         "copying the input in and the outputs out (on a GPU, both transfers), "
         "but no pre- or post-processing"
@@ -62,33 +48,30 @@ class EngineTimer:
     warnings: tuple[str, ...] = ()
 
     def __init__(self, board: Board) -> None:
-        self._board = board
+        self.board = board
 
     def start(self, subject: Subject) -> Start:
+        """In a fresh process, so that the load time and the memory are this bundle's alone."""
         with self._loaded([subject]) as starts:
             return starts[0]
 
     def time(self, subjects: Sequence[Subject], seconds: float) -> tuple[list[Series], Conditions]:
-        board = self._board
+        """In interleaved rounds, for about `seconds` each."""
+        board = self.board
         with self._loaded(subjects) as starts, progress.percent_bar(board.label("Timing")) as done:
             # However slow a model is, it is called some twenty times.
             slow_s = sum(start.first_ms or 0 for start in starts) / 1e3 * 40
             limit_s = LONG_S + 3 * seconds * len(subjects) + slow_s
             reply, blobs = board.work("timing", limit_s, op="time", seconds=seconds, done=done)
         parts = zip(starts, blobs, reply["counts"], reply["warm_ups"], strict=True)
-        series = [
-            Series(
-                start.runtime,
-                np.split(np.frombuffer(blob, "<f8") * 1e3, np.cumsum(counts)[:-1]),
-                warm["calls"],
-                warm["steady"],
-            )
-            for start, blob, counts, warm in parts
-        ]
+        series = []
+        for start, blob, counts, warm in parts:
+            rounds = np.split(np.frombuffer(blob, "<f8") * 1e3, np.cumsum(counts)[:-1])
+            series.append(Series(start.runtime, rounds, warm["calls"], warm["steady"]))
         return series, from_json(Conditions, reply["conditions"])
 
     def profile(self, subject: Subject) -> list[Step] | None:
-        board = self._board
+        board = self.board
         with self._loaded([subject]), progress.stage(board.label("Profiling")):
             reply, _ = board.work("profiling", LONG_S, op="profile", calls=_PROFILED_CALLS)
         steps = reply["steps"]
@@ -97,7 +80,7 @@ class EngineTimer:
     @contextmanager
     def _loaded(self, subjects: Sequence[Subject]) -> Iterator[list[Start]]:
         """A worker that has loaded each subject, and got the right outputs from it."""
-        with loaded(self._board, subjects) as opened:
+        with loaded(self.board, subjects) as opened:
             yield list(map(_start, opened))
 
 

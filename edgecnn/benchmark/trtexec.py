@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from edgecnn.benchmark.results import Runtime
-from edgecnn.benchmark.timers import Series, Start
+from edgecnn.benchmark.timers import Series, Start, Timer
 from edgecnn.board.agent.wire import Header
 from edgecnn.board.engine import Step
 from edgecnn.board.engines.tensorrt import tensorrt_step
@@ -51,7 +51,7 @@ def trtexec_version(board: Board) -> str:
     return ".".join(str(int(part)) for part in match.groups() if part)
 
 
-class TrtexecTimer:
+class TrtexecTimer(Timer):
     includes = (
         "both transfers and the GPU's work, by the GPU's clock, but no pre- or post-processing"
     )
@@ -61,7 +61,7 @@ class TrtexecTimer:
     )
 
     def __init__(self, board: Board) -> None:
-        self._board = board
+        super().__init__(board)
         self._engines: dict[str, _Engine] = {}
 
     def start(self, subject: Subject) -> Start:
@@ -69,7 +69,7 @@ class TrtexecTimer:
         return Start(engine.runtime, first_ms=engine.first_ms)
 
     def time(self, subjects: Sequence[Subject], seconds: float) -> tuple[list[Series], Conditions]:
-        board, engines = self._board, list(map(self._engine, subjects))
+        board, engines = self.board, list(map(self._engine, subjects))
         rounds = _ROUNDS if len(engines) > 1 else 1
         duration = math.ceil(seconds / rounds)
         order = [i for n in range(rounds) for i in range(len(engines))[:: -1 if n % 2 else 1]]
@@ -98,18 +98,18 @@ class TrtexecTimer:
         return series, from_json(Conditions, sensed["settings"] | {"readings": readings})
 
     def profile(self, subject: Subject) -> list[Step]:
-        with progress.stage(self._board.label("Profiling")):
+        with progress.stage(self.board.label("Profiling")):
             rows, _ = self._export(self._engine(subject).path, "Profile", ("--duration=1",))
         return [tensorrt_step(row["name"], row["averageMs"]) for row in rows if "name" in row]
 
     def _engine(self, subject: Subject) -> _Engine:
-        folder = self._board.place(subject.bundle, subject.keep)
+        folder = self.board.place(subject.bundle, subject.keep)
         if folder not in self._engines:
             self._engines[folder] = self._prepare(subject, folder)
         return self._engines[folder]
 
     def _prepare(self, subject: Subject, folder: str) -> _Engine:
-        board, manifest = self._board, subject.bundle.manifest
+        board, manifest = self.board, subject.bundle.manifest
         version = trtexec_version(board)
         line = trtexec_line(parse_version(version), manifest.precision, manifest.fp32_layers)
         key = repr((manifest.files["model.onnx"], line, version, board.machine.board))
@@ -137,7 +137,7 @@ class TrtexecTimer:
         # Without --exposeDMA, one call's transfers overlap with another's work.
         words = [f"--loadEngine={engine}", f"--export{what}={file}", "--exposeDMA", *options]
         reply = self._run("timing", LONG_S + more_s, words)
-        text = self._board.ask("reading trtexec's times", LONG_S, op="read", path=file)
+        text = self.board.ask("reading trtexec's times", LONG_S, op="read", path=file)
         try:
             return json.loads(text["text"]), reply
         except ValueError as error:
@@ -146,13 +146,13 @@ class TrtexecTimer:
             ) from error
 
     def _scratch(self, name: str) -> str:
-        return f"{self._board.ask('making a folder', SHORT_S, op='scratch')['path']}/{name}"
+        return f"{self.board.ask('making a folder', SHORT_S, op='scratch')['path']}/{name}"
 
     def _run(
         self, step: str, limit_s: float, options: Sequence[str], folder: str | None = None
     ) -> Header:
-        command = [self._board.trtexec, *options]
-        reply = self._board.ask(step, limit_s, op="execute", command=command, folder=folder)
+        command = [self.board.trtexec, *options]
+        reply = self.board.ask(step, limit_s, op="execute", command=command, folder=folder)
         if reply["status"]:
             lines = reply["output"].strip().splitlines()
             reasons = [line.partition("[E] ")[2] for line in lines if "[E] " in line] or lines[-1:]

@@ -22,7 +22,7 @@ _PER_VALUE, _PER_WEIGHT = 150, 50
 def affordable_steps(form: Form, most: int, work: float) -> int:
     """By the model's size and not by the clock, so that an export can be repeated."""
     graph = form.graph
-    layers = [node for node in graph.nodes if node.weighted]
+    layers = graph.layers()
     values = sum(math.prod(graph.shapes[node.output]) for node in graph.nodes)
     weights = sum(math.prod(graph.shapes[node.inputs[1]]) for node in layers)
     cost = sum(map(graph.macs, layers)) + _PER_VALUE * values + _PER_WEIGHT * weights

@@ -41,21 +41,10 @@ def promoted(graph: Graph, scheme: Scheme, sites: Collection[Site]) -> Scheme:
     def touched(node: Node) -> list[str]:
         return [*node.inputs, scheme.fused.get(node.output, node.output)]
 
-    applied = set(scheme.fused.values())
-    integer = [
-        node
-        for node in graph.nodes
-        if node.output not in weights
-        and node.output not in applied
-        and dropped.isdisjoint(touched(node))
-    ]
-    needed = pinned | {
-        group_of[name]
-        for node in integer
-        if not _only_copies(node, group_of)
-        for name in touched(node)
-        if name in group_of
-    }
+    skipped = {*weights, *scheme.fused.values()}
+    integer = [n for n in graph.nodes if n.output not in skipped and dropped.isdisjoint(touched(n))]
+    used = (name for n in integer if not _only_copies(n, group_of) for name in touched(n))
+    needed = pinned | {group_of[name] for name in used if name in group_of}
     return replace(
         scheme,
         groups=tuple(group for group in scheme.groups if group in needed),

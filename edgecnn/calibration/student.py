@@ -145,9 +145,7 @@ def _beside_constants(graph: Graph, rounded: Mapping[str, Affine]) -> Iterator[s
 def _units(graph: Graph, start: Mapping[str, Tensor], images: Sequence[Array]) -> dict[str, Tensor]:
     """A bias moves by its channel's usual value. A weight moves by its row's, and the less the
     longer the row is, since the steps of a row add up."""
-    layers = {
-        node.output: node for node in graph.nodes if node.weighted and node.inputs[1] in start
-    }
+    layers = {node.output: node for node in graph.layers() if node.inputs[1] in start}
     power: dict[str, Tensor] = {}
     executor, units = Executor(graph), {}
     for image in images:

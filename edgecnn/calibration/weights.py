@@ -38,13 +38,11 @@ class Bounds:
 def nearest_layers(
     graph: Graph, scheme: Scheme, tensors: Mapping[str, Affine]
 ) -> dict[str, IntegerLayer]:
-    return {
-        node.output: round_to_nearest(
-            node, Bounds.of(node, scheme, tensors), *(graph.constants[n] for n in node.inputs[1:])
-        )
-        for node in graph.nodes
-        if node.output in scheme.layers
-    }
+    layers = {}
+    for node in (node for node in graph.nodes if node.output in scheme.layers):
+        weight, bias = (graph.constants[name] for name in node.inputs[1:])
+        layers[node.output] = round_to_nearest(node, Bounds.of(node, scheme, tensors), weight, bias)
+    return layers
 
 
 def round_to_nearest(node: Node, bounds: Bounds, weight: Array, bias: Array) -> IntegerLayer:

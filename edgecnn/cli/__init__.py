@@ -10,20 +10,7 @@ import sys
 
 import click
 
-_COMMANDS = (
-    "export",
-    "build",
-    "run",
-    "eval",
-    "bench",
-    "depthwise",
-    "train",
-    "report",
-    "inspect",
-    "models",
-    "devices",
-    "doctor",
-)
+_COMMANDS = "export build run eval bench depthwise train report inspect models devices doctor"
 
 
 class _Commands(click.Group):
@@ -43,7 +30,7 @@ def edgecnn() -> None:
     """
 
 
-for _name in _COMMANDS:
+for _name in _COMMANDS.split():
     edgecnn.add_command(importlib.import_module(f"{__name__}.{_name}").main, _name)
 
 

@@ -8,10 +8,10 @@ from edgecnn.benchmark import wording
 from edgecnn.benchmark.bench import Options, run_bench
 from edgecnn.benchmark.results import Timing
 from edgecnn.board.bundle import open_bundle
-from edgecnn.cli.command import Terminal, command
+from edgecnn.cli.command import command
 from edgecnn.cli.hosts import hosts_options
 from edgecnn.cli.measuring import Positive, check_outputs, hand_over, machine_lines, output_option
-from edgecnn.cli.terminal import table
+from edgecnn.cli.terminal import Terminal, table
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.remote.board import find_hosts
 

@@ -4,7 +4,8 @@ import click
 
 from edgecnn.board.bundle import MANIFEST, open_bundle
 from edgecnn.board.engines.tensorrt import TensorRtEngine
-from edgecnn.cli.command import Terminal, command
+from edgecnn.cli.command import command
+from edgecnn.cli.terminal import Terminal
 from edgecnn.core.errors import UsageError
 from edgecnn.core.files import write_atomically
 from edgecnn.core.progress import stage

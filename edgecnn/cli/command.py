@@ -7,15 +7,11 @@ from typing import Any
 import click
 
 from edgecnn.cli.completion import Completed
-from edgecnn.cli.terminal import Terminal, take_terminal
+from edgecnn.cli.terminal import take_terminal
 from edgecnn.core.errors import EdgeCNNError, UsageError
 
 
-class _Failure(click.ClickException):
-    pass
-
-
-class _WrongUsage(_Failure):
+class _WrongUsage(click.ClickException):
     exit_code = 2
 
 
@@ -32,7 +28,7 @@ def command(function: Callable[..., None]) -> click.Command:
         except (EdgeCNNError, OSError, MemoryError) as error:
             if verbose and error.__cause__:
                 click.echo(f"{type(error.__cause__).__name__}: {error.__cause__}", err=True)
-            kind = _WrongUsage if isinstance(error, UsageError) else _Failure
+            kind = _WrongUsage if isinstance(error, UsageError) else click.ClickException
             raise kind(_explain(error)) from error
 
     result = click.command()(callback)
@@ -61,5 +57,3 @@ def _explain(error: Exception) -> str:
 devices_option = click.option(
     "--devices", metavar="FILE", help="Your own boards. [default: ./devices.yaml, if there is one]"
 )
-
-__all__ = ["Terminal", "command", "devices_option"]

@@ -8,10 +8,10 @@ from edgecnn.benchmark import wording
 from edgecnn.benchmark.results import Depthwise
 from edgecnn.board.spec import Precision
 from edgecnn.cli import values
-from edgecnn.cli.command import Terminal, command
+from edgecnn.cli.command import command
 from edgecnn.cli.hosts import hosts_options, threads_option
 from edgecnn.cli.measuring import Positive, check_outputs, hand_over, machine_lines, output_option
-from edgecnn.cli.terminal import table
+from edgecnn.cli.terminal import Terminal, table
 from edgecnn.core.errors import EdgeCNNError, importing
 from edgecnn.devices import find_device
 from edgecnn.remote.board import find_hosts

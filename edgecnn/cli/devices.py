@@ -1,7 +1,7 @@
 from dataclasses import asdict
 
-from edgecnn.cli.command import Terminal, command, devices_option
-from edgecnn.cli.terminal import table
+from edgecnn.cli.command import command, devices_option
+from edgecnn.cli.terminal import Terminal, table
 from edgecnn.devices import load_devices
 
 

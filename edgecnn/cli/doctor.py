@@ -6,9 +6,9 @@ from rich.console import RenderableType
 
 from edgecnn.benchmark import wording
 from edgecnn.benchmark.doctor import Checkup, examine
-from edgecnn.cli.command import Terminal, command
+from edgecnn.cli.command import command
 from edgecnn.cli.hosts import hosts_options
-from edgecnn.cli.terminal import facts
+from edgecnn.cli.terminal import Terminal, facts
 from edgecnn.core.errors import EdgeCNNError, missing_extra
 from edgecnn.devices import load_devices
 from edgecnn.remote.board import find_hosts

@@ -3,9 +3,9 @@ from typing import Any
 import click
 from rich.console import RenderableType
 
-from edgecnn.cli.command import Terminal, command
+from edgecnn.cli.command import command
 from edgecnn.cli.hosts import model_options, open_model
-from edgecnn.cli.terminal import table
+from edgecnn.cli.terminal import Terminal, table
 from edgecnn.core.files import existing
 from edgecnn.evaluation import prepare_evaluation
 

@@ -6,8 +6,9 @@ import click
 from edgecnn.board.spec import INTERPOLATIONS, RESIZES, Precision
 from edgecnn.calibration.effort import EFFORTS
 from edgecnn.cli import values
-from edgecnn.cli.command import Terminal, command, devices_option
+from edgecnn.cli.command import command, devices_option
 from edgecnn.cli.summary import document, next_step, summary
+from edgecnn.cli.terminal import Terminal
 from edgecnn.export import export_model
 from edgecnn.runtime.heads import head_names
 from edgecnn.verification.errors import MIN_AGREEMENT

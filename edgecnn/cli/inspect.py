@@ -3,9 +3,9 @@ from rich.console import RenderableType
 
 from edgecnn.board.bundle import open_bundle
 from edgecnn.board.manifest import Manifest
-from edgecnn.cli.command import Terminal, command
+from edgecnn.cli.command import command
 from edgecnn.cli.summary import document, summary
-from edgecnn.cli.terminal import table
+from edgecnn.cli.terminal import Terminal, table
 
 
 @command

@@ -1,7 +1,7 @@
 from dataclasses import asdict
 
-from edgecnn.cli.command import Terminal, command
-from edgecnn.cli.terminal import table
+from edgecnn.cli.command import command
+from edgecnn.cli.terminal import Terminal, table
 from edgecnn.core.errors import importing
 
 

@@ -1,7 +1,8 @@
 import click
 
 from edgecnn.benchmark import storage
-from edgecnn.cli.command import Terminal, command
+from edgecnn.cli.command import command
+from edgecnn.cli.terminal import Terminal
 from edgecnn.core.errors import importing
 from edgecnn.core.files import write_atomically
 from edgecnn.core.progress import stage

@@ -8,9 +8,9 @@ from typing import Any
 import click
 from rich.console import RenderableType
 
-from edgecnn.cli.command import Terminal, command
+from edgecnn.cli.command import command
 from edgecnn.cli.hosts import model_options, open_model
-from edgecnn.cli.terminal import table
+from edgecnn.cli.terminal import Terminal, table
 from edgecnn.core.errors import EdgeCNNError, UsageError
 from edgecnn.core.files import existing, write_atomically
 from edgecnn.core.images import read_image

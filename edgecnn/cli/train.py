@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 from edgecnn.cli import values
-from edgecnn.cli.command import Terminal, command
+from edgecnn.cli.command import command
+from edgecnn.cli.terminal import Terminal
 from edgecnn.core.errors import importing
 from edgecnn.core.files import existing
 from edgecnn.runtime.heads import metric_title

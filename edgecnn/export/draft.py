@@ -44,15 +44,8 @@ class Draft:
             replace(stored, **{key: getattr(found, key) for key in _FOUND_IN_OUTPUTS})
             for stored, found in zip(written.outputs, self.manifest.outputs, strict=True)
         )
-        layers = tuple(
-            Layer(
-                node.output,
-                "DepthwiseConv" if graph.is_depthwise(node) else node.op,
-                graph.macs(node),
-            )
-            for node in graph.nodes
-            if node.weighted
-        )
+        kinds = {n: "DepthwiseConv" if graph.is_depthwise(n) else n.op for n in graph.layers()}
+        layers = tuple(Layer(node.output, kind, graph.macs(node)) for node, kind in kinds.items())
         held: dict[str, Any] = vars(written) | {"outputs": outputs, "layers": layers}
         return Bundle(folder, replace(self.manifest, fp32_layers=self.plan.fp32_layers, **held))
 

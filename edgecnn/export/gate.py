@@ -39,11 +39,8 @@ class Judge:
             return None
         described = (manifest.head, manifest.labels, manifest.preprocessing)
         evaluation = prepare_evaluation(options.eval, *described, options.split)
-        return Judge(
-            options.max_drop,
-            evaluation,
-            evaluation.score(source.run, "Evaluating the source").value,
-        )
+        score = evaluation.score(source.run, "Evaluating the source")
+        return Judge(options.max_drop, evaluation, score.value)
 
     def score(self, engine: Engine) -> Accuracy:
         score = self.evaluation.score(engine.infer, "Evaluating the exported model")

@@ -92,6 +92,10 @@ class Graph:
     def with_constants(self, arrays: Mapping[str, Array]) -> "Graph":
         return replace(self, constants={**self.constants, **arrays})
 
+    def layers(self) -> list[Node]:
+        """The nodes with weights."""
+        return [node for node in self.nodes if node.weighted]
+
     def producers(self) -> dict[str, Node]:
         return {name: node for node in self.nodes for name in node.outputs}
 

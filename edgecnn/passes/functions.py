@@ -106,15 +106,11 @@ def _replace_chains(graph: Graph, make: Callable[[Rewriter, Chain, str], str | N
 
 def find_chains(graph: Graph) -> dict[str, Chain]:
     """The chains, by their last tensor. A tensor that others need too ends its chain."""
-    readers, outputs, producers = graph.readers(), set(graph.outputs.values()), graph.producers()
-    ends = {  # a convolution applies its ReLU for nothing
-        node.output
-        for node in graph.nodes
-        if node.op in ("Relu", "Clip")
-        and len(readers[node.inputs[0]]) == 1
-        and node.inputs[0] in producers
-        and producers[node.inputs[0]].weighted
-    }
+    readers, outputs = graph.readers(), set(graph.outputs.values())
+    after = (readers[n.output][0] for n in graph.layers() if len(readers[n.output]) == 1)
+    ends = {
+        n.output for n in after if n.op in ("Relu", "Clip")
+    }  # a layer applies these for nothing
     while True:
         chains = _grow(graph, ends)
         needed = {

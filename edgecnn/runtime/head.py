@@ -81,9 +81,8 @@ class Head:
         self, outputs: Outputs, spec: Preprocessing, size: Size, limits: Limits
     ) -> list[Any]:
         """From float outputs, with or without the batch axis."""
-        return self.decoder([Tensor("", y.shape) for y in outputs], spec, None)(
-            outputs, size, limits
-        )
+        tensors = [Tensor("", y.shape) for y in outputs]
+        return self.decoder(tensors, spec, None)(outputs, size, limits)
 
     def c_output(self, tensor: Tensor) -> Output | None:
         """How the C library reads it, if it can."""

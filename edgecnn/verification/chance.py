@@ -9,12 +9,10 @@ def at_most(count: int, trials: int, rate: float) -> float:
         return float(count >= 0)
     if rate >= 1:
         return 0.0
-    return sum(
-        math.exp(
-            math.log(math.comb(trials, k)) + k * math.log(rate) + (trials - k) * math.log1p(-rate)
-        )
-        for k in range(count + 1)
+    logs = (
+        math.log(math.comb(trials, k)) + k * math.log(rate / (1 - rate)) for k in range(count + 1)
     )
+    return sum(math.exp(log + trials * math.log1p(-rate)) for log in logs)
 
 
 def lopsided(wins: int, losses: int, images: int, chance: float) -> bool:

@@ -1,6 +1,6 @@
 """The graph with the arithmetic that its file will have on the target."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -10,6 +10,7 @@ from edgecnn.calibration.images import Images, run_all
 from edgecnn.calibration.scheme import HALF_SAFE, Plan
 from edgecnn.calibration.simulate import simulator
 from edgecnn.graph.core import Graph
+from edgecnn.graph.execute import Executor
 from edgecnn.verification.comparison import Runs
 
 
@@ -24,41 +25,30 @@ class Simulated:
 
 def simulate(graph: Graph, plan: Plan, images: Images, tensors: Sequence[Tensor] = ()) -> Simulated:
     """The outputs are multiplied by the gains of `tensors`, as the file's will be."""
-    simulation = _Simulation(graph, plan)
-    outputs = run_all(simulation.executor, images, "Simulating")
+    executor, overflows = simulator(graph, plan.quantisation), dict[str, None]()
+    if plan.half_constants:
+        _store_in_half(executor, plan.fp32_layers, *plan.half_constants)
+    producers, round_to_integers = graph.producers(), executor.hook
+    exact = {name for name, node in producers.items() if node.output in plan.fp32_layers}
+    exact |= {*graph.types, *plan.quantisation.tensors}
+
+    def round_to_half(name: str, value: torch.Tensor) -> torch.Tensor:
+        if name in exact:
+            return round_to_integers(name, value)
+        if bool((value.abs().nan_to_num(0, 0) > HALF_SAFE).any()):  # infinity came from further up
+            overflows[(producers[name].layer if name in producers else "") or name] = None
+        return value.half().float()
+
+    executor.hook = round_to_half if plan.half_arithmetic else round_to_integers
+    outputs = run_all(executor, images, "Simulating")
     for index, tensor in enumerate(tensors):
         outputs[index] = outputs[index] * tensor.gains()
-    return Simulated(outputs, plan.half_arithmetic, tuple(simulation.overflows))
+    return Simulated(outputs, plan.half_arithmetic, tuple(overflows))
 
 
-class _Simulation:
-    def __init__(self, graph: Graph, plan: Plan) -> None:
-        self.overflows: dict[str, None] = {}
-        self.executor = simulator(graph, plan.quantisation)
-        if plan.half_constants:
-            self._store_in_half(graph, plan, *plan.half_constants)
-        if not plan.half_arithmetic:
-            return
-        self._layers = {name: node.layer for name, node in graph.producers().items()}
-        kept = (node for node in graph.nodes if node.output in plan.fp32_layers)
-        self._exact = {name for node in kept for name in node.outputs} | graph.types.keys()
-        self._exact |= plan.quantisation.tensors.keys()
-        self._round, self.executor.hook = self.executor.hook, self._round_to_half
-
-    def _store_in_half(self, graph: Graph, plan: Plan, least: float, most: float) -> None:
-        constants = self.executor.constants
-        halved = (
-            n for n in graph.nodes if n.operator.any_float and n.output not in plan.fp32_layers
-        )
-        for name in constants.keys() & {name for node in halved for name in node.inputs}:
-            if constants[name].is_floating_point():
-                peak = float(torch.linalg.vector_norm(constants[name], torch.inf))
-                if least <= peak <= most:
-                    constants[name] = constants[name].half().float()
-
-    def _round_to_half(self, name: str, value: torch.Tensor) -> torch.Tensor:
-        if name in self._exact:
-            return self._round(name, value)
-        if bool((value.abs().nan_to_num(0, 0) > HALF_SAFE).any()):  # infinity came from further up
-            self.overflows[self._layers.get(name) or name] = None
-        return value.half().float()
+def _store_in_half(executor: Executor, kept: Collection[str], least: float, most: float) -> None:
+    halved = (n for n in executor.graph.nodes if n.operator.any_float and n.output not in kept)
+    for name in executor.constants.keys() & {name for node in halved for name in node.inputs}:
+        x = executor.constants[name]
+        if x.is_floating_point() and least <= torch.linalg.vector_norm(x, torch.inf) <= most:
+            executor.constants[name] = x.half().float()

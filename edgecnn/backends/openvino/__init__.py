@@ -40,7 +40,7 @@ class OpenVinoBackend(Backend):
 
     def form(self, graph: Graph) -> Form:
         skips = skip_branches(graph)
-        wanted = {node.inputs[0] for node in graph.nodes if node.weighted} | set(skips.values())
+        wanted = {node.inputs[0] for node in graph.layers()} | set(skips.values())
         wanted |= {
             node.inputs[0]
             for node in graph.nodes
@@ -51,9 +51,7 @@ class OpenVinoBackend(Backend):
             if node.op == "MaxPool" and node.output in wanted:
                 wanted.add(node.inputs[0])
         unsigned = graph.non_negative()
-        layers = {
-            node.output: self._limit(graph, node, unsigned) for node in graph.nodes if node.weighted
-        }
+        layers = {node.output: self._limit(graph, node, unsigned) for node in graph.layers()}
         paired = frozenset(
             n.output for n in graph.nodes if self._is_paired(graph, n) and n.op != "ConvTranspose"
         )

@@ -55,7 +55,7 @@ class TensorRtBackend(Backend):
         def wanted(node: Node) -> list[str]:
             return [skips[node]] if node in skips else node.inputs[:1] if node.weighted else []
 
-        layers = {node.output: 127 for node in graph.nodes if node.weighted}
+        layers = {node.output: 127 for node in graph.layers()}
         marked, marks = mark(graph, wanted)
         return Form(marked, Scheme(tuple((name,) for name in marks), layers, "symmetric"))
 

@@ -60,14 +60,8 @@ def fused_activation(node: Node) -> str | None:
 def fusions(graph: Graph) -> dict[str, Node]:
     """The activation that each operator applies itself, by the tensor that is then never stored."""
     sole = graph.sole_readers()
-    return {
-        node.output: sole[node.output]
-        for node in graph.nodes
-        if node.op in LOWERINGS
-        and FACTS[node.op].fuses
-        and node.output in sole
-        and fused_activation(sole[node.output])
-    }
+    able = (n.output for n in graph.nodes if n.op in FACTS and FACTS[n.op].fuses)
+    return {name: sole[name] for name in able if name in sole and fused_activation(sole[name])}
 
 
 def in_order(rank: int) -> Layout:

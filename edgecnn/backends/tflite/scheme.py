@@ -20,7 +20,7 @@ def integer_form(graph: Graph) -> Form:
             groups |= dict.fromkeys(merged, merged)
     scheme = Scheme(
         groups=tuple(dict.fromkeys(map(tuple, groups.values()))),
-        layers={node.output: 127 for node in graph.nodes if node.weighted},
+        layers={node.output: 127 for node in graph.layers()},
         grid="asymmetric",
         integer_bias=True,
         fixed={node.output: grid for node in graph.nodes if (grid := _fixed_output(node))},

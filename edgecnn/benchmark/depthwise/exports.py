@@ -51,7 +51,7 @@ class Pair:
     @property
     def predicted(self) -> float:
         dense, separable = (
-            sum(graph.macs(node) for node in graph.nodes if node.weighted)
+            sum(graph.macs(node) for node in graph.layers())
             for graph in (self.dense, self.separable)
         )
         return dense / separable

@@ -63,23 +63,18 @@ def run_study(devices: Sequence[Device], hosts: Sequence[Host], options: Options
             _export(device, precisions[device], counts, pair, Path(folder), failures)
             for device in dict.fromkeys(device for _, device in timers)
         ]
-        sittings = {
-            board: [
-                _Sitting(board, timers[board, target.device], target, options)
-                for target in targets
-                if (board, target.device) in timers
-            ]
-            for board in fleet.boards
-        }
+        pairs = ((board, target) for board in fleet.boards for target in targets)
+        done = [
+            _Sitting(timers[b, t.device], t, options) for b, t in pairs if (b, t.device) in timers
+        ]
 
         def visit(board: Board) -> None:
             with board.turn():
-                for sitting in sittings[board]:
-                    if not board.link.lost:
+                for sitting in done:
+                    if sitting.board is board and not board.link.lost:
                         sitting.run(counts, pair)
 
         fleet.each(visit)
-    done = [sitting for own in sittings.values() for sitting in own]
     return Depthwise(
         failures=(*fleet.failures, *failures, *(s.failure for s in done if s.failure)),
         rows=tuple(row for sitting in done for row in sitting.rows),
@@ -131,8 +126,13 @@ def _export(
 class _Sitting:
     """One target on one machine. Rows that are done survive a failure."""
 
-    def __init__(self, board: Board, timer: Timer, exported: _Exported, options: Options) -> None:
-        self._board, self._timer, self._exported, self._options = board, timer, exported, options
+    def __init__(self, timer: Timer, exported: _Exported, options: Options) -> None:
+        self.board, self._timer, self._exported, self._options = (
+            timer.board,
+            timer,
+            exported,
+            options,
+        )
         self.rows: list[Row] = []
         self.failure: Failure | None = None
         self._whole: Whole | None = None
@@ -140,8 +140,8 @@ class _Sitting:
 
     def run(self, counts: Counter[Block], pair: exports.Pair | None) -> None:
         exported, seconds, self._start = self._exported, self._options.seconds, time.monotonic()
-        host, target = self._board.host.name, exported.device.name
-        label = self._board.label(f"Timing blocks for {target}")
+        host, target = self.board.host.name, exported.device.name
+        label = self.board.label(f"Timing blocks for {target}")
         try:
             for block in progress.track(exported.stacks, label, len(exported.stacks)):
                 bundles = exported.stacks[block]
@@ -153,13 +153,9 @@ class _Sitting:
             self.failure = Failure(host, target, str(error))
 
     def study(self) -> Study:
-        machine, runtime, device = self._board.machine, self._last.runtime, self._exported.device
+        machine, runtime, device = self.board.machine, self._last.runtime, self._exported.device
         conditions = replace(self._conditions, readings=tuple(self._readings))
-        warnings = (
-            *self._timer.warnings,
-            *cautions.about_machine(machine, device.target),
-            *cautions.about_conditions(conditions, runtime.device == "CPU"),
-        )
+        warnings = tuple(cautions.about_run(self._timer, device.target, runtime, conditions))
         words = advice(self.rows, f"{machine.hardware} with {runtime_name(runtime)}")
         return Study(device.name, machine, runtime, self._whole, words, warnings, conditions)
 
@@ -209,12 +205,5 @@ def make_row(
 def _make_whole(pair: exports.Pair, dense: Rounds, separable: Rounds) -> Whole:
     measured = speed_up(medians(dense), medians(separable))
     dense_ms, separable_ms = (float(np.median(np.concatenate(x))) for x in (dense, separable))
-    return Whole(
-        pair.name,
-        pair.predicted,
-        measured.value,
-        measured.interval,
-        verdict(measured, pair.predicted),
-        dense_ms,
-        separable_ms,
-    )
+    found = (measured.value, measured.interval, verdict(measured, pair.predicted))
+    return Whole(pair.name, pair.predicted, *found, dense_ms, separable_ms)

@@ -18,12 +18,8 @@ def render(results: Sequence[Result]) -> str:
     """Charts are images, and all else is escaped, so no name can become markup."""
     benches = [result for result in results if isinstance(result, Bench)]
     timings = [timing for bench in benches for timing in bench.results]
-    studies = [
-        (study, result.rows_of(study))
-        for result in results
-        if isinstance(result, Depthwise)
-        for study in result.studies
-    ]
+    others = [result for result in results if isinstance(result, Depthwise)]
+    studies = [(study, result.rows_of(study)) for result in others for study in result.studies]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, "."),
         autoescape=True,

@@ -15,12 +15,10 @@ def binary(b: Builder, op: str, x: str, y: str) -> str:
     constants = b.graph.constants
     if x in constants and op in ("Add", "Mul", "Max", "Min"):
         x, y = y, x
-    if y in constants and op in ("Sub", "Div"):
-        op, y = (
-            ("Add", b.constant(-constants[y]))
-            if op == "Sub"
-            else ("Mul", b.constant(1 / constants[y]))
-        )
+    if y in constants and op == "Sub":
+        op, y = "Add", b.constant(-constants[y])
+    if y in constants and op == "Div":
+        op, y = "Mul", b.constant(1 / constants[y])
     rank = max(len(b.shape(x)), len(b.shape(y)))
     x, y = (b.reshape(t, (1,) * (rank - len(b.shape(t))) + b.shape(t)) for t in (x, y))
     x, y = (

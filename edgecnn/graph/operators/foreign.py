@@ -30,16 +30,11 @@ class Foreign:
     def _open(self, inputs: list[str], feeds: dict[str, Array]) -> Any:
         import onnxruntime  # most models never need it
 
-        types = {name: helper.np_dtype_to_tensor_dtype(x.dtype) for name, x in feeds.items()}
-        graph = helper.make_graph(
-            [helper.make_node(self.op, inputs, self._outputs, **self.attrs)],
-            self.op,
-            [
-                helper.make_tensor_value_info(name, types[name], x.shape)
-                for name, x in feeds.items()
-            ],
-            list(map(helper.make_empty_tensor_value_info, self._outputs)),
-        )
+        types = (helper.np_dtype_to_tensor_dtype(x.dtype) for x in feeds.values())
+        given = map(helper.make_tensor_value_info, feeds, types, (x.shape for x in feeds.values()))
+        wanted = map(helper.make_empty_tensor_value_info, self._outputs)
+        node = helper.make_node(self.op, inputs, self._outputs, **self.attrs)
+        graph = helper.make_graph([node], self.op, list(given), list(wanted))
         opsets = [helper.make_opsetid("", OPSET)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
         options = onnxruntime.SessionOptions()

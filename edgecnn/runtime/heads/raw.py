@@ -23,14 +23,10 @@ class Raw(Head):
         return lambda stored, size, limits: list(map(Tensor.decode, tensors, stored))
 
     def as_json(self, answers: Outputs, tensors: Sequence[Tensor]) -> list[dict[str, Any]]:
-        return [  # JSON has no NaN and no infinity
-            {
-                "name": tensor.name,
-                "shape": list(y.shape),
-                "values": np.where(np.isfinite(y), y.astype(object), np.array(None)).tolist(),
-            }
-            for tensor, y in zip(tensors, answers, strict=True)
-        ]
+        """JSON has no NaN and no infinity."""
+        values = (np.where(np.isfinite(y), y.astype(object), np.array(None)) for y in answers)
+        named = zip(tensors, values, strict=True)
+        return [{"name": t.name, "shape": list(y.shape), "values": y.tolist()} for t, y in named]
 
     def rows(self, described: Sequence[dict[str, Any]]) -> list[Row]:
         arrays = ((output, np.array(output["values"], float)) for output in described)
