@@ -26,7 +26,8 @@ from rich.console import Console
 from rich.table import Table
 from torchvision import transforms
 
-from edgecnn.board.spec import Field, HeadSpec, Preprocessing, Tensor
+from edgecnn.board.head import HeadSpec
+from edgecnn.board.spec import Field, Preprocessing, Tensor
 from edgecnn.core.arrays import Array
 from edgecnn.runtime import Model
 

@@ -1,10 +1,12 @@
 """Private: a model's accuracy on labelled images, by the measure of its head."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from edgecnn.board.spec import HeadSpec, Preprocessing, Tensor
+from edgecnn.board.head import HeadSpec
+from edgecnn.board.manifest import Manifest
+from edgecnn.board.spec import Preprocessing, Tensor
 from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError, UsageError, option
 from edgecnn.core.progress import track
@@ -28,14 +30,20 @@ class Evaluation:
     preprocessing: Preprocessing
     labels: Labels = None
     split: str = ""
+    batch: int = 1
 
     def score(
         self, infer: Callable[[Array], Sequence[Array]], description: str = "Evaluating"
     ) -> Score:
         """`infer` takes one preprocessed image, `[1, C, H, W]`, and gives the float outputs."""
-        preprocess = Preprocessor(self.preprocessing, Tensor("", self.preprocessing.shape))
+        preprocess = Preprocessor(
+            self.preprocessing, Tensor("", (self.batch, *self.preprocessing.shape[1:]))
+        )
         images = (sample.pixels() for sample in track(self.samples, description, len(self.samples)))
-        return self.measure((infer(preprocess(x)), (x.shape[1], x.shape[0])) for x in images)
+        runs = ((infer(preprocess(x)), (x.shape[1], x.shape[0])) for x in images)
+        if self.batch > 1:
+            runs = (([y[:1] for y in outputs], size) for outputs, size in runs)
+        return self.measure(runs)
 
     def measure(self, runs: Iterable[tuple[Sequence[Array], Size]]) -> Score:
         """From the outputs for each sample, in order, with its image's size."""
@@ -70,6 +78,18 @@ def prepare_evaluation(
     check_task(samples, head, found.root)
     indices = match_labels(samples, head.classes, labels)
     return Evaluation(samples, indices, head_of(head), preprocessing, labels, name)
+
+
+def evaluation_for(manifest: Manifest, data: str | Path, split: str | None) -> Evaluation:
+    if manifest.preprocessing is None:
+        raise UsageError(
+            "This model takes arrays, so labelled images cannot score it. Compare its outputs "
+            "with infer()."
+        )
+    evaluation = prepare_evaluation(
+        data, manifest.head, manifest.labels, manifest.preprocessing, split
+    )
+    return replace(evaluation, batch=manifest.batch)
 
 
 def check_task(samples: Sequence[Sample], head: HeadSpec, root: Path) -> None:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
+from edgecnn.board.spec import Tensor
 from edgecnn.export.options import Job, Options
 from edgecnn.export.pipeline import run_export
 from edgecnn.export.source import model_source
@@ -11,7 +12,7 @@ from edgecnn.export.source import model_source
 
 def exporter(model, folder, shape=None, **described):
     """`model` is a LoadedModel. The result takes a target and a precision, and gives the bundle."""
-    source = model_source(model, shape)
+    source = model_source(model, *[Tensor("input", shape)] * bool(shape))
     traced = ir.to_proto(source.to_onnx())
     source = replace(source, to_onnx=lambda: ir.from_proto(traced))
 

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
+
 from edgecnn.board.manifest import Operator
 from edgecnn.board.spec import Precision, Tensor
 from edgecnn.calibration.scheme import Form, Plan, Quantisation
-from edgecnn.core.arrays import Array
+from edgecnn.core.arrays import Feed
 from edgecnn.devices import Device
 from edgecnn.graph.core import Graph
 from edgecnn.graph.unsupported import Objection
@@ -21,7 +23,7 @@ from edgecnn.passes import Pass
 class Written:
     """What the model file turned out to hold."""
 
-    input: Tensor
+    inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     operators: tuple[Operator, ...]
     trtexec: str | None = None
@@ -44,7 +46,7 @@ class Backend(ABC):
     def objections(self, graph: Graph) -> list[Objection]:
         return []
 
-    def adapt(self, graph: Graph, images: Sequence[Array], generated: bool) -> Graph:
+    def adapt(self, graph: Graph, images: Sequence[Feed], generated: bool) -> Graph:
         """Without what the runtime's integer kernels would round too coarsely on such images."""
         return graph
 
@@ -56,7 +58,7 @@ class Backend(ABC):
         """The graph with any Quantize nodes that it needs, and its scheme."""
         raise NotImplementedError(f"{self.runtime} has no {self.precision}")
 
-    def plan(self, graph: Graph, quantisation: Quantisation, images: Sequence[Array]) -> Plan:
+    def plan(self, graph: Graph, quantisation: Quantisation, images: Sequence[Feed]) -> Plan:
         return Plan(quantisation)
 
     def fallback(self) -> "tuple[Backend, str] | None":
@@ -68,9 +70,15 @@ class Backend(ABC):
         """Write the model file, read it back, and check it against the target."""
 
 
-def float_ends(graph: Graph) -> tuple[Tensor, tuple[Tensor, ...]]:
-    outputs = tuple(Tensor(name, graph.shapes[tensor]) for name, tensor in graph.outputs.items())
-    return Tensor(graph.image, graph.shapes[graph.image]), outputs
+def plain_ends(graph: Graph) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
+    """The inputs and the outputs of a file that holds them as the source model does."""
+
+    def end(public: str, name: str) -> Tensor:
+        return Tensor(public, graph.shapes[name], np.dtype(graph.types.get(name, np.float32)).name)
+
+    return tuple(map(end, graph.inputs, graph.inputs)), tuple(
+        end(*y) for y in graph.outputs.items()
+    )
 
 
 def count_operators(found: Iterable[tuple[str, str]]) -> tuple[Operator, ...]:

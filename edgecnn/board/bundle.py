@@ -6,9 +6,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from ..core.arrays import Array
+from ..core.arrays import Array, Feed, feed_of
 from ..core.errors import EdgeCNNError
 from ..core.files import existing, sha256
 from ..core.records import check_format, from_json
@@ -17,8 +15,6 @@ from .manifest import FORMAT, Manifest
 from .spec import Tensor
 
 MANIFEST = "manifest.json"
-REFERENCE_INPUT = "reference_input.bin"
-REFERENCE_OUTPUT = "reference_output_{}.bin"
 _LARGEST_MANIFEST_MIB = 16
 _RESTORE = "Copy the bundle again, or export it again."
 
@@ -45,15 +41,21 @@ class Bundle:
     def model_bytes(self) -> int:
         return sum(file.stat().st_size for file in self.model_files)
 
-    def reference(self) -> tuple[Array, list[Array]]:
+    def reference(self) -> tuple[Feed, list[Array]]:
         """An input, and the outputs that it gave at export, all as the model file holds them."""
-        outputs = enumerate(self.manifest.outputs)
-        return self._read(REFERENCE_INPUT, self.manifest.input), [
-            self._read(REFERENCE_OUTPUT.format(index), tensor) for index, tensor in outputs
-        ]
+        inputs, outputs = reference_files(self.manifest)
+        given = feed_of(map(self._read, inputs, self.manifest.inputs))
+        return given, list(map(self._read, outputs, self.manifest.outputs))
 
     def _read(self, name: str, tensor: Tensor) -> Array:
-        return np.fromfile(self.path / name, tensor.dtype).reshape(tensor.stored_shape)
+        return tensor.from_bytes((self.path / name).read_bytes())
+
+
+def reference_files(manifest: Manifest) -> tuple[list[str], list[str]]:
+    """For the inputs, and for the outputs."""
+    more = (f"reference_input_{n}.bin" for n in range(1, len(manifest.inputs)))
+    outputs = [f"reference_output_{n}.bin" for n in range(len(manifest.outputs))]
+    return ["reference_input.bin", *more], outputs
 
 
 def open_bundle(path: str | Path | Bundle) -> Bundle:

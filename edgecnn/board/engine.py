@@ -8,9 +8,9 @@ import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Callable, ClassVar, Iterable
+from typing import TYPE_CHECKING, Callable, ClassVar, Iterable, Sequence
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Feed, arrays_of
 from ..core.errors import EdgeCNNError, UsageError
 from ..core.plugins import modules_in
 from .machine import Machine
@@ -93,37 +93,38 @@ class Engine(ABC):
     def __init__(self, bundle: Bundle, threads: int | None) -> None:
         if threads is not None and threads < 1:
             raise UsageError(f"threads must be 1 or more, not {threads}.")
-        self.bundle = bundle
+        self.bundle, self._inputs = bundle, bundle.manifest.inputs
         self.threads = threads or min(bundle.manifest.target.threads or _cores(), _cores())
         self._lock = threading.Lock()  # each runtime reuses its buffers from call to call
 
-    def run(self, stored: Array) -> list[Array]:
+    def run(self, stored: Feed) -> list[Array]:
         """The outputs in the manifest's order. They stay valid after later calls."""
-        expected = self.bundle.manifest.input
-        if stored.shape != expected.stored_shape or stored.dtype != expected.dtype:
-            raise EdgeCNNError(
-                f"The model takes {expected.dtype} {list(expected.stored_shape)}, "
-                f"not {stored.dtype} {list(stored.shape)}."
-            )
+        arrays = arrays_of(stored)
+        for expected, x in zip(self._inputs, arrays):
+            if x.shape != expected.stored_shape or x.dtype != expected.dtype:
+                raise EdgeCNNError(
+                    f"The model takes {expected.dtype} {list(expected.stored_shape)}, "
+                    f"not {x.dtype} {list(x.shape)}."
+                )
         with self._lock:
-            return self._run(stored)
+            return self._run(arrays)
 
-    def infer(self, image: Array) -> list[Array]:
-        """As the source model is run: float in, and float out."""
+    def infer(self, real: Feed) -> list[Array]:
+        """As the source model is run: in its shapes, and with real values in and out."""
         manifest = self.bundle.manifest
-        stored = self.run(manifest.input.encode(image))
+        stored = self.run(manifest.encode(real))
         return [tensor.decode(x) for tensor, x in zip(manifest.outputs, stored)]
 
     def observed(self) -> EngineInfo:
         """`info`, with the precision of the kernels that the runtime chose, where it tells."""
         return self.info
 
-    def profile(self, stored: Array, calls: int) -> list[Step] | None:
+    def profile(self, stored: Feed, calls: int) -> list[Step] | None:
         """Times per call from the runtime's own profiler, in running order. None if it has none."""
         return None
 
     @abstractmethod
-    def _run(self, stored: Array) -> list[Array]: ...
+    def _run(self, stored: Sequence[Array]) -> list[Array]: ...
 
 
 @lru_cache(maxsize=None)

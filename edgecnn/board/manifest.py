@@ -5,9 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Dict, Optional, Tuple
 
-from .spec import HeadSpec, Precision, Preprocessing, Tensor, Weights
+from ..core.arrays import Feed, arrays_of, feed_of
+from .head import HeadSpec
+from .spec import Precision, Preprocessing, Tensor, Weights
 
-FORMAT = 1
+FORMAT = 2  # the newest that we read
+_HEADS_OF_FORMAT_1 = ("classifier", "yolov1", "yolov1-darknet", "yolov8", "raw")
 
 
 @dataclass(frozen=True)
@@ -115,14 +118,17 @@ class Layer:
 
 @dataclass(frozen=True)
 class Manifest:
-    """`fp32_layers` would overflow in fp16. `assumed` names preprocessing that was guessed."""
+    """`fp32_layers` would overflow in fp16. `assumed` names preprocessing that was guessed.
+
+    A model that takes arrays and not pictures has no `preprocessing`.
+    """
 
     format: int
     model: str
     target: Target
     precision: Precision
     weights: Weights
-    preprocessing: Preprocessing
+    preprocessing: Optional[Preprocessing]
     head: HeadSpec
     input: Tensor
     outputs: Tuple[Tensor, ...]
@@ -136,3 +142,33 @@ class Manifest:
     operators: Tuple[Operator, ...] = ()
     layers: Tuple[Layer, ...] = ()
     labels: Optional[Tuple[str, ...]] = None
+    more_inputs: Tuple[Tensor, ...] = ()
+
+    @property
+    def inputs(self) -> tuple[Tensor, ...]:
+        return (self.input, *self.more_inputs)
+
+    @property
+    def batch(self) -> int:
+        """How many samples one run takes, where each input and output has one row for each."""
+        firsts = {(*tensor.shape, 1)[0] for tensor in (*self.inputs, *self.outputs)}
+        return firsts.pop() if len(firsts) == 1 and len(self.input.shape) > 1 else 1
+
+    @property
+    def frame(self) -> Preprocessing:
+        """What a head places its answers by. For arrays, that is the first input's own size."""
+        *_, height, width = (1, 1, *self.input.shape)
+        return self.preprocessing or Preprocessing(height, width)
+
+    @property
+    def oldest_format(self) -> int:
+        """The first that can say all of this, so that older releases open what they can."""
+        spec = self.preprocessing
+        plain = (
+            spec and spec.depth == 8 and spec.interpolation != "area" and self.input.shape[0] == 1
+        )
+        floats = not any(tensor.integer for tensor in self.outputs)
+        return 1 if plain and floats and self.head.kind in _HEADS_OF_FORMAT_1 else 2
+
+    def encode(self, real: Feed) -> Feed:
+        return feed_of(map(Tensor.encode, self.inputs, arrays_of(real)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from enum import Enum
 from typing import Optional, Tuple
@@ -14,9 +15,9 @@ from ..core.errors import UsageError, option
 _LARGEST_SIDE = 4096
 
 RESIZES = ("stretch", "crop", "letterbox")
-# The first three are Pillow's, which antialias. The last two do not: OpenCV's INTER_LINEAR samples
+# The first three are Pillow's, which antialias. The next two do not: OpenCV's INTER_LINEAR samples
 # at pixel centres, and darknet aligns the corners.
-INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "opencv-linear", "darknet")
+INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "opencv-linear", "darknet", "area")
 
 
 class Precision(str, Enum):
@@ -35,13 +36,23 @@ class Precision(str, Enum):
         return self.value.startswith("int")
 
 
+def is_picture(shape: Shape) -> bool:
+    return len(shape) == 4 and shape[1] in (1, 3)
+
+
 def check_shape(shape: Shape) -> None:
-    if len(shape) != 4 or shape[0] != 1 or shape[1] not in (1, 3) or min(shape) < 1:
+    if min(shape, default=1) < 1:
         raise UsageError(
-            f"The input shape must be 1,C,H,W with 1 or 3 channels, such as 1,3,224,224, "
-            f"not {','.join(map(str, shape))}."
+            "An input's sizes must be 1 or more, as in 1,3,224,224, not "
+            f"{','.join(map(str, shape))}."
         )
-    if shape[2] * shape[3] > _LARGEST_SIDE**2:
+    if not is_picture(shape) or shape[0] > 1:
+        if math.prod(shape) > 3 * _LARGEST_SIDE**2:
+            raise UsageError(
+                f"An input may have at most {3 * _LARGEST_SIDE**2:,} values, and {list(shape)} has "
+                f"more. Give a smaller {option('input_shape')}."
+            )
+    elif shape[2] * shape[3] > _LARGEST_SIDE**2:
         raise UsageError(
             f"An input may have at most {_LARGEST_SIDE}×{_LARGEST_SIDE} pixels, not "
             f"{shape[3]}×{shape[2]}. Give a smaller {option('input_shape')}."
@@ -53,7 +64,8 @@ class Preprocessing:
     """Image to tensor: resize, then `(pixel * scale - mean) / std` in the model's channel order.
 
     `crop` scales the image to cover the size divided by `crop_fraction` and takes the centre.
-    `letterbox` scales it to fit, and fills the rest with the grey level `pad_value`.
+    `letterbox` scales it to fit, and fills the rest with the grey level `pad_value`. A pixel
+    has `depth` bits: it runs from 0 to 255, or to 65535, or is a float.
     """
 
     height: int
@@ -67,21 +79,11 @@ class Preprocessing:
     mean: Tuple[float, ...] = (0.0, 0.0, 0.0)
     std: Tuple[float, ...] = (1.0, 1.0, 1.0)
     pad_value: int = 114
+    depth: int = 8
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
         return (1, self.channels, self.height, self.width)
-
-
-@dataclass(frozen=True)
-class HeadSpec:
-    """How to read the outputs. The file in `runtime/heads` of that `kind` explains the rest."""
-
-    kind: str
-    classes: int = 0
-    softmax: bool = False
-    grid: Tuple[int, ...] = ()
-    boxes: int = 0
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,11 @@ class Tensor:
     parts: Tuple[Part, ...] = ()
 
     @property
+    def integer(self) -> bool:
+        """Whether the values are whole numbers or truths in themselves, such as indices."""
+        return self.scale is None and np.dtype(self.dtype).kind != "f"
+
+    @property
     def stored_shape(self) -> tuple[int, ...]:
         order = (0, 2, 3, 1) if self.channels_last else range(len(self.shape))
         return tuple(self.shape[axis] for axis in order)
@@ -154,20 +161,23 @@ class Tensor:
         trailing = len(self.shape) - self.field_axis - 1
         return gains.astype(np.float32).reshape(-1, *[1] * trailing)
 
+    def from_bytes(self, content: bytes) -> Array:
+        return np.frombuffer(content, self.dtype).reshape(self.stored_shape).copy()
+
     def encode(self, real: Array) -> Array:
         """An input as the source model takes it, to the file's layout and type."""
         if self.scale is not None:
             real = np.clip(np.rint(real / np.float32(self.scale)) + self.zero_point, -128, 127)
         if self.channels_last:
             real = real.transpose(0, 2, 3, 1)
-        return np.ascontiguousarray(real, self.dtype)
+        return np.asarray(real, self.dtype, order="C")
 
     def decode(self, stored: Array) -> Array:
         """An output as the file gives it, to the source model's layout and values."""
         stored = stored.reshape(self.stored_shape)
         if self.channels_last:
             stored = stored.transpose(0, 3, 1, 2)
-        real = stored.astype(np.float32, order="C")
+        real = stored.astype(self.dtype if self.integer else np.float32, order="C")
         if self.scale is not None:
             real = (real - np.float32(self.zero_point)) * (np.float32(self.scale) * self.gains())
         return real

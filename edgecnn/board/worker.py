@@ -10,13 +10,12 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
-
 from ..core.errors import EdgeCNNError
 from .agent.sensors import Sensors, peak_memory
 from .agent.wire import Message, receive, send
 from .bundle import Bundle, read_manifest
 from .engine import Engine, open_engine
+from .spec import Tensor
 from .timing import interleave, warm_up
 
 _SENSE_EVERY_S = 0.5
@@ -48,10 +47,9 @@ class Worker:
         }
         return reply, [output.tobytes() for output in outputs]
 
-    def do_run(self, content: bytes, index: int) -> Message:
+    def do_run(self, *contents: bytes, index: int) -> Message:
         engine = self._engines[index]
-        tensor = engine.bundle.manifest.input
-        stored = np.frombuffer(content, tensor.dtype).reshape(tensor.stored_shape)
+        stored = tuple(map(Tensor.from_bytes, engine.bundle.manifest.inputs, contents))
         return {}, [output.tobytes() for output in engine.run(stored)]
 
     def do_time(self, seconds: float) -> Message:

@@ -11,7 +11,7 @@ from edgecnn.calibration.search import nearest, search
 from edgecnn.calibration.sensitivity import Site, noise_sites
 from edgecnn.calibration.statistics import observe
 from edgecnn.calibration.unseen import excited
-from edgecnn.core.arrays import Array
+from edgecnn.core.arrays import Feed
 
 
 class Calibrator:
@@ -21,7 +21,7 @@ class Calibrator:
     def __init__(
         self,
         form: Form,
-        images: Sequence[Array],
+        images: Sequence[Feed],
         effort: Effort,
         measure: Measure,
         generated: bool = False,

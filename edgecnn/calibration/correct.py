@@ -21,7 +21,7 @@ from edgecnn.calibration.saturation import gated
 from edgecnn.calibration.scheme import Affine, Form, IntegerLayer, Quantisation
 from edgecnn.calibration.simulate import real_bias, real_layer, simulator
 from edgecnn.calibration.weights import Bounds, round_to_nearest, stored_bias
-from edgecnn.core.arrays import Array
+from edgecnn.core.arrays import Array, Feed
 from edgecnn.core.progress import track
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import Executor, as_tensor
@@ -37,7 +37,7 @@ State = dict[str, Tensor]
 def corrected_layers(
     form: Form,
     tensors: dict[str, Affine],
-    images: Sequence[Array],
+    images: Sequence[Feed],
     effort: Effort,
     fitted: dict[str, Array] | None = None,
     start: Mapping[str, Array] | None = None,
@@ -85,8 +85,8 @@ def corrected_layers(
     return layers
 
 
-def _run_to(executor: Executor, image: Array, stop: int) -> State:
-    state = executor.start(as_tensor(image))
+def _run_to(executor: Executor, image: Feed, stop: int) -> State:
+    state = executor.start(image)
     for node in executor.graph.nodes[:stop]:
         executor.step(node, state)
     return state

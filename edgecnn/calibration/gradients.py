@@ -10,10 +10,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from edgecnn.core.arrays import Array
+from edgecnn.core.arrays import Feed
 from edgecnn.core.progress import track
 from edgecnn.graph.core import Graph
-from edgecnn.graph.execute import Executor, as_tensor
+from edgecnn.graph.execute import Executor
 
 # Brings the outputs to the units in which their errors count alike. It must be linear.
 Measure = Callable[[list[Tensor]], list[Tensor]]
@@ -23,7 +23,7 @@ Traced = dict[str, tuple[Tensor, Tensor]]
 class Probe(NamedTuple):
     """Images, and the measure of the errors in their outputs."""
 
-    images: Sequence[Array]
+    images: Sequence[Feed]
     measure: Measure
 
     def first(self, count: int) -> "Probe":
@@ -44,7 +44,7 @@ def trace(graph: Graph, names: Collection[str], probe: Probe, description: str) 
     executor, random = Executor(graph, hook=keep), torch.Generator().manual_seed(0)
     for image in track(probe.images, description, len(probe.images)):
         with torch.enable_grad():
-            outputs = [y for y in probe.measure(executor.run(as_tensor(image))) if y.requires_grad]
+            outputs = [y for y in probe.measure(executor.run(image)) if y.requires_grad]
             signs = [torch.randint(2, y.shape, generator=random) * 2.0 - 1 for y in outputs]
             found = (
                 torch.autograd.grad(outputs, list(values.values()), signs, allow_unused=True)

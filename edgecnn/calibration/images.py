@@ -1,20 +1,21 @@
-"""The images of an export: some to calibrate on, and others to verify on."""
+"""The images of an export, or its other samples: some to calibrate on, and others to verify on."""
 
 import hashlib
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, overload
 
 import numpy as np
 
-from edgecnn.board.spec import Preprocessing
-from edgecnn.core.arrays import Array
+from edgecnn.board.spec import Preprocessing, Tensor
+from edgecnn.core.arrays import Array, Feed, arrays_of, feed_of
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.progress import track
 from edgecnn.data.generated import generated_image
 from edgecnn.data.samples import Sample
+from edgecnn.runtime.feeds import as_source_takes, feeds
 from edgecnn.runtime.preprocess import preprocess
 
 log = logging.getLogger(__name__)
@@ -27,21 +28,21 @@ _MOST_SPARE = 256
 
 
 @dataclass(frozen=True)
-class Images(Sequence[Array]):
+class Images(Sequence[Feed]):
     """A model input for each of `keys`, made when it is asked for."""
 
     keys: Sequence[Any]
-    make: Callable[[Any], Array]
+    make: Callable[[Any], Feed]
     generated: bool = False
 
     def __len__(self) -> int:
         return len(self.keys)
 
     @overload
-    def __getitem__(self, index: int) -> Array: ...
+    def __getitem__(self, index: int) -> Feed: ...
     @overload
     def __getitem__(self, index: slice) -> "Images": ...
-    def __getitem__(self, index: int | slice) -> "Array | Images":
+    def __getitem__(self, index: int | slice) -> "Feed | Images":
         keys = self.keys[index]
         return replace(self, keys=keys) if isinstance(index, slice) else self.make(keys)
 
@@ -72,20 +73,22 @@ class ImageSets:
 
 
 def split_images(
-    samples: Sequence[Sample] | None, spec: Preprocessing, to_generate: int
+    data: Sequence[Sample] | Mapping[str, Array] | None,
+    inputs: Sequence[Tensor],
+    spec: Preprocessing | None,
+    to_generate: int,
 ) -> ImageSets:
-    """Hold out about a tenth of the user's images. Without any, both sets are generated."""
-
-    def make(sample: Sample) -> Array:
-        return preprocess(sample.pixels(), spec)
-
-    checks = Images(_generated(range(_GENERATED_FOR_CHECKS), spec), make, generated=True)
-    if samples is None:
+    """Hold out about a tenth of the user's pictures or arrays. Without any, all are generated."""
+    generate = cache(partial(generated_feed, inputs=inputs, spec=spec))
+    checks = Images(range(_GENERATED_FOR_CHECKS), generate, generated=True)
+    if data is None:
         seeds = range(_GENERATED_FOR_CHECKS, _GENERATED_FOR_CHECKS + to_generate)
-        digest = hashlib.sha256(f"{seeds} {spec.shape}".encode()).hexdigest()
-        return ImageSets(Images(_generated(seeds, spec), make, generated=True), checks, digest)
-    # Ordering by hash shuffles the classes, and makes the result independent of the files' names.
-    hashes, usable = zip(*sorted(_readable(samples).items()), strict=True)
+        digest = hashlib.sha256(f"{seeds} {inputs[0].shape}".encode()).hexdigest()
+        return ImageSets(Images(seeds, generate, generated=True), checks, digest)
+    hashes, every = (
+        _arrays(data, inputs) if isinstance(data, Mapping) else _pictures(data, inputs[0], spec)
+    )
+    usable, make = every.keys, every.make
     count = min(max(len(usable) // 10, _FEWEST_HELD_OUT), _MOST_HELD_OUT)
     if len(usable) < 2 * _FEWEST_HELD_OUT:
         count = 0
@@ -94,26 +97,72 @@ def split_images(
     return ImageSets(Images(usable[count:], make), held_out, digest)
 
 
-def run_all(run: Callable[[Array], list[Array]], images: Images, description: str) -> list[Array]:
-    """One array per output, with the images along a new first axis."""
+def run_all(run: Callable[[Feed], list[Array]], images: Images, description: str) -> list[Array]:
+    """One array per output, with the images along a new first axis, and all in floats."""
     runs = [run(image) for image in track(images, description, len(images))]
-    return [np.stack(output) for output in zip(*runs, strict=True)]
+    return [np.stack(output).astype(np.float32, copy=False) for output in zip(*runs, strict=True)]
 
 
-def _generated(seeds: range, spec: Preprocessing) -> list[Sample]:
+def generated_feed(seed: int, inputs: Sequence[Tensor], spec: Preprocessing | None) -> Feed:
+    """Pictures if there is a `spec`, and otherwise noise."""
+    if spec is None:
+        random = np.random.default_rng(seed)
+        noise = (
+            random.integers(2, size=x.shape) if x.integer else random.normal(size=x.shape)
+            for x in inputs
+        )
+        return as_source_takes(feed_of(noise), inputs)
     size = (round(spec.height / spec.crop_fraction), round(spec.width / spec.crop_fraction))
-    return [
-        Sample(f"generated {seed}", cache(partial(generated_image, seed, *size))) for seed in seeds
-    ]
+    batch = inputs[0].shape[0]
+    pictures = [generated_image(seed * batch + row, *size) for row in range(batch)]
+    if spec.depth > 8:  # a sensor's values lie around the mean, and nowhere near white
+        centred = min(spec.mean) > 0
+        spec = replace(
+            spec, depth=8, scale=1 / 255, mean=(0.45 * centred,), std=(0.25 if centred else 1,)
+        )
+    return np.concatenate([preprocess(picture, spec) for picture in pictures])
 
 
-def _readable(samples: Sequence[Sample]) -> dict[bytes, Sample]:
+def _pictures(
+    samples: Sequence[Sample], tensor: Tensor, spec: Preprocessing | None
+) -> tuple[Sequence[bytes], Images]:
+    """Ordering by hash shuffles the classes, and makes the result independent of file names."""
+    assert spec is not None
+    hashes, usable = zip(*sorted(_readable(samples, spec).items()), strict=True)
+    batch = tensor.shape[0]
+    starts = range(0, len(usable), batch)
+
+    def make(start: int) -> Array:
+        rows = (usable[(start + row) % len(usable)] for row in range(batch))
+        return np.concatenate([preprocess(sample.pixels(), spec) for sample in rows])
+
+    return [b"".join(hashes[start : start + batch]) for start in starts], Images(starts, make)
+
+
+def _arrays(
+    arrays: Mapping[str, Array], inputs: Sequence[Tensor]
+) -> tuple[Sequence[bytes], Images]:
+    runs, found = feeds(arrays, inputs)[0], dict[bytes, Feed]()
+    for index, feed in enumerate(track(runs, "Reading the samples", len(runs))):
+        if not all(np.isfinite(x).all() for x in arrays_of(feed)):
+            raise EdgeCNNError(f"Calibration sample {index} holds NaN or infinity. Take it out.")
+        found.setdefault(
+            hashlib.sha256(b"".join(x.tobytes() for x in arrays_of(feed))).digest(), feed
+        )
+    hashes = sorted(found)
+    return hashes, Images([found[key] for key in hashes], partial(as_source_takes, inputs=inputs))
+
+
+def _readable(samples: Sequence[Sample], spec: Preprocessing) -> dict[bytes, Sample]:
     """By the hash of their pixels, so that a copy cannot land on both sides."""
     found: dict[bytes, Sample] = {}
     errors = []
     for sample in track(samples, "Reading the images", len(samples)):
         try:
-            found.setdefault(hashlib.sha256(sample.pixels().tobytes()).digest(), sample)
+            pixels = sample.pixels()
+            if 8 * pixels.itemsize != spec.depth:
+                preprocess(pixels, spec)  # which says if it cannot be converted
+            found.setdefault(hashlib.sha256(pixels.tobytes()).digest(), sample)
         except EdgeCNNError as error:
             errors.append(error)
     if not found:

@@ -19,7 +19,7 @@ from edgecnn.calibration.trial import Candidate, Trial, least, set_aside
 from edgecnn.calibration.unseen import widened
 from edgecnn.calibration.variants import variants
 from edgecnn.calibration.weights import nearest_layers
-from edgecnn.core.arrays import Array
+from edgecnn.core.arrays import Array, Feed
 
 _WORTH_MORE_OPERATORS = 0.9  # of the error without them
 _VARIANTS_ASIDE = 4  # for each image: close results need more images to tell them apart
@@ -47,7 +47,7 @@ def search(
 
 
 def _with_learning(
-    start: Candidate, images: Sequence[Array], trial: Trial, effort: Effort, measure: Measure
+    start: Candidate, images: Sequence[Feed], trial: Trial, effort: Effort, measure: Measure
 ) -> Candidate:
     """The weights are fitted on more images first, and learning starts from that fit."""
     form, scales = start.form, start.quantisation.tensors
@@ -71,7 +71,7 @@ def nearest(form: Form, scales: dict[str, Affine]) -> Quantisation:
 class _Search:
     """Extremes come from all of `_images`, and every other choice from `_fitting`."""
 
-    _images: Sequence[Array]
+    _images: Sequence[Feed]
     _fitting: Probe
     _trial: Trial
     _effort: Effort

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from edgecnn.calibration.gradients import reduce_to
-from edgecnn.core.arrays import Array, Shape
+from edgecnn.core.arrays import Feed, Shape
 from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.core.progress import track
 from edgecnn.graph.core import Graph
@@ -47,7 +47,7 @@ class Extent:
 
 
 def observe(
-    graph: Graph, shapes: Mapping[str, Shape], images: Sequence[Array], description: str
+    graph: Graph, shapes: Mapping[str, Shape], images: Sequence[Feed], description: str
 ) -> dict[str, Extent]:
     """The extent of each named activation or constant, reduced to the shape given for it."""
     seen: dict[str, tuple[Tensor, Tensor, Tensor, int]] = {}

@@ -15,7 +15,7 @@ from edgecnn.calibration.channels import FIXED, find_channels, rescale
 from edgecnn.calibration.gradients import by_channel, reduce_to
 from edgecnn.calibration.scheme import Affine, Form, Quantisation, never_clipped, rounded_tensors
 from edgecnn.calibration.simulate import simulator
-from edgecnn.core.arrays import Array
+from edgecnn.core.arrays import Array, Feed
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor, as_tensor
 
@@ -61,7 +61,7 @@ class Student:
         form: Form,
         scales: dict[str, Affine],
         fitted: Mapping[str, Array],
-        images: Sequence[Array],
+        images: Sequence[Feed],
     ) -> None:
         graph, scheme = form
         self._form, self._channels = form, find_channels(graph)
@@ -142,7 +142,7 @@ def _beside_constants(graph: Graph, rounded: Mapping[str, Affine]) -> Iterator[s
             yield from (*node.inputs, node.output)
 
 
-def _units(graph: Graph, start: Mapping[str, Tensor], images: Sequence[Array]) -> dict[str, Tensor]:
+def _units(graph: Graph, start: Mapping[str, Tensor], images: Sequence[Feed]) -> dict[str, Tensor]:
     """A bias moves by its channel's usual value. A weight moves by its row's, and the less the
     longer the row is, since the steps of a row add up."""
     layers = {node.output: node for node in graph.layers() if node.inputs[1] in start}

@@ -7,7 +7,7 @@ from edgecnn.calibration.channels import Channels, find_channels
 from edgecnn.calibration.saturation import Bounds, saturations
 from edgecnn.calibration.scheme import Form
 from edgecnn.calibration.statistics import Extent, observe
-from edgecnn.core.arrays import Array
+from edgecnn.core.arrays import Feed
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Survey:
     useful: dict[str, Extent]
 
 
-def surveyed(form: Form, images: Sequence[Array], most: int) -> Survey:
+def surveyed(form: Form, images: Sequence[Feed], most: int) -> Survey:
     """Up to `most` of the images, the first, will serve to choose the ranges."""
     (graph, scheme), channels = form, find_channels(form.graph)
     names = (*scheme.tensors, *channels.ceilings, *scheme.layers)

@@ -9,10 +9,10 @@ import torch
 from edgecnn.calibration.gradients import Measure
 from edgecnn.calibration.scheme import Affine, Form, Quantisation
 from edgecnn.calibration.simulate import simulator
-from edgecnn.core.arrays import Array
+from edgecnn.core.arrays import Feed
 from edgecnn.core.progress import track
 from edgecnn.graph.core import Graph
-from edgecnn.graph.execute import Executor, as_tensor
+from edgecnn.graph.execute import Executor
 
 _MOST_ASIDE, _SHARE_ASIDE = 16, 5
 _MOST_TRIES = 8
@@ -30,15 +30,15 @@ def least(*candidates: Candidate) -> Candidate:
     return min(candidates, key=lambda candidate: candidate.error)
 
 
-def set_aside(images: Sequence[Array]) -> tuple[Sequence[Array], Sequence[Array]]:
+def set_aside(images: Sequence[Feed]) -> tuple[Sequence[Feed], Sequence[Feed]]:
     """The images to make choices on, and those to measure them on. Very few must serve both."""
     count = min(len(images) // _SHARE_ASIDE, _MOST_ASIDE)
     return images[: len(images) - count], images[-count:]
 
 
 class Trial:
-    def __init__(self, graph: Graph, images: Sequence[Array], measure: Measure) -> None:
-        self._images = [as_tensor(image) for image in images]
+    def __init__(self, graph: Graph, images: Sequence[Feed], measure: Measure) -> None:
+        self._images = list(images)
         self._measure = measure
         with torch.no_grad():
             self._expected = list(map(Executor(graph).run, self._images))

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from edgecnn.board.spec import is_picture
 from edgecnn.calibration.gradients import Measure
 from edgecnn.calibration.scheme import Affine, Scheme
-from edgecnn.core.arrays import Array
+from edgecnn.core.arrays import Feed
 from edgecnn.core.progress import track
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor, as_tensor
@@ -18,7 +19,7 @@ _COARSENESS = 4  # a change of single pixels would fool the model and not resemb
 _HEADROOM = 1.7
 
 
-def excited(graph: Graph, images: Sequence[Array], measure: Measure) -> list[Array]:
+def excited(graph: Graph, images: Sequence[Feed], measure: Measure) -> list[Feed]:
     """Every other image is nudged to raise one of its stronger outputs, as a real object would."""
     executor, random = Executor(graph), torch.Generator().manual_seed(0)
 
@@ -45,7 +46,9 @@ def excited(graph: Graph, images: Sequence[Array], measure: Measure) -> list[Arr
 
     with torch.enable_grad():
         return [
-            image if index % 2 else excite(as_tensor(image)).numpy()
+            image
+            if index % 2 or isinstance(image, tuple) or not is_picture(image.shape)
+            else excite(as_tensor(image)).numpy()
             for index, image in enumerate(track(images, "Generating images", len(images)))
         ]
 

@@ -7,7 +7,7 @@ from edgecnn.cli.command import command
 from edgecnn.cli.hosts import model_options, open_model
 from edgecnn.cli.terminal import Terminal, table
 from edgecnn.core.files import existing
-from edgecnn.evaluation import prepare_evaluation
+from edgecnn.evaluation import evaluation_for
 
 
 @command
@@ -24,8 +24,7 @@ def main(terminal: Terminal, bundle: str, data: str, split: str | None, **where:
     existing(data, "data folder")  # Opening the model may build an engine, which takes minutes.
     with open_model(bundle, **where) as engine:
         manifest, runtime = engine.bundle.manifest, engine.info.runtime
-        described = (manifest.head, manifest.labels, manifest.preprocessing)
-        evaluation = prepare_evaluation(data, *described, split)
+        evaluation = evaluation_for(manifest, data, split)
         score = evaluation.score(engine.infer)
 
     document = {"images": score.images, "split": evaluation.split or None, "runtime": runtime}

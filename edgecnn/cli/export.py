@@ -20,7 +20,9 @@ from edgecnn.verification.errors import MIN_AGREEMENT
 @click.option("-o", "--output", metavar="DIR", help="The bundle. [default: MODEL-TARGET]")
 @click.option("--weights", metavar="FILE|random", help="[default: the public ones]")
 @click.option("--precision", metavar="|".join(Precision), help="[default: the target's]")
-@click.option("--calib", metavar="DATA", help="Images like the real ones, a hundred or more.")
+@click.option(
+    "--calib", metavar="DATA", help=("A hundred or more real images, or a .npy or .npz file.")
+)
 @click.option("--calib-split", metavar="NAME", help="A part of --calib. [default: train]")
 @click.option("--effort", metavar="|".join(EFFORTS), default="default", help="For int8's accuracy.")
 @click.option("--eval", metavar="DATA", help="Labelled images to score the result on.")
@@ -36,7 +38,11 @@ from edgecnn.verification.errors import MIN_AGREEMENT
 )
 @devices_option
 @click.option(
-    "--input-shape", metavar="1,C,H,W", callback=values.shape, help="The size to export at."
+    "--input-shape",
+    metavar="[NAME=]SHAPE",
+    multiple=True,
+    callback=values.shapes,
+    help=("The size to export at, such as 1,3,224,224. Repeat it for several inputs."),
 )
 @click.option("--scale", metavar="S", callback=values.number, help="Multiplies pixels.")
 @click.option("--mean", metavar="R,G,B", callback=values.numbers, help="Subtracted after --scale.")

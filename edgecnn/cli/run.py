@@ -14,7 +14,9 @@ from edgecnn.cli.terminal import Terminal, table
 from edgecnn.core.errors import EdgeCNNError, UsageError
 from edgecnn.core.files import existing, write_atomically
 from edgecnn.core.images import read_image
+from edgecnn.data.arrays import holds_arrays, read_arrays
 from edgecnn.data.datasets import read_images
+from edgecnn.remote.link import LinkLost
 from edgecnn.runtime.answers import DEFAULT_IOU, DEFAULT_SCORE, Limits
 from edgecnn.runtime.draw import Canvas
 from edgecnn.runtime.heads import head_of
@@ -43,13 +45,13 @@ def main(
     iou: float | None,
     **where: Any,
 ) -> None:
-    """Run a bundle on images, or on folders of them.
+    """Run a bundle on images, on folders of them, or on the samples in .npy or .npz files.
 
     An image that cannot be read does not stop the others, but makes the exit status 1.
     """
     given = (score, iou) != (None, None)
     score, iou = DEFAULT_SCORE if score is None else score, DEFAULT_IOU if iou is None else iou
-    Limits(None, score, iou)  # a mistake is reported before any engine is built
+    limits = Limits(None, score, iou)  # a mistake is reported before any engine is built
     files = [file for image in images for file in _files(image)]
     drawings = {} if folder is None else _drawings(files, Path(folder).expanduser())
 
@@ -59,15 +61,25 @@ def main(
         head = head_of(manifest.head)
         if drawings and not head.decodes:
             raise UsageError(f"'{bundle}' has no head to draw. Export it again with --head.")
+        if manifest.preprocessing is None and not all(map(holds_arrays, files)):
+            raise UsageError(f"'{bundle}' takes arrays, and not pictures. Give .npy or .npz files.")
+        if drawings and any(map(holds_arrays, files)):
+            raise UsageError("--draw needs pictures, and arrays are none. Leave it out.")
         if given and not head.detects:
             log.warning("'%s' is not a detector, so --score and --iou have no effect.", bundle)
         for file in files:
             try:
-                pixels = read_image(file)
+                if holds_arrays(file):
+                    for index, each in enumerate(model._answers(read_arrays(file), limits)):
+                        described = head.as_json(each, manifest.outputs)
+                        entries.append({"image": f"{file}[{index}]", head.key: described})
+                    continue
+                answers = model.predict(pixels := read_image(file), score=score, iou=iou)
             except EdgeCNNError as error:
+                if isinstance(error.__cause__, LinkLost):
+                    raise
                 entries.append({"image": file, "error": str(error)})
                 continue
-            answers = model.predict(pixels, score=score, iou=iou)
             entries.append({"image": file, head.key: head.as_json(answers, manifest.outputs)})
             if drawings:
                 head.draw(canvas := Canvas(pixels), answers)

@@ -9,7 +9,7 @@ from rich.table import Table
 
 from edgecnn.board.bundle import Bundle
 from edgecnn.board.manifest import Calibration, Manifest, OutputCheck, Verification
-from edgecnn.board.spec import Precision, Tensor
+from edgecnn.board.spec import Precision, Preprocessing, Tensor
 from edgecnn.cli.terminal import facts
 from edgecnn.core.errors import option
 from edgecnn.runtime.heads import head_of, metric_title
@@ -30,8 +30,8 @@ def summary(bundle: Bundle) -> Table:
             ("bundle", f"{bundle.path} ({decimal(bundle.model_bytes)})"),
             ("target", f"{target.name}: {runtime}, {manifest.precision}"),
             ("weights", weights.source + ("" if weights.trained else ", good for timing only")),
-            ("input", _tensor(manifest.input)),
-            ("preprocessing", _preprocessing(manifest)),
+            ("input", "\n".join(map(_tensor, manifest.inputs))),
+            ("preprocessing", manifest.preprocessing and _preprocessing(manifest.preprocessing)),
             ("assumed", _assumed(manifest)),
             ("outputs", "\n".join(map(_tensor, manifest.outputs))),
             ("head", _head(manifest)),
@@ -46,7 +46,7 @@ def next_step(bundle: Bundle) -> str:
     manifest, path = bundle.manifest, shlex.quote(str(bundle.path))
     built = manifest.verification and manifest.verification.runtime.startswith("tensorrt")
     if manifest.trtexec is None or built:
-        return f"Next: edgecnn run {path} IMAGE"
+        return f"Next: edgecnn run {path} {'IMAGE' if manifest.preprocessing else 'SAMPLES.npz'}"
     start = "The TensorRT engine is built on the board. Copy the bundle there, and run"
     if "--workspace" in manifest.trtexec:  # JetPack 4, whose Python is too old for edgecnn
         return f"{start}:\n  cd {shlex.quote(bundle.path.name)} && {manifest.trtexec}"
@@ -58,10 +58,10 @@ def _tensor(tensor: Tensor) -> str:
     return f"{tensor.name}: {tensor.dtype} {list(tensor.stored_shape)}{layout}"
 
 
-def _preprocessing(manifest: Manifest) -> str:
-    spec = manifest.preprocessing
+def _preprocessing(spec: Preprocessing) -> str:
     crop = f" {spec.crop_fraction:g}" if spec.resize == "crop" else ""
     order = "grey" if spec.channels == 1 else "BGR" if spec.bgr else "RGB"
+    order += {16: " of 16 bits", 32: " of floats"}.get(spec.depth, "")
     mean, std = (",".join(f"{value:g}" for value in values) for values in (spec.mean, spec.std))
     scale = "1" if spec.scale == 1 else f"1/{1 / spec.scale:g}"
     return (

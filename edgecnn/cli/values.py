@@ -28,3 +28,13 @@ def _items(text: str) -> list[str]:
 shape = _parsed(lambda text: tuple(map(int, _items(text))), "1,3,224,224")
 number = _parsed(_number, "1/255")
 numbers = _parsed(lambda text: tuple(map(_number, _items(text))), "0.485,0.456,0.406")
+
+
+def shapes(context: click.Context, option: click.Option, texts: tuple[str, ...]) -> object:
+    """One shape, or a dict of them by name."""
+    named = {
+        name: shape(context, option, text) for name, _, text in (t.rpartition("=") for t in texts)
+    }
+    if len(named) < len(texts) or ("" in named and len(named) > 1):
+        raise click.BadParameter("give each input once, by its name, as in depth=1,1,224,224.")
+    return named.get("", named or None)

@@ -1,6 +1,6 @@
 """The types of arrays, shapes and boxes."""
 
-from typing import TYPE_CHECKING, Any, Tuple
+from typing import TYPE_CHECKING, Any, Iterable, Tuple, Union
 
 import numpy as np
 
@@ -9,5 +9,15 @@ if TYPE_CHECKING:
 else:  # the numpy of JetPack 5 has no generic types
     Array = np.ndarray
 
+Feed = Union[Array, Tuple[Array, ...]]  # what a model is run on: one array for each input
 Shape = Tuple[int, ...]
 Box = Tuple[float, float, float, float]  # x1, y1, x2, y2
+
+
+def arrays_of(feed: Feed) -> Tuple[Array, ...]:
+    return feed if isinstance(feed, tuple) else (feed,)
+
+
+def feed_of(arrays: Iterable[Array]) -> Feed:
+    every = tuple(arrays)
+    return every[0] if len(every) == 1 else every

@@ -1,4 +1,4 @@
-"""Any picture that a user hands over, to upright 8-bit pixels."""
+"""Any picture that a user hands over, to upright pixels."""
 
 import os
 
@@ -29,7 +29,10 @@ _TURNS = {
 
 
 def read_image(image: ImageLike) -> Array:
-    """HWC RGB or HW grey uint8 pixels, turned the way a viewer shows them. Alpha is dropped."""
+    """HWC RGB or HW grey pixels, turned the way a viewer shows them. Alpha is dropped.
+
+    They are uint8, except that grey ones may be uint16 or float32.
+    """
     if isinstance(image, np.ndarray):
         return _checked(image)
     if not isinstance(image, Image.Image | str | os.PathLike):
@@ -61,9 +64,10 @@ def _pixels(image: Image.Image) -> Array:
     if (orientation := image.getexif().get(ExifTags.Base.Orientation)) in _TURNS:
         image = image.transpose(_TURNS[orientation])
     if image.mode == "F":
-        raise ValueError("its pixels are floats, which have no fixed range")
-    if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip and not scale
-        return np.asarray(np.asarray(image).clip(0, 65535) >> 8, np.uint8)
+        return np.asarray(image)
+    if image.mode.startswith("I"):  # Pillow opens some 16-bit files with 32 signed bits
+        counts = np.asarray(image)
+        return counts.astype(np.uint16 if 0 <= counts.min() <= counts.max() < 2**16 else np.float32)
     if image.mode == "P":  # Pillow warns about a translucent palette that goes straight to RGB
         image = image.convert("RGBA")
     return np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))
@@ -71,6 +75,8 @@ def _pixels(image: Image.Image) -> Array:
 
 def _checked(array: Array) -> Array:
     colour = array.ndim == 3 and array.shape[2] in (1, 3, 4)
+    if array.ndim == 2 and array.size and (array.dtype.kind == "f" or array.dtype == np.uint16):
+        return array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
     if array.dtype != np.uint8 or not (colour or array.ndim == 2) or not array.size:
         raise EdgeCNNError(
             f"An image array must be uint8, [height, width, 3] in RGB order or [height, width], "

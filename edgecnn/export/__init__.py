@@ -31,4 +31,6 @@ def export_model(
     with importing("export"):  # only now, so that the mistakes above are reported at once
         from edgecnn.export.pipeline import run_export
         from edgecnn.export.source import open_source
-    return run_export(lambda: open_source(name, job.options.weights, job.options.shape), job)
+    return run_export(
+        lambda: open_source(name, job.options.weights, job.options.shapes, job.arrays), job
+    )

@@ -29,7 +29,7 @@ def convert(
     """Also tells how the source makes each output. Raises an error that lists every operator that
     the target cannot take."""
     with stage("Converting to ONNX"):
-        graph, objections = import_graph(source.to_onnx(), source.shape)
+        graph, objections = import_graph(source.to_onnx(), *(x.shape for x in source.inputs))
     if objections:
         raise refusal(backend.device.name, [*objections, *backend.objections(graph)], ())
     graph = run_passes(graph, COMMON_PASSES, without)

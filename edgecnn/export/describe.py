@@ -1,47 +1,48 @@
 """Preprocessing, head and labels: from the user's options, then the model, then custom."""
 
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from importlib import metadata
 from typing import Any
 
-import numpy as np
-
-from edgecnn.backends.base import float_ends
+from edgecnn.backends.base import plain_ends
 from edgecnn.board.engine import engines
+from edgecnn.board.head import HeadSpec
 from edgecnn.board.manifest import FORMAT, Manifest
-from edgecnn.board.spec import HeadSpec, Preprocessing
+from edgecnn.board.spec import Preprocessing
+from edgecnn.calibration.images import generated_feed
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.core.errors import EdgeCNNError, UsageError, option
-from edgecnn.data.generated import generated_image
+from edgecnn.data.samples import Sample
+from edgecnn.export.heads import choose_head
 from edgecnn.export.options import Job, Options
 from edgecnn.frontend.source import Source
 from edgecnn.graph.core import Graph
-from edgecnn.runtime.answers import Labels
-from edgecnn.runtime.heads import RAW, head_of, kinds
-from edgecnn.runtime.preprocess import preprocess
-from edgecnn.verification.parts import is_record
+from edgecnn.runtime.feeds import as_source_takes, feeds
+from edgecnn.runtime.heads import RAW, head_of
 from edgecnn.verification.structure import Structure
 
-_PROBES = 4
+_FOR_DEPTH = 8
 _GUESSED = ("resize", "interpolation", "bgr", "scale", "mean", "std")
 
 
 def describe(source: Source, graph: Graph, structures: list[Structure], job: Job) -> Manifest:
     """What is known before anything is written."""
     user, labels = job.options, source.labels if job.labels is None else job.labels
-    head = source.head
+    head, probe = source.head, _probes(source, job)
     if head is None or user.head not in (None, head.kind):
-        head = _choose_head(source, structures, user, labels)
+        head = choose_head(user.head, probe, structures, labels)
     if labels is not None and head_of(head).decodes and len(labels) != head.classes:
         raise EdgeCNNError(
             f"There are {len(labels)} labels, but the model has {head.classes} classes. "
             "Give one name per line, in the model's order."
         )
-    spec, assumed = choose_preprocessing(
-        source.preprocessing, not source.assumed, source.shape, head, user
-    )
+    spec, assumed = _preprocessing(source, head, job)
     if source.head is None and user.head is None:
         assumed += ("head",)
+    inputs, outputs = plain_ends(graph)
     tools = ("edgecnn", "torch", "onnx", *(m for e in engines().values() for m in e.modules))
     return Manifest(
         FORMAT,
@@ -51,11 +52,78 @@ def describe(source: Source, graph: Graph, structures: list[Structure], job: Job
         source.weights,
         spec,
         head,
-        *float_ends(graph),
+        inputs[0],
+        outputs,
         assumed=assumed,
         tools={d.name: d.version for name in tools for d in metadata.distributions(name=name)},
         labels=labels,
+        more_inputs=inputs[1:],
     )
+
+
+def _probes(source: Source, job: Job) -> Callable[[int], list[Array]]:
+    """For a seed, the source's outputs for one sample."""
+
+    def probe(seed: int) -> list[Array]:
+        if job.arrays:
+            runs, _ = feeds(job.arrays, source.inputs)
+            feed = as_source_takes(runs[seed % len(runs)], source.inputs)
+        else:
+            feed = generated_feed(seed, source.inputs, _preprocessing(source, RAW, job)[0])
+        outputs, batch = source.run(feed), (*source.shape, 1)[0]
+        return (
+            [y[:1] for y in outputs] if all(y.shape[:1] == (batch,) for y in outputs) else outputs
+        )
+
+    return probe
+
+
+def _preprocessing(
+    source: Source, head: HeadSpec, job: Job
+) -> tuple[Preprocessing | None, tuple[str, ...]]:
+    """None if the model takes arrays, or is given those and nothing says how they were made."""
+    user, known = job.options, source.preprocessing
+    said = [key for key in (*_GUESSED, "crop_fraction") if getattr(user, key) is not None]
+    if not source.takes_pictures and (said or job.calibration is not None):
+        takes = " and ".join(str(list(tensor.shape)) for tensor in source.inputs)
+        raise UsageError(
+            f"The model takes {takes}, and not one picture of 1 or 3 channels, so "
+            + (f"{option(said[0])} does not apply. " if said else "images cannot be made to fit. ")
+            + (
+                "Save samples that are ready for it as .npy or .npz, and give that file to "
+                f"{option('calib')}."
+            )
+        )
+    if not source.takes_pictures or (job.arrays and not known and not said):
+        return None, ()
+    channels, depth = source.shape[1], 8 if known and not said else _depth(user, job.calibration)
+    if not known and (source.counts or depth > 8):
+        scale = 1 / 65535 if depth == 16 else 1.0
+        known = Preprocessing(
+            0, 0, channels, scale=scale, mean=(0.0,) * channels, std=(1.0,) * channels
+        )
+    known = known and replace(known, depth=depth)
+    return choose_preprocessing(
+        known, bool(source.preprocessing) and not source.assumed, source.shape, head, user
+    )
+
+
+def _depth(user: Options, samples: Sequence[Sample] | None) -> int:
+    """The bits of the pixels that `scale` is for. 1/255 is for 8, whatever the images have."""
+    bits = set()
+    for sample in (samples or ())[:: len(samples or ()) // _FOR_DEPTH + 1]:
+        with suppress(EdgeCNNError):  # it is reported with the rest, later
+            bits.add(8 * sample.pixels().itemsize)
+    if bits:
+        return (
+            8
+            if min(bits) == 16 and math.isclose(255 * (user.scale or 1), 1, rel_tol=0.01)
+            else min(bits)
+        )
+    counts = user.scale and (
+        user.scale < 1 / 1000 or (user.scale == 1 and max(user.mean or [0]) > 255)
+    )
+    return 16 if counts else 8
 
 
 def choose_preprocessing(
@@ -85,7 +153,7 @@ def choose_preprocessing(
     spec = replace(spec, height=shape[2], width=shape[3], **{**kind.geometry, **given})
     if spec.resize != "crop":
         spec = replace(spec, crop_fraction=1.0)
-    if max(spec.mean) > 255 * spec.scale * 1.001:
+    if spec.depth < 32 and max(spec.mean) > (2**spec.depth - 1) * spec.scale * 1.001:
         raise UsageError(
             f"The mean {max(spec.mean):g} is brighter than white, since pixels are first "
             f"multiplied by {spec.scale:g}. Add {option('scale', '1')}, or give {option('mean')} "
@@ -93,30 +161,3 @@ def choose_preprocessing(
         )
     settled = {*given, *(kind.geometry if user.head else ())}
     return spec, () if trusted else tuple(key for key in _GUESSED if key not in settled)
-
-
-def _choose_head(
-    source: Source, structures: list[Structure], user: Options, labels: Labels
-) -> HeadSpec:
-    """Unless the user names one, the outputs and the labels decide."""
-    spec, _ = choose_preprocessing(None, False, source.shape, RAW, user)
-
-    def probe(seed: int) -> list[Array]:
-        return source.run(preprocess(generated_image(seed, spec.height, spec.width), spec))
-
-    outputs = probe(0)
-    if user.head is None:
-        # Any vector passes for a head that always answers, so those come last.
-        ranked = sorted(kinds().values(), key=lambda kind: kind.always_answers)
-        head = next(filter(None, (kind.recognise(outputs, labels) for kind in ranked)), RAW)
-        if head is RAW or labels is not None:
-            return head
-        vectors = np.stack([outputs[0], *(probe(seed)[0] for seed in range(1, _PROBES))])
-        return RAW if is_record(vectors, structures[0]) else head
-    if asked := kinds()[user.head].read(outputs, labels):
-        return asked
-    found = ", ".join(str(list(output.shape)) for output in outputs)
-    raise EdgeCNNError(
-        f"{option('head', user.head)} needs {kinds()[user.head].layout}, but the model gives "
-        f"{found}. Use {option('head', 'raw')}."
-    )

@@ -4,15 +4,14 @@ import json
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
-from edgecnn.backends.base import Backend, float_ends
-from edgecnn.board.bundle import MANIFEST, REFERENCE_INPUT, REFERENCE_OUTPUT, Bundle
+from edgecnn.backends.base import Backend, plain_ends
+from edgecnn.board.bundle import MANIFEST, Bundle, reference_files
 from edgecnn.board.engine import Engine, open_engine
 from edgecnn.board.manifest import Layer, Manifest, Verification
 from edgecnn.calibration.images import Images
 from edgecnn.calibration.scheme import Plan, Quantisation
-from edgecnn.core.arrays import Array
+from edgecnn.core.arrays import Feed, arrays_of
 from edgecnn.core.files import sha256
 from edgecnn.core.progress import stage
 from edgecnn.export.header import HEADER, render_header
@@ -46,14 +45,21 @@ class Draft:
         )
         kinds = {n: "DepthwiseConv" if graph.is_depthwise(n) else n.op for n in graph.layers()}
         layers = tuple(Layer(node.output, kind, graph.macs(node)) for node, kind in kinds.items())
-        held: dict[str, Any] = vars(written) | {"outputs": outputs, "layers": layers}
-        return Bundle(folder, replace(self.manifest, fp32_layers=self.plan.fp32_layers, **held))
+        first, *more = written.inputs
+        manifest = replace(self.manifest, input=first, more_inputs=tuple(more), outputs=outputs)
+        manifest = replace(
+            manifest, operators=written.operators, trtexec=written.trtexec, layers=layers
+        )
+        return Bundle(
+            folder,
+            replace(manifest, format=manifest.oldest_format, fp32_layers=self.plan.fp32_layers),
+        )
 
     def trial(self, scratch: Path, part: Graph | None = None) -> Engine:
         """The file in its runtime, and nowhere on disk. `part` is a graph that ends earlier."""
         draft = self
         if part:
-            manifest = replace(self.manifest, head=RAW, outputs=float_ends(part)[1])
+            manifest = replace(self.manifest, head=RAW, outputs=plain_ends(part)[1])
             draft = replace(self, graph=part, manifest=manifest)
         with TemporaryDirectory(dir=scratch) as folder:
             return open_written(draft.write(Path(folder)))
@@ -64,13 +70,14 @@ def open_written(bundle: Bundle) -> Engine:
         return open_engine(bundle, stand_in=True)
 
 
-def seal(engine: Engine, image: Array, verification: Verification) -> Manifest:
-    """Writes the reference for `image`, the header, and last the manifest with all hashes."""
+def seal(engine: Engine, feed: Feed, verification: Verification) -> Manifest:
+    """Writes the reference for `feed`, the header, and last the manifest with all hashes."""
     folder, manifest = engine.bundle.path, engine.bundle.manifest
-    reference = manifest.input.encode(image)
-    reference.tofile(folder / REFERENCE_INPUT)
-    for index, output in enumerate(engine.run(reference)):
-        output.tofile(folder / REFERENCE_OUTPUT.format(index))
+    reference, (inputs, outputs) = manifest.encode(feed), reference_files(manifest)
+    for name, array in zip(
+        (*inputs, *outputs), (*arrays_of(reference), *engine.run(reference)), strict=True
+    ):
+        array.tofile(folder / name)
     (folder / HEADER).write_text(render_header(manifest), "utf-8")
     files = {file.name: sha256(file) for file in sorted(folder.iterdir())}
     manifest = replace(manifest, verification=verification, files=files)

@@ -16,7 +16,7 @@ from edgecnn.calibration.calibrate import Calibrator
 from edgecnn.calibration.promote import ladder
 from edgecnn.calibration.scheme import Quantisation
 from edgecnn.core.errors import option
-from edgecnn.evaluation import Evaluation, prepare_evaluation
+from edgecnn.evaluation import Evaluation, evaluation_for
 from edgecnn.export.options import Options
 from edgecnn.frontend.source import Source
 from edgecnn.graph.core import Graph
@@ -37,8 +37,7 @@ class Judge:
     def of(source: Source, manifest: Manifest, options: Options) -> "Judge | None":
         if options.eval is None:
             return None
-        described = (manifest.head, manifest.labels, manifest.preprocessing)
-        evaluation = prepare_evaluation(options.eval, *described, options.split)
+        evaluation = evaluation_for(manifest, options.eval, options.split)
         score = evaluation.score(source.run, "Evaluating the source")
         return Judge(options.max_drop, evaluation, score.value)
 
@@ -141,7 +140,7 @@ def _mixed(
 
 
 def _slowdown(*engines: Engine) -> float:
-    tensors = [engine.bundle.manifest.input for engine in engines]
-    blanks = (tensor.encode(np.zeros(tensor.shape, np.float32)) for tensor in tensors)
+    inputs = [engine.bundle.manifest.inputs for engine in engines]
+    blanks = (tuple(np.zeros(x.stored_shape, x.dtype) for x in each) for each in inputs)
     before, after = median_times(list(map(partial, (e.run for e in engines), blanks)), 0.5)
     return round(after / before, 3)

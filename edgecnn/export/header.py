@@ -42,18 +42,24 @@ def _model(manifest: Manifest) -> str:
         DEVICE=target.device or engine.processor,
         PRECISION=manifest.precision,
         FILE=engine.files[0],
+        INPUTS=len(manifest.inputs),
         OUTPUTS=len(manifest.outputs),
     )
 
 
 def _input(manifest: Manifest) -> str:
+    """The first input is MODEL_INPUT, and the second MODEL_INPUT_1."""
     spec, tensor = manifest.preprocessing, manifest.input
-    return (
-        "/* Shapes and axes are as the model file holds them. */\n"
-        + _defines("MODEL_INPUT", WIDTH=spec.width, HEIGHT=spec.height, CHANNELS=spec.channels)
-        + _tensor("MODEL_INPUT", tensor)
-        + _struct("edgecnn_input model_input", input_struct(spec, tensor)._asdict())
-    )
+    text = "/* Shapes and axes are as the model file holds them. */\n"
+    for index, each in enumerate(manifest.inputs):
+        prefix = f"MODEL_INPUT_{index}" if index else "MODEL_INPUT"
+        text += _tensor(prefix, each) + _defines(prefix, SCALE=each.scale or 1.0)
+    if spec:
+        text += _defines(
+            "MODEL_INPUT", WIDTH=spec.width, HEIGHT=spec.height, CHANNELS=spec.channels
+        )
+        text += _struct("edgecnn_input model_input", input_struct(spec, tensor)._asdict())
+    return text
 
 
 def _outputs(manifest: Manifest) -> Iterable[str]:
@@ -75,7 +81,8 @@ def _head(manifest: Manifest) -> Iterable[str]:
     head, tensor = head_of(manifest.head), manifest.outputs[0]
     # The decoders read values in the source model's order.
     turned = tensor.channels_last and tensor.shape[1] > 1 and math.prod(tensor.shape[2:]) > 1
-    output = None if turned else head.c_output(tensor)
+    framed = manifest.preprocessing or not head.detects
+    output = head.c_output(tensor) if framed and not turned and manifest.batch == 1 else None
     detector = bool(output) and head.detects
     yield _defines(
         "MODEL", IS_CLASSIFIER=int(bool(output) and not detector), IS_DETECTOR=int(detector)
@@ -98,13 +105,13 @@ def _head(manifest: Manifest) -> Iterable[str]:
 
 def _tensor(prefix: str, tensor: Tensor) -> str:
     count = math.prod(tensor.shape)
-    element = "int8_t" if tensor.dtype == "int8" else "float"
+    element = {"float32": "float", "bool": "uint8_t"}.get(tensor.dtype, f"{tensor.dtype}_t")
     return f"typedef {element} {prefix.lower()}_value;\n" + _defines(
         prefix,
         NAME=tensor.name,
         RANK=len(tensor.shape),
         SHAPE=tensor.stored_shape or (1,),
-        TYPE=Type[tensor.dtype.upper()],
+        TYPE=0 if tensor.integer else Type[tensor.dtype.upper()],
         COUNT=count,
         BYTES=count * np.dtype(tensor.dtype).itemsize,
         ZERO_POINT=tensor.zero_point,

@@ -1,15 +1,16 @@
 """An export's options. Imports no framework, so that a mistake in them is reported at once."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from edgecnn.board.spec import INTERPOLATIONS, RESIZES, Precision, check_shape
 from edgecnn.calibration.effort import EFFORTS
-from edgecnn.core.arrays import Shape
+from edgecnn.core.arrays import Array, Shape
 from edgecnn.core.errors import UsageError, option, unknown
 from edgecnn.core.files import existing
+from edgecnn.data.arrays import holds_arrays, read_arrays
 from edgecnn.data.datasets import read_calibration
 from edgecnn.data.labels import read_labels
 from edgecnn.data.samples import Sample
@@ -34,7 +35,7 @@ class Options:
     min_agreement: float = MIN_AGREEMENT
     effort: str = "default"
     devices: str | Path | None = None
-    input_shape: Sequence[int] | None = None
+    input_shape: Sequence[int] | Mapping[str, Sequence[int]] | None = None
     scale: float | None = None
     mean: Sequence[float] | None = None
     std: Sequence[float] | None = None
@@ -79,8 +80,8 @@ class Options:
             )
 
     def _check_description(self) -> None:
-        if self.input_shape is not None:
-            check_shape(tuple(self.input_shape))
+        for shape in self.shapes.values():
+            check_shape(shape)
         if self.scale is not None and not 0 < self.scale <= 1:
             raise UsageError(
                 f"{option('scale')} multiplies pixels of 0 to 255, so give 1/255 or 1, not "
@@ -99,8 +100,11 @@ class Options:
             )
 
     @property
-    def shape(self) -> Shape | None:
-        return None if self.input_shape is None else tuple(self.input_shape)
+    def shapes(self) -> dict[str, Shape]:
+        """By the inputs' names. The only input needs none."""
+        if isinstance(self.input_shape, Mapping):
+            return {name: tuple(shape) for name, shape in self.input_shape.items()}
+        return {} if self.input_shape is None else {"": tuple(self.input_shape)}
 
 
 @dataclass(frozen=True)
@@ -113,6 +117,7 @@ class Job:
     folder: Path | None = None
     calibration: Sequence[Sample] | None = None
     labels: tuple[str, ...] | None = None
+    arrays: Mapping[str, Array] | None = None  # to calibrate on, in place of pictures
     without: frozenset[str] = frozenset()
 
     @staticmethod
@@ -121,12 +126,21 @@ class Job:
         precision, samples = device.precision(options.precision), None
         if options.eval is not None:
             existing(options.eval, "data folder")
-        if options.calib is not None:
+        arrays = (
+            read_arrays(options.calib) if options.calib and holds_arrays(options.calib) else None
+        )
+        if options.calib is not None and arrays is None:
             split = options.calib_split or (options.split if options.eval is None else None)
             samples = read_calibration(options.calib, split)
         labels = read_labels(labels) if isinstance(labels, str | Path) else labels
         return Job(
-            device, precision, options, folder, samples, None if labels is None else tuple(labels)
+            device,
+            precision,
+            options,
+            folder,
+            samples,
+            None if labels is None else tuple(labels),
+            arrays,
         )
 
     def destination(self, model: str) -> Path:

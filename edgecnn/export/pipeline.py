@@ -54,7 +54,9 @@ def run_export(open_source: Callable[[], Source], job: Job) -> Bundle:
     judge = Judge.of(source, draft.manifest, job.options)
     effort = EFFORTS[job.options.effort]
     to_generate = effort.generated if job.precision.integer else _GENERATED_FOR_FLOAT
-    images = split_images(job.calibration, draft.manifest.preprocessing, to_generate)
+    images = split_images(
+        job.arrays or job.calibration, source.inputs, draft.manifest.preprocessing, to_generate
+    )
     expected = run_all(source.run, images.checked, "Running the source model")
     reference = Reference(images, expected, open_source)
     del source, graph
@@ -113,7 +115,12 @@ def _finish(
 def _warn(manifest: Manifest, verification: Verification) -> None:
     if manifest.weights.warning:
         log.warning("%s", manifest.weights.warning)
-    if manifest.calibration and manifest.calibration.generated:
+    if manifest.calibration and manifest.calibration.generated and not manifest.preprocessing:
+        log.warning(
+            f"Calibrated on noise, so real samples may be clipped. Give {option('calib')} a "
+            "hundred or more, in a .npy or .npz file."
+        )
+    elif manifest.calibration and manifest.calibration.generated:
         log.warning(
             "Calibrated on generated images. Real ones are better: add "
             f"{option('calib', 'FOLDER')}, with a hundred or more like those that the model will "

@@ -1,9 +1,11 @@
 """The user's model, whether torch or ONNX, as something to run and to read."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from edgecnn.core.arrays import Shape
+from edgecnn.board.spec import Tensor
+from edgecnn.core.arrays import Array, Shape
 from edgecnn.core.errors import UsageError, option
 from edgecnn.core.files import existing
 from edgecnn.frontend.onnx_file import onnx_source
@@ -11,24 +13,50 @@ from edgecnn.frontend.source import Source
 from edgecnn.frontend.torch_model import torch_source
 from edgecnn.models.base import LoadedModel
 from edgecnn.models.loading import load_model
+from edgecnn.models.shapes import in_order_of
 
 
-def open_source(model: str, weights: str | Path | None, shape: Shape | None) -> Source:
-    if not model.lower().endswith(".onnx"):
-        return model_source(load_model(model, weights, shape), shape)
-    if weights is not None:
-        raise UsageError(f"An ONNX file holds its own weights. Leave out {option('weights')}.")
-    return onnx_source(existing(model, "model file"), shape)
+def open_source(
+    model: str,
+    weights: str | Path | None,
+    shapes: Mapping[str, Shape] | None = None,
+    arrays: Mapping[str, Array] | None = None,
+) -> Source:
+    """What `shapes` and the model leave open about its inputs is taken from the sample `arrays`."""
+    shapes, arrays = shapes or {}, arrays or {}
+    if model.lower().endswith(".onnx"):
+        if weights is not None:
+            raise UsageError(f"An ONNX file holds its own weights. Leave out {option('weights')}.")
+        usual = {name: array.shape for name, array in arrays.items()}
+        return onnx_source(existing(model, "model file"), shapes, usual)
+    given = _torch_inputs(shapes, arrays)
+    if ".py:" in model:
+        return model_source(load_model(model, weights, inputs=given), *given)
+    size = next(iter(shapes.values()), None)
+    return model_source(load_model(model, weights, size), *(given if shapes else ()))
 
 
-def model_source(model: LoadedModel, shape: Shape | None = None) -> Source:
+def _torch_inputs(shapes: Mapping[str, Shape], arrays: Mapping[str, Array]) -> list[Tensor]:
+    shapes = shapes or {name: (1, *array.shape[1:]) for name, array in arrays.items()}
+    indices = {
+        name for name, array in arrays.items() if array.dtype.kind == "i" and array.itemsize > 2
+    }
+    return [
+        Tensor(name or "input", shape, "int64" if name in indices else "float32")
+        for name, shape in shapes.items()
+    ]
+
+
+def model_source(model: LoadedModel, *inputs: Tensor) -> Source:
     spec = model.preprocessing
-    if not (size := shape or (spec and spec.shape)):
+    if not (inputs := inputs or ((Tensor("input", spec.shape),) if spec else ())):
         raise UsageError(
             f"The model does not say its input size. Add {option('input_shape')}, such as "
             "1,3,224,224."
         )
-    source = torch_source(model.module, model.name, size, model.weights)
+    source = torch_source(
+        model.module, model.name, in_order_of(model.module, inputs), model.weights
+    )
     return replace(
         source, preprocessing=spec, head=model.head, labels=model.labels, assumed=model.assumed
     )

@@ -1,5 +1,6 @@
 """An ONNX model of any opset from 7 on, to the graph."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import onnx
@@ -19,21 +20,22 @@ from edgecnn.graph.serialize import OPSET
 from edgecnn.graph.unsupported import Objection, Unsupported
 
 
-def import_graph(model: ir.Model, input_shape: Shape) -> tuple[Graph, list[Objection]]:
+def import_graph(model: ir.Model, *shapes: Shape) -> tuple[Graph, list[Objection]]:
     """Changes `model`. With objections, which hold for every target, the graph is incomplete."""
     check_portable(model)
     model = upgraded(model)
-    _fold(model, input_shape)
+    _fold(model, shapes)
     return _Importer(model).run()
 
 
-def _fold(model: ir.Model, input_shape: Shape) -> None:
-    """Fix the input's shape, and compute everything that does not depend on the image."""
+def _fold(model: ir.Model, shapes: Sequence[Shape]) -> None:
+    """Fix the inputs' shapes, and compute everything that does not depend on their values."""
     common.InlinePass()(model)
     common.RemoveInitializersFromInputsPass()(model)
     common.TopologicalSortPass()(model)
-    if model.graph.inputs[0].shape != ir.Shape(input_shape):
-        model.graph.inputs[0].shape = ir.Shape(input_shape)
+    if [value.shape for value in model.graph.inputs] != list(map(ir.Shape, shapes)):
+        for value, shape in zip(model.graph.inputs, shapes, strict=True):
+            value.shape = ir.Shape(shape)
         for node in model.graph:
             for value in node.outputs:
                 value.shape = None
@@ -55,13 +57,13 @@ class _Importer:
     def __init__(self, model: ir.Model) -> None:
         self.source = model.graph
         self.opset = model.opset_imports.get("", model.opset_imports.get("ai.onnx", OPSET))
-        image = self.source.inputs[0]
-        self.names = {image: str(image.name)}
-        shapes: dict[str, Shape] = {
-            str(y.name): () for y in self.source.outputs
-        }  # reserves the names
-        shapes[self.names[image]] = _static_shape(image) or ()
-        self.builder = Builder(Graph((self.names[image],), shapes))
+        self.names = {value: str(value.name) for value in self.source.inputs}
+        reserved: dict[str, Shape] = {str(value.name): () for value in self.source.outputs}
+        shapes = {name: _static_shape(value) or () for value, name in self.names.items()}
+        self.builder = Builder(Graph(tuple(shapes), reserved | shapes))
+        for value, name in self.names.items():
+            if value.dtype is not None and not value.dtype.is_floating_point():
+                self.builder.types[name] = value.dtype.numpy()
         self.objections: list[Objection] = []
 
     def run(self) -> tuple[Graph, list[Objection]]:

@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -10,33 +11,26 @@ import onnx
 import onnx_ir as ir
 
 from edgecnn.board.spec import Weights
-from edgecnn.core.arrays import Array, Shape
-from edgecnn.core.errors import EdgeCNNError, UsageError, option
+from edgecnn.core.arrays import Array, Feed, Shape, arrays_of
+from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.core.files import existing, sha256
-from edgecnn.frontend.source import Source, check_size
+from edgecnn.frontend.onnx_inputs import read_inputs
+from edgecnn.frontend.source import Source, check_size, real_or_integer
 
 _OLDEST_OPSET = 7  # ONNX Runtime, which gives the reference, runs none before it
 
 
-def onnx_source(file: Path, shape: Shape | None) -> Source:
+def onnx_source(
+    file: Path, shapes: Mapping[str, Shape] | None = None, usual: Mapping[str, Shape] | None = None
+) -> Source:
+    """Sizes that the file leaves open come from the user's `shapes`, or from the `usual` data's."""
     import onnxruntime  # a torch model never needs it
 
     model = _read(file)
-    inputs = [value for value in model.graph.inputs if not value.is_initializer()]
-    if len(inputs) != 1 or inputs[0].shape is None or len(inputs[0].shape) != 4:
-        found = ", ".join(f"'{value.name}' {value.shape}" for value in inputs)
-        raise EdgeCNNError(
-            f"'{file}' takes {found}. Export it with one input, an image of four axes."
-        )
-    image, dtype = inputs[0], inputs[0].dtype
-    if dtype is None or not dtype.is_floating_point():
-        raise EdgeCNNError(f"'{file}' takes {dtype} pixels. Export it with a float input.")
-    declared = [size if isinstance(size, int) and size > 0 else None for size in inputs[0].shape]
-    channels_last = declared[3] in (1, 3) and declared[1] not in (1, 3)
-    order = (0, 2, 3, 1) if channels_last else (0, 1, 2, 3)
-    size = _input_shape(file, [declared[order.index(axis)] for axis in range(4)], shape)
+    ends = read_inputs(model, file, shapes or {}, usual or {})
+    inputs = tuple(end.tensor for end in ends)
     stored = (value.const_value for value in model.graph.initializers.values())
-    check_size(size, sum(tensor.size for tensor in stored if tensor is not None))
+    check_size(inputs, sum(tensor.size for tensor in stored if tensor is not None))
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -44,24 +38,33 @@ def onnx_source(file: Path, shape: Shape | None) -> Source:
         session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors share no base
         session = error
-    name = str(image.name)
+    sizes = " and ".join(str(list(tensor.shape)) for tensor in inputs)
 
-    def run(batch: Array) -> list[Array]:
+    def run(feed: Feed) -> list[Array]:
         try:
             if isinstance(session, Exception):
                 raise session
-            results = session.run(None, {name: batch.transpose(order).astype(dtype.numpy(), "C")})
+            pairs = zip(ends, arrays_of(feed), strict=True)
+            results = session.run(None, {end.tensor.name: end.as_declared(x) for end, x in pairs})
         except Exception as error:
             raise EdgeCNNError(
-                f"ONNX Runtime cannot run '{file}' on an input of shape {list(size)}: {error}\n"
+                f"ONNX Runtime cannot run '{file}' on an input of shape {sizes}: {error}\n"
                 f"Check {option('input_shape')}, or export the file again."
             ) from error
-        return [np.asarray(result, np.float32) for result in results]
+        return list(map(real_or_integer, results))
 
-    if channels_last:
-        _take_channels_first(model, image, size)
+    for end in ends:
+        end.restate(model)
     weights = Weights(file.name, _hash_with_external_data(file, model))
-    return Source(file.stem, size, weights, run, lambda: model, labels=_labels(model))
+    return Source(
+        file.stem,
+        inputs,
+        weights,
+        run,
+        lambda: model,
+        labels=_labels(model),
+        counts=ends[0].dtype == np.uint8,
+    )
 
 
 def _read(file: Path) -> ir.Model:
@@ -80,36 +83,6 @@ def _read(file: Path) -> ir.Model:
             f"{onnx.defs.onnx_opset_version()}."
         )
     return model
-
-
-def _input_shape(file: Path, declared: list[int | None], given: Shape | None) -> Shape:
-    if declared[0] not in (1, None):
-        raise EdgeCNNError(
-            f"'{file}' has a fixed batch of {declared[0]}. Export it with 1, or a dynamic one."
-        )
-    text = ",".join(str(size or "N") for size in [1, *declared[1:]])
-    if given is None and None in declared[1:]:
-        raise UsageError(
-            f"'{file}' takes any size ({text}). Choose one, such as "
-            f"{option('input_shape', '1,3,224,224')}."
-        )
-    if given and any(
-        size not in (None, other) for size, other in zip(declared, given, strict=True)
-    ):
-        raise UsageError(
-            f"'{file}' takes only {text}. Leave out {option('input_shape')}, or make it agree."
-        )
-    return given or (1, *(size or 0 for size in declared[1:]))
-
-
-def _take_channels_first(model: ir.Model, image: ir.Value, shape: Shape) -> None:
-    """Models from TensorFlow take NHWC. Every bundle is described as NCHW."""
-    first = ir.Value(name=image.name, type=image.type, shape=ir.Shape(shape))
-    turn = ir.node("Transpose", [first], {"perm": [0, 2, 3, 1]})
-    turn.outputs[0].name = f"{image.name}.nhwc"
-    image.replace_all_uses_with(turn.outputs[0])
-    model.graph.inputs[model.graph.inputs.index(image)] = first
-    model.graph.insert_before(model.graph[0], turn)
 
 
 def _hash_with_external_data(file: Path, model: ir.Model) -> str:

@@ -1,12 +1,14 @@
 """What the export needs of a model, and the limits on its size."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import onnx_ir as ir
 
-from edgecnn.board.spec import HeadSpec, Preprocessing, Weights, check_shape
-from edgecnn.core.arrays import Array, Shape
+from edgecnn.board.head import HeadSpec
+from edgecnn.board.spec import Preprocessing, Tensor, Weights, check_shape, is_picture
+from edgecnn.core.arrays import Array, Feed, Shape
 from edgecnn.core.errors import EdgeCNNError
 
 _MOST_WEIGHTS_GIB = 2
@@ -17,19 +19,34 @@ class Source:
     """`run` is the reference for verification. None stands for what the model does not say."""
 
     name: str
-    shape: Shape
+    inputs: tuple[Tensor, ...]
     weights: Weights
-    run: Callable[[Array], list[Array]]
+    run: Callable[[Feed], list[Array]]
     to_onnx: Callable[[], ir.Model]
     preprocessing: Preprocessing | None = None
     head: HeadSpec | None = None
     labels: tuple[str, ...] | None = None
     assumed: bool = False
+    counts: bool = False  # it takes pixels as they come, from 0 to 255
+
+    @property
+    def shape(self) -> Shape:
+        return self.inputs[0].shape
+
+    @property
+    def takes_pictures(self) -> bool:
+        return len(self.inputs) == 1 and is_picture(self.shape) and not self.inputs[0].integer
 
 
-def check_size(shape: Shape, weights: int) -> None:
+def real_or_integer(array: Array) -> Array:
+    """An output as a bundle gives it."""
+    return array if array.dtype.kind in "biu" else np.asarray(array, np.float32)
+
+
+def check_size(inputs: Sequence[Tensor], weights: int) -> None:
     """`weights` is their number."""
-    check_shape(shape)
+    for tensor in inputs:
+        check_shape(tensor.shape)
     if (gib := weights * 4 / 2**30) > _MOST_WEIGHTS_GIB:
         raise EdgeCNNError(
             f"The model's weights take {gib:.1f} GiB as floats, and ONNX and TFLite files end at "

@@ -1,34 +1,41 @@
 """A torch model as a source."""
 
+import numpy as np
 import onnx_ir as ir
 import torch
 from torch.utils._pytree import tree_leaves
 
-from edgecnn.board.spec import Weights
-from edgecnn.core.arrays import Array, Shape
+from edgecnn.board.spec import Tensor, Weights
+from edgecnn.core.arrays import Array, Feed, arrays_of
 from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.frontend.source import Source, check_size
 
 
-def torch_source(module: torch.nn.Module, name: str, size: Shape, weights: Weights) -> Source:
-    check_size(size, sum(t.numel() for t in (*module.parameters(), *module.buffers())))
+def torch_source(
+    module: torch.nn.Module, name: str, inputs: tuple[Tensor, ...], weights: Weights
+) -> Source:
+    check_size(inputs, sum(t.numel() for t in (*module.parameters(), *module.buffers())))
 
-    def run(image: Array) -> list[Array]:
+    sizes = " and ".join(str(list(tensor.shape)) for tensor in inputs)
+
+    def run(feed: Feed) -> list[Array]:
         try:
             with torch.no_grad():
-                results = tree_leaves(module(torch.tensor(image)))  # a copy: it may work in place
+                results = tree_leaves(
+                    module(*map(torch.tensor, arrays_of(feed)))
+                )  # it may change them
         except Exception as error:  # the user's code
             raise EdgeCNNError(
-                f"The model cannot run on an input of shape {list(size)}: {error}\nCheck "
+                f"The model cannot run on an input of shape {sizes}: {error}\nCheck "
                 f"{option('input_shape')}."
             ) from error
-        return [result.float().numpy() for result in results if isinstance(result, torch.Tensor)]
+        tensors = (result for result in results if isinstance(result, torch.Tensor))
+        return [(y.float() if y.is_floating_point() else y).numpy() for y in tensors]
 
     def to_onnx() -> ir.Model:
+        zeros = tuple(torch.from_numpy(np.zeros(tensor.shape, tensor.dtype)) for tensor in inputs)
         try:
-            program = torch.onnx.export(
-                module, (torch.zeros(size),), dynamo=True, optimize=False, verbose=False
-            )
+            program = torch.onnx.export(module, zeros, dynamo=True, optimize=False, verbose=False)
         except torch.onnx.OnnxExporterError as error:
             reason = str(error.__cause__ or error).strip().splitlines()[0]
             raise EdgeCNNError(
@@ -38,9 +45,10 @@ def torch_source(module: torch.nn.Module, name: str, size: Shape, weights: Weigh
             ) from error
         assert program is not None
         graph = program.model.graph
-        graph.inputs[0].name = "input"
+        for value, tensor in zip(graph.inputs, inputs, strict=True):
+            value.name = tensor.name
         for index, value in enumerate(graph.outputs):
             value.name = "output" if len(graph.outputs) == 1 else f"output_{index}"
         return program.model
 
-    return Source(name, size, weights, run, to_onnx)
+    return Source(name, inputs, weights, run, to_onnx)

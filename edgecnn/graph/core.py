@@ -80,12 +80,6 @@ class Graph:
     types: Mapping[str, np.dtype[Any]] = field(default_factory=dict)
 
     @property
-    def image(self) -> str:
-        """The input of a model that takes one picture."""
-        (name,) = self.inputs
-        return name
-
-    @property
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self.constants.values())
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 import torch
 from torch import Tensor
 
-from edgecnn.core.arrays import Array
+from edgecnn.core.arrays import Array, Feed, arrays_of
 from edgecnn.graph.core import Graph, Node
 
 # Sees each activation as it is made, and returns the value to go on with.
@@ -32,26 +32,27 @@ class Executor:
         self._last_reader = {name: nodes[-1] for name, nodes in graph.readers().items()}
         self._outputs = set(graph.outputs.values())
 
-    def __call__(self, *inputs: Array) -> list[Array]:
+    def __call__(self, feed: Feed) -> list[Array]:
         with torch.no_grad():
-            return [output.numpy() for output in self.run(*map(as_tensor, inputs))]
+            return [output.numpy() for output in self.run(feed)]
 
-    def run(self, *inputs: Tensor) -> list[Tensor]:
-        values = self.start(*inputs)
+    def run(self, feed: Feed | Tensor) -> list[Tensor]:
+        values = self.start(feed)
         for node in self.graph.nodes:
             self.step(node, values)
         return [values[name] for name in self.graph.outputs.values()]
 
-    def tap(self, names: Collection[str], image: Array) -> tuple[list[Tensor], dict[str, Tensor]]:
+    def tap(self, names: Collection[str], feed: Feed) -> tuple[list[Tensor], dict[str, Tensor]]:
         """The outputs, and the named activations as they were before the hook."""
         seen, hook = dict[str, Tensor](), self.hook
         self.hook = lambda name, x: hook(name, seen.setdefault(name, x) if name in names else x)
         try:
-            return self.run(as_tensor(image)), seen
+            return self.run(feed), seen
         finally:
             self.hook = hook
 
-    def start(self, *inputs: Tensor) -> dict[str, Tensor]:
+    def start(self, feed: Feed | Tensor) -> dict[str, Tensor]:
+        inputs = [feed] if isinstance(feed, Tensor) else map(as_tensor, arrays_of(feed))
         return {name: self.hook(name, x) for name, x in zip(self.graph.inputs, inputs, strict=True)}
 
     def step(self, node: Node, values: dict[str, Tensor]) -> None:

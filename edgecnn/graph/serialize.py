@@ -28,20 +28,21 @@ class OnnxWriter:
         graph, proto = self.graph, self.model.graph
         for node in graph.nodes:
             self.node(node)
-        proto.input.extend(_float_info(name, graph.shapes[name]) for name in graph.inputs)
+        proto.input.extend(self._info(name, name) for name in graph.inputs)
         for public, name in graph.outputs.items():
             self.output(public, name)
-            proto.output.append(_float_info(public, graph.shapes[name]))
+            proto.output.append(self._info(public, name))
         return self.model
 
     def node(self, node: Node) -> None:
         self.operator(node, [self.operand(name) for name in node.inputs])
 
     def output(self, public: str, name: str) -> None:
-        if name in self.graph.types:
-            self.emit("Cast", [name], [public], to=onnx.TensorProto.FLOAT)
-        else:
-            self.emit("Identity", [name], [public])
+        self.emit("Identity", [name], [public])
+
+    def _info(self, public: str, name: str) -> onnx.ValueInfoProto:
+        kind = helper.np_dtype_to_tensor_dtype(self.graph.types.get(name, np.dtype(np.float32)))
+        return helper.make_tensor_value_info(public, kind, self.graph.shapes[name])
 
     def operand(self, name: str) -> str:
         if name in self.graph.constants:
@@ -84,7 +85,3 @@ class OnnxWriter:
         return self.store(
             f"{node.output}.{key}", lambda: np.array(np.clip(value, -limit, limit), real)
         )
-
-
-def _float_info(name: str, shape: tuple[int, ...]) -> onnx.ValueInfoProto:
-    return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)

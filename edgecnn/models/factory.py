@@ -3,25 +3,24 @@
 import importlib.util
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import torch
 from torch import nn
 
-from edgecnn.board.spec import Preprocessing, Weights
-from edgecnn.core.arrays import Shape
+from edgecnn.board.spec import Preprocessing, Tensor, Weights, is_picture
 from edgecnn.core.errors import EdgeCNNError, UsageError, unknown
 from edgecnn.core.files import sha256
 from edgecnn.models.base import Choice, LoadedModel
 from edgecnn.models.checkpoint import read_state
 from edgecnn.models.random_weights import randomise, seeded, timing_only
-from edgecnn.models.shapes import running
+from edgecnn.models.shapes import in_order_of, running
 from edgecnn.models.state import load_strictly, unwrapped
 
 
-def load_factory(file: Path, name: str, weights: Choice, shape: Shape | None) -> LoadedModel:
+def load_factory(file: Path, name: str, weights: Choice, inputs: Sequence[Tensor]) -> LoadedModel:
     with _users_code(file):
         factory = _find(file, name)
         module = _call(factory, file, name, seed=0)
@@ -33,10 +32,15 @@ def load_factory(file: Path, name: str, weights: Choice, shape: Shape | None) ->
         load_strictly(module, state, weights, f"{file.name}:{name}")
         origin = Weights(weights.name, sha256(weights))
     elif weights == "random":
-        _, channels, height, width = shape or (1, 3, 224, 224)
-        images = Preprocessing(height, width, channels)
-        with running(f"{file.name}:{name}", images.shape):
-            randomise(module, images)
+        shape = inputs[0].shape
+        pictures = len(inputs) == 1 and is_picture(shape) and shape[0] == 1
+        with running(f"{file.name}:{name}", shape):
+            randomise(
+                module,
+                Preprocessing(shape[2], shape[3], shape[1])
+                if pictures
+                else in_order_of(module, inputs),
+            )
         origin = timing_only()
     elif untrained:
         origin = timing_only(f"random as {name}() leaves them")

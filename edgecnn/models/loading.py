@@ -1,7 +1,9 @@
 """From what the user calls a model to a torch module and its description."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+from edgecnn.board.spec import Tensor
 from edgecnn.core.arrays import Shape
 from edgecnn.core.errors import UsageError, nearest, option, unknown
 from edgecnn.core.files import existing
@@ -16,18 +18,21 @@ OWN_MODELS = "Your own model is timm:NAME, torchvision:NAME, FILE.py:FACTORY or 
 
 
 def load_model(
-    name: str, weights: str | Path | None = None, input_shape: Shape | None = None
+    name: str,
+    weights: str | Path | None = None,
+    input_shape: Shape | None = None,
+    inputs: Sequence[Tensor] = (),
 ) -> LoadedModel:
-    """`weights` is a path, "random" or None for the default. `input_shape` is (1, C, H, W)."""
+    """`weights` is a path, "random" or None for the default. `input_shape` is (N, C, H, W).
+    A factory's model may take other `inputs` instead."""
     if name in registry():
         return load_builtin(registry()[name], weights_choice(weights), input_shape)
     prefix, _, rest = name.rpartition(":")
     if prefix in _LIBRARIES:
         return _LIBRARIES[prefix](rest, weights_choice(weights), input_shape)
     if prefix.endswith(".py"):
-        return load_factory(
-            existing(prefix, "model file"), rest, weights_choice(weights), input_shape
-        )
+        inputs = inputs or [Tensor("", input_shape or (1, 3, 224, 224))]
+        return load_factory(existing(prefix, "model file"), rest, weights_choice(weights), inputs)
     if name.endswith(".py"):
         raise UsageError(f"Add the function or class that makes the model, as in {name}:build.")
     if name.endswith((".pt", ".pth", ".pth.tar", ".bin", ".safetensors", ".ckpt", ".weights")):

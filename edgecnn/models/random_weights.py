@@ -20,6 +20,7 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from edgecnn.board.spec import Preprocessing, Weights
+from edgecnn.board.spec import Tensor as Layout
 from edgecnn.core.errors import option
 from edgecnn.core.progress import stage
 
@@ -56,7 +57,7 @@ def seeded(seed: int = 0) -> Iterator[None]:
 
 
 def randomise(
-    module: nn.Module, preprocessing: Preprocessing, keep: nn.Module | None = None
+    module: nn.Module, inputs: Preprocessing | Sequence[Layout], keep: nn.Module | None = None
 ) -> None:
     """Give `module`, which may be on the meta device, random weights, and put it in eval mode.
 
@@ -69,9 +70,11 @@ def randomise(
             _allocate(layer)
         for layer in layers:
             _fill(layer)
-        images = _images(preprocessing)
+        given = (
+            [_images(inputs)] if isinstance(inputs, Preprocessing) else list(map(_noise, inputs))
+        )
         with _Standardise({p for layer in layers for p in layer.parameters(recurse=False)}):
-            module(images)
+            module(*given)
 
 
 def _allocate(layer: nn.Module) -> None:
@@ -104,6 +107,10 @@ def _fill(layer: nn.Module) -> None:
         return
     if layer.bias is not None:
         layer.bias.uniform_(-_BIAS, _BIAS)
+
+
+def _noise(tensor: Layout) -> Tensor:
+    return torch.randint(2, tensor.shape) if tensor.integer else torch.randn(tensor.shape)
 
 
 def _images(spec: Preprocessing) -> Tensor:

@@ -1,10 +1,13 @@
 """Checks that a model can take the input shape that the user asks for."""
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from edgecnn.board.spec import Preprocessing
+from torch import nn
+
+from edgecnn.board.spec import Preprocessing, Tensor
 from edgecnn.core.arrays import Shape
 from edgecnn.core.errors import UsageError, option
 
@@ -13,8 +16,8 @@ def resized(usual: Preprocessing, shape: Shape | None, name: str, any_size: bool
     """`usual` at the size of `shape`."""
     if shape is None:
         return usual
-    image = len(shape) == 4 and tuple(shape[:2]) == usual.shape[:2] and min(shape) > 0
-    if not image or not (any_size or tuple(shape) == usual.shape):
+    image = len(shape) == 4 and shape[1] == usual.channels and min(shape) > 0
+    if not image or not (any_size or tuple(shape[1:]) == usual.shape[1:]):
         takes = f"1,{usual.channels},H,W" if any_size else _text(usual.shape)
         raise UsageError(
             f"{name} takes an input of {takes}, not {_text(shape)}. Change or leave out "
@@ -38,3 +41,10 @@ def running(name: str, shape: Shape) -> Iterator[None]:
 
 def _text(shape: Shape) -> str:
     return ",".join(map(str, shape))
+
+
+def in_order_of(module: nn.Module, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    """As `forward` takes them, if they are named after its parameters. Otherwise as they are."""
+    order = list(inspect.signature(module.forward).parameters)
+    named = all(tensor.name in order for tensor in inputs)
+    return tuple(sorted(inputs, key=lambda tensor: order.index(tensor.name)) if named else inputs)

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from edgecnn.core.arrays import Array
+from edgecnn.core.arrays import Feed
 from edgecnn.core.progress import track
 from edgecnn.graph.build import Operand, Rewriter, rewrite
 from edgecnn.graph.core import Graph, Node
@@ -42,7 +42,7 @@ class _Seen:
         return float((steps.round() - steps).abs().sum(1).mean()) * bound / 255
 
 
-def refine_softmaxes(graph: Graph, images: Sequence[Array], generated: bool) -> Graph:
+def refine_softmaxes(graph: Graph, images: Sequence[Feed], generated: bool) -> Graph:
     """Changes only those that would lose weight on `images`. `generated` ones show no peak."""
     seen, summed = _observe(graph, images), _summed(graph)
     parts: dict[str, tuple[str, str]] = {}  # the high and the low one, for each sum of the two
@@ -72,7 +72,7 @@ def refine_softmaxes(graph: Graph, images: Sequence[Array], generated: bool) -> 
     return rewrite(graph, rule) if seen else graph
 
 
-def _observe(graph: Graph, images: Sequence[Array]) -> dict[str, _Seen]:
+def _observe(graph: Graph, images: Sequence[Feed]) -> dict[str, _Seen]:
     axes = {n.output: n.attrs["axis"] for n in graph.nodes if n.op == "Softmax"}
     seen = {name: _Seen() for name, axis in axes.items() if graph.shapes[name][axis] > _SHORT}
     executor = Executor(graph)

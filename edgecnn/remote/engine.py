@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-import numpy as np
-
 from edgecnn.board.bundle import Bundle
 from edgecnn.board.engine import Engine, EngineInfo
+from edgecnn.board.spec import Tensor
 from edgecnn.core import progress
 from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError, option
@@ -42,18 +41,19 @@ class RemoteEngine(Engine):
                 f"{option('host')} with a machine that has one, or export for its CPU."
             )
 
-    def _run(self, stored: Array) -> list[Array]:
+    def _run(self, stored: Sequence[Array]) -> list[Array]:
         with naming(self._board.host):
             reply = self._board.work(
-                "running the model", LONG_S, stored.tobytes(), op="run", index=self._index
+                "running the model",
+                LONG_S,
+                *(x.tobytes() for x in stored),
+                op="run",
+                index=self._index,
             )
         return self._unpack(reply[1])
 
     def _unpack(self, blobs: Sequence[bytes]) -> list[Array]:
-        return [
-            np.frombuffer(blob, tensor.dtype).reshape(tensor.stored_shape).copy()
-            for tensor, blob in zip(self.bundle.manifest.outputs, blobs, strict=True)
-        ]
+        return list(map(Tensor.from_bytes, self.bundle.manifest.outputs, blobs))
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import colorsys
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from edgecnn.core.arrays import Array
@@ -12,6 +13,9 @@ _GOLDEN = 0.618034  # steps of this size keep the hues of neighbouring classes f
 
 class Canvas:
     def __init__(self, pixels: Array) -> None:
+        if pixels.dtype != np.uint8:  # a sensor's values fill little of their range
+            values = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
+            pixels = ((values - values.min()) * (255 / (np.ptp(values) or 1))).astype(np.uint8)
         self.image = Image.fromarray(pixels).convert("RGB")
         self._draw = ImageDraw.Draw(self.image)
         self._stroke = max(2, round(max(self.image.size) / 400))

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Literal
 
-from edgecnn.board.spec import HeadSpec, Preprocessing, Tensor
+from edgecnn.board.head import HeadSpec
+from edgecnn.board.spec import Preprocessing, Tensor
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.runtime.answers import Labels, Limits, Outputs, Size
 from edgecnn.runtime.draw import Canvas

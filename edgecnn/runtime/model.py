@@ -2,7 +2,10 @@
 
 import logging
 import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +16,7 @@ from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.images import ImageLike, read_image
 from edgecnn.runtime.answers import DEFAULT_IOU, DEFAULT_SCORE, Detection, Limits, Prediction
+from edgecnn.runtime.feeds import as_source_takes, feeds
 from edgecnn.runtime.heads import head_of
 from edgecnn.runtime.preprocess import Preprocessor
 
@@ -25,9 +29,12 @@ class Model:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._manifest = manifest = engine.bundle.manifest
-        spec = manifest.preprocessing
-        self._preprocess = Preprocessor(spec, manifest.input)
-        self._decode = head_of(manifest.head).decoder(manifest.outputs, spec, manifest.labels)
+        spec, self._batch = manifest.preprocessing, manifest.batch
+        self._preprocess = Preprocessor(spec, manifest.input) if spec else None
+        outputs = manifest.outputs
+        if self._batch > 1:
+            outputs = tuple(replace(y, shape=(1, *y.shape[1:])) for y in outputs)
+        self._decode = head_of(manifest.head).decoder(outputs, manifest.frame, manifest.labels)
 
     def predict(
         self,
@@ -37,28 +44,44 @@ class Model:
         score: float = DEFAULT_SCORE,
         iou: float = DEFAULT_IOU,
     ) -> list[Prediction] | list[Detection] | list[Array]:
-        """The answers for a path, a PIL image or an HWC RGB uint8 array, best first.
+        """The answers for a path, a PIL image or an HWC RGB or HW grey array, best first.
 
         A classifier gives its `top` classes, five by default. A detector gives the boxes that
         score at least `score` and survive NMS within their class at `iou`: all, or the `top` best.
         Any other model gives its float outputs.
         """
-        limits, pixels = Limits(top, score, iou), read_image(image)
+        limits = Limits(top, score, iou)
+        if self._preprocess is None:
+            raise EdgeCNNError("This model takes arrays, and not pictures. Call infer().")
+        pixels = read_image(image)
         stored = self._engine.run(self._preprocess(pixels))
-        return self._decode(stored, (pixels.shape[1], pixels.shape[0]), limits)
+        return self._decode(self._row(stored, 0), (pixels.shape[1], pixels.shape[0]), limits)
 
-    def infer(self, batch: ArrayLike) -> list[Array]:
-        """The float outputs for a preprocessed NCHW batch, as the source model gives them."""
-        manifest = self._manifest
-        images = np.asarray(batch, np.float32)
-        if images.shape[1:] != manifest.input.shape[1:] or not images.size:
-            expected = ", ".join(map(str, manifest.input.shape[1:]))
-            raise EdgeCNNError(
-                f"infer() takes a batch of shape [N, {expected}], not {list(images.shape)}. "
-                "For a picture, call predict()."
-            )
-        runs = [self._engine.infer(image[None]) for image in images]
-        return [np.concatenate(output) for output in zip(*runs, strict=True)]
+    def infer(self, batch: ArrayLike | Mapping[str, ArrayLike]) -> list[Array]:
+        """The outputs for preprocessed samples, as the source model takes and gives them.
+
+        A model with several inputs takes a dict of arrays by their names.
+        """
+        named = batch if isinstance(batch, Mapping) else {"": batch}
+        inputs = self._manifest.inputs
+        runs, spare = feeds({name: np.asarray(x) for name, x in named.items()}, inputs)
+        if spare and self._batch == 1:
+            raise EdgeCNNError(f"This model takes samples in sets of {inputs[0].shape[0]}.")
+        results = [self._engine.infer(as_source_takes(feed, inputs)) for feed in runs]
+        joined = (np.concatenate(list(map(np.atleast_1d, y))) for y in zip(*results, strict=True))
+        return [y[: len(y) - spare] for y in joined]
+
+    def _answers(self, arrays: Mapping[str, Array], limits: Limits) -> Iterator[list[Any]]:
+        """As `predict` gives them, for each sample."""
+        manifest, size = self._manifest, (self._manifest.frame.width, self._manifest.frame.height)
+        runs, spare = feeds(arrays, manifest.inputs)
+        for number, feed in enumerate(runs, 1):
+            stored = self._engine.run(manifest.encode(as_source_takes(feed, manifest.inputs)))
+            for row in range(max(self._batch - spare * (number == len(runs)), 1)):
+                yield self._decode(self._row(stored, row), size, limits)
+
+    def _row(self, stored: list[Array], row: int) -> list[Array]:
+        return stored if self._batch == 1 else [y[row : row + 1] for y in stored]
 
 
 def load(bundle: str | os.PathLike[str], threads: int | None = None) -> Model:

@@ -4,11 +4,14 @@ import numpy as np
 
 from edgecnn.board.spec import Preprocessing, Tensor
 from edgecnn.core.arrays import Array
-from edgecnn.core.errors import EdgeCNNError
+from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.runtime import _native
 from edgecnn.runtime.structs import input_struct
 
 _MAX_SIDE = 65535
+_DEPTHS = {
+    np.dtype(kind): 8 * np.dtype(kind).itemsize for kind in (np.uint8, np.uint16, np.float32)
+}
 
 
 class Preprocessor:
@@ -16,18 +19,20 @@ class Preprocessor:
 
     def __init__(self, spec: Preprocessing, tensor: Tensor) -> None:
         self._input = input_struct(spec, tensor)
-        self._shape, self._dtype = tensor.stored_shape, np.dtype(tensor.dtype)
+        (self._batch, *self._shape), self._dtype = tensor.stored_shape, np.dtype(tensor.dtype)
+        self._depth = spec.depth
 
     def __call__(self, pixels: Array) -> Array:
-        if pixels.dtype != np.uint8:
-            raise EdgeCNNError(f"Pixels must be uint8, not {pixels.dtype}.")
+        """A model with a fixed batch gets the picture in each place of it."""
+        if _DEPTHS.get(pixels.dtype) != self._depth:
+            pixels = self._converted(pixels)
         frame = pixels[..., None] if pixels.ndim == 2 else pixels
-        stored = np.empty(self._shape, self._dtype)
+        stored = np.empty((1, *self._shape), self._dtype)
         try:
             if _native.preprocess(self._input, frame, stored) or _native.preprocess(
                 self._input, frame.copy(), stored
             ):
-                return stored
+                return stored if self._batch == 1 else stored.repeat(self._batch, 0)
         except ValueError as error:
             raise EdgeCNNError(
                 f"Cannot turn an image of {frame.shape[1]}×{frame.shape[0]} pixels into an input "
@@ -38,7 +43,17 @@ class Preprocessor:
             f"Pixels must be [height, width, 3] or [height, width], not {list(pixels.shape)}."
         )
 
+    def _converted(self, pixels: Array) -> Array:
+        """16 bits can be put into the units of 8, or be taken for floats, and lose nothing."""
+        if pixels.dtype == np.uint16:
+            return pixels / np.float32(257) if self._depth == 8 else pixels
+        wanted = {8: "uint8 or uint16", 16: "uint16", 32: "float32"}[self._depth]
+        raise EdgeCNNError(
+            f"This model takes pixels of {wanted}, not {pixels.dtype}. Give such images, or export "
+            f"it with {option('calib')} images like this one."
+        )
+
 
 def preprocess(pixels: Array, spec: Preprocessing) -> Array:
-    """An HWC RGB or HW grey uint8 array to the source model's float32 `[1, C, H, W]`."""
+    """Pixels as `read_image` gives them, to the source model's float32 `[1, C, H, W]`."""
     return Preprocessor(spec, Tensor("", spec.shape))(pixels)

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgecnn.board.spec import HeadSpec, Preprocessing, Tensor
+from edgecnn.board.head import HeadSpec
+from edgecnn.board.spec import Preprocessing, Tensor
 from edgecnn.core.arrays import Array
 
 # Each name is that of a constant in edgecnn.h, less its prefix.
-Format = IntEnum("Format", "RGB BGR GREY")
+Format = IntEnum("Format", "RGB BGR GREY GREY16 GREY_FLOAT")
 Resize = IntEnum("Resize", "STRETCH CROP LETTERBOX")
-Interpolation = IntEnum("Interpolation", "NEAREST BILINEAR BICUBIC OPENCV_LINEAR DARKNET")
+Interpolation = IntEnum("Interpolation", "NEAREST BILINEAR BICUBIC OPENCV_LINEAR DARKNET AREA")
 Layout = IntEnum("Layout", "NCHW NHWC")
 Type = IntEnum("Type", "FLOAT32 INT8")
 

@@ -1,8 +1,10 @@
 """How often an export gives the source model's answers, and what a few images can show of that."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from edgecnn.board.manifest import Manifest
 from edgecnn.board.spec import Preprocessing
 from edgecnn.runtime.answers import Outputs
 from edgecnn.verification.chance import at_most
@@ -20,8 +22,18 @@ class Agreement:
     answers: tuple[tuple[bool, ...], ...]
 
     @staticmethod
-    def of(judge: Judging, pairs: Iterable[Pair], spec: Preprocessing) -> "Agreement":
-        return Agreement(tuple(judge(source, exported, spec) for source, exported in pairs))
+    def of(judge: Judging, pairs: Iterable[Pair], manifest: Manifest) -> "Agreement":
+        """The rows of a fixed batch count as one image."""
+        rows: Sequence[Any] = (
+            [slice(row, row + 1) for row in range(manifest.batch)] if manifest.batch > 1 else [...]
+        )
+
+        def answers(*sides: Outputs) -> Iterator[bool]:
+            for row in rows:
+                source, exported = ([y[row] for y in side] for side in sides)
+                yield from judge(source, exported, manifest.frame)
+
+        return Agreement(tuple(tuple(answers(*pair)) for pair in pairs))
 
     def __add__(self, other: "Agreement") -> "Agreement":
         return Agreement(self.answers + other.answers)

@@ -36,7 +36,10 @@ def check_reference(engine: RemoteEngine) -> float:
     """The worst part's signal-to-noise against the stored reference. Raises if any is wrong."""
     manifest, info = engine.bundle.manifest, engine.info
     stored, actual = (
-        [tensor.decode(x)[None] for tensor, x in zip(manifest.outputs, side, strict=True)]
+        [
+            tensor.decode(x)[None].astype("f4")
+            for tensor, x in zip(manifest.outputs, side, strict=True)
+        ]
         for side in (engine.bundle.reference()[1], engine.first)
     )
     found = list(findings(manifest, stored, actual))

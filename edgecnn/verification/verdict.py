@@ -41,7 +41,7 @@ def verify(
     elif evidence.held_out < _FEWEST_IMAGES:
         thin.append(f"the figures rest on {evidence.held_out} images: give {option('calib')} more")
     head = head_of(manifest.head)
-    found = Agreement.of(head.agrees, evidence.pairs, manifest.preprocessing)
+    found = Agreement.of(head.agrees, evidence.pairs, manifest)
     if head.decodes and manifest.weights.trained:  # random weights' best answer is often a near tie
         _check_answers(manifest, evidence, found, min_agreement, warnings, thin)
     share: dict[str, Any] = {head.agreement[0]: found.first(evidence.held_out).share}
@@ -131,17 +131,17 @@ def _check_answers(
     thin: list[str],
 ) -> None:
     """Adds to `warnings` and `thin`."""
-    head, spec = head_of(manifest.head), manifest.preprocessing
+    head = head_of(manifest.head)
     held_out = found.first(evidence.held_out)
     if not evidence.generated:  # on generated images, the best answer is often a near tie
         doubtful = found.images < _FEWEST_IMAGES or (found.share or 0) < floors.UNSURE
         if doubtful and not found.shown_over(least) and not held_out.shown_under(least):
-            found += Agreement.of(head.agrees, evidence.more(), spec)
+            found += Agreement.of(head.agrees, evidence.more(), manifest)
         warnings += _hold_to(manifest, head.agreement[1], (held_out, found), least)
         if held_out.images and not held_out.shown_over(least):
             thin.append(f"{held_out.images} images cannot show that {least:.0%} of answers agree")
     if found.images < _FEWEST_IMAGES:
-        nearest = Agreement.of(head.nearly_agrees, evidence.pairs, spec)
+        nearest = Agreement.of(head.nearly_agrees, evidence.pairs, manifest)
         warnings += _hold_to(manifest, "The best-scoring boxes agree", [nearest], least)
     if not found.images and not evidence.generated:
         warnings.append(

@@ -61,8 +61,11 @@ edgecnn_status edgecnn_nms(const edgecnn_box *boxes, const float *scores, const 
 /* ---- Frame to tensor ------------------------------------------------------------------------ */
 
 enum { EDGECNN_RGB = 1, EDGECNN_BGR = 2, EDGECNN_GREY = 3 };
+/* For frames alone, such as a thermal camera's: a uint16_t or a float per pixel, in the machine's
+ * byte order. Values are resized without rounding, and one that is not finite counts as 0. */
+enum { EDGECNN_GREY16 = 4, EDGECNN_GREY_FLOAT = 5 };
 
-/* One byte per channel. Every width and height in this header is from 1 to 65535. */
+/* Otherwise one byte per channel. Every width and height here is from 1 to 65535. */
 typedef struct {
     const uint8_t *pixels;
     int32_t width, height;
@@ -80,7 +83,8 @@ enum {
     EDGECNN_BILINEAR = 2,
     EDGECNN_BICUBIC = 3,
     EDGECNN_OPENCV_LINEAR = 4, /* cv::INTER_LINEAR */
-    EDGECNN_DARKNET = 5        /* linear, corners aligned, not rounded to whole levels */
+    EDGECNN_DARKNET = 5,       /* linear, corners aligned, not rounded to whole levels */
+    EDGECNN_AREA = 6           /* the mean of the area that a pixel covers, as cv::INTER_AREA */
 };
 enum { EDGECNN_NCHW = 1, EDGECNN_NHWC = 2 };
 enum { EDGECNN_FLOAT32 = 1, EDGECNN_INT8 = 2 };

@@ -128,19 +128,22 @@ static int to_output(PyObject *tuple, edgecnn_output *out) {
 /* ---- preprocess ---- */
 
 static bool to_frame(const Py_buffer *pixels, edgecnn_frame *frame) {
-    if (pixels->ndim != 3 || pixels->itemsize != 1)
+    const Py_ssize_t *shape = pixels->shape, *strides = pixels->strides, item = pixels->itemsize;
+    if (pixels->ndim != 3 || !(item == 1 || ((item == 2 || item == 4) && shape[2] == 1)))
         return false;
-    const Py_ssize_t *shape = pixels->shape, *strides = pixels->strides;
     const bool backwards = shape[2] == 3 && strides[2] == -1; /* a view such as bgr[..., ::-1] */
-    if (shape[0] > INT32_MAX || shape[1] > INT32_MAX || (shape[1] > 1 && strides[1] != shape[2]) ||
-        (shape[0] > 1 && strides[0] < shape[1] * shape[2]) ||
+    const Py_ssize_t pixel = shape[2] * item;
+    if (shape[0] > INT32_MAX || shape[1] > INT32_MAX || (shape[1] > 1 && strides[1] != pixel) ||
+        (shape[0] > 1 && strides[0] < shape[1] * pixel) ||
         !(shape[2] == 1 || backwards || (shape[2] == 3 && strides[2] == 1)))
         return false;
     frame->pixels = (const uint8_t *)pixels->buf - (backwards ? 2 : 0);
     frame->width = (int32_t)shape[1];
     frame->height = (int32_t)shape[0];
-    frame->stride = (size_t)(shape[0] > 1 ? strides[0] : shape[1] * shape[2]);
+    frame->stride = (size_t)(shape[0] > 1 ? strides[0] : shape[1] * pixel);
     frame->format = shape[2] == 1 ? EDGECNN_GREY : backwards ? EDGECNN_BGR : EDGECNN_RGB;
+    if (item > 1)
+        frame->format = item == 2 ? EDGECNN_GREY16 : EDGECNN_GREY_FLOAT;
     return true;
 }
 

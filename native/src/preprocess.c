@@ -9,6 +9,7 @@ typedef struct {
     const kernels *kernels;
     placement at;
     int32_t interpolation, channels;
+    bool deep; /* whether the frame has more than 8 bits */
 
     column_taps columns;
     int32_t left, right; /* the source columns that the taps cover */
@@ -25,11 +26,21 @@ typedef struct {
 
 static bool is_format(int32_t format) { return format >= EDGECNN_RGB && format <= EDGECNN_GREY; }
 
-static int32_t channels_of(int32_t format) { return format == EDGECNN_GREY ? 1 : 3; }
+static bool is_deep(int32_t format) {
+    return format == EDGECNN_GREY16 || format == EDGECNN_GREY_FLOAT;
+}
+
+static int32_t channels_of(int32_t format) {
+    return format == EDGECNN_GREY || is_deep(format) ? 1 : 3;
+}
+
+static int32_t bytes_of(int32_t format) {
+    return format == EDGECNN_GREY16 ? 2 : format == EDGECNN_GREY_FLOAT ? 4 : channels_of(format);
+}
 
 static bool is_input(const edgecnn_input *input) {
     if (!is_format(input->format) || input->interpolation < EDGECNN_NEAREST ||
-        input->interpolation > EDGECNN_DARKNET || input->pad_value < 0 || input->pad_value > 255 ||
+        input->interpolation > EDGECNN_AREA || input->pad_value < 0 || input->pad_value > 255 ||
         (input->layout != EDGECNN_NCHW && input->layout != EDGECNN_NHWC) ||
         !isfinite(input->pixel_scale))
         return false;
@@ -168,34 +179,46 @@ static void put_row(const pipeline *p, int32_t frame_format, void *tensor, size_
                                : frame_format == p->input->format ? c
                                                                   : 2 - c;
         const int32_t *levels = p->result + source * pitch;
-        if (p->tabulated) {
+        if (p->tabulated && !p->deep) {
             put(plane_of(p, tensor, c), pixel, levels, p->stored[c], shown);
             continue;
         }
-        p->kernels->normalise(p->input, c, p->columns.kind, levels, pitch, p->values);
+        const arithmetic kind = p->deep ? FLOATING : p->columns.kind;
+        p->kernels->normalise(p->input, c, kind, levels, pitch, p->values);
         put(plane_of(p, tensor, c), pixel, p->values, NULL, shown);
     }
 }
 
+/* Each source row is resized across only once. `unread` is the first that has not been. */
+static void resize_row(const pipeline *p, const edgecnn_frame *frame, int32_t first, int32_t count,
+                       int32_t *unread) {
+    const int32_t length = p->columns.channels * p->columns.pitch;
+    for (int32_t t = 0; t < count; t++) {
+        int32_t *row = p->ring + (size_t)((first + t) % p->ring_rows) * (size_t)length;
+        if (first + t >= *unread) {
+            read_line(p, frame, first + t);
+            p->kernels->resize_across(&p->columns, p->line, row);
+            *unread = first + t + 1;
+        }
+        p->rows[t] = row;
+    }
+    p->kernels->resize_down(p->columns.kind, p->rows, p->row_weights, count, length, p->result);
+}
+
 static void sweep(const pipeline *p, const edgecnn_frame *frame, void *tensor) {
     const size_t width = (size_t)p->input->width;
-    const int32_t length = p->columns.channels * p->columns.pitch;
     sampler s = edgecnn_sampler(p->interpolation, p->at.y, true);
     int32_t unread = 0;
     size_t unwritten = 0;
     for (int32_t y = 0; y < p->at.y.shown; y++) {
         int32_t first;
         const int32_t count = edgecnn_next_taps(&s, &first, p->row_weights, 1);
-        for (int32_t t = 0; t < count; t++) {
-            int32_t *row = p->ring + (size_t)((first + t) % p->ring_rows) * (size_t)length;
-            if (first + t >= unread) {
-                read_line(p, frame, first + t);
-                p->kernels->resize_across(&p->columns, p->line, row);
-                unread = first + t + 1;
-            }
-            p->rows[t] = row;
-        }
-        p->kernels->resize_down(p->columns.kind, p->rows, p->row_weights, count, length, p->result);
+        if (p->deep) {
+            const uint8_t *start = frame->pixels + (size_t)first * frame->stride;
+            start += p->left * bytes_of(frame->format);
+            edgecnn_resize_deep(&p->columns, frame, start, p->row_weights, count, p->result);
+        } else
+            resize_row(p, frame, first, count, &unread);
 
         const size_t pixel = (size_t)(p->at.y.start + y) * width + (size_t)p->at.x.start;
         pad_run(p, tensor, unwritten, pixel - unwritten);
@@ -215,10 +238,11 @@ edgecnn_status edgecnn_preprocess(const edgecnn_input *input, const edgecnn_fram
                                   void *tensor, size_t tensor_size, void *scratch,
                                   size_t scratch_size) {
     pipeline p;
-    if (!frame || !frame->pixels || !is_format(frame->format) || !tensor || !scratch)
+    if (!frame || !frame->pixels || !(is_format(frame->format) || is_deep(frame->format)) ||
+        !tensor || !scratch)
         return EDGECNN_BAD_ARGUMENT;
     const size_t needed = plan(&p, input, frame->width, frame->height, NULL);
-    if (!needed || frame->stride < (size_t)(frame->width * channels_of(frame->format)))
+    if (!needed || frame->stride < (size_t)(frame->width * bytes_of(frame->format)))
         return EDGECNN_BAD_ARGUMENT;
     const uint64_t pixels = (uint64_t)input->width * (uint64_t)input->height;
     if (tensor_size != pixels * (uint64_t)p.channels * element_size(input->type))
@@ -227,6 +251,7 @@ edgecnn_status edgecnn_preprocess(const edgecnn_input *input, const edgecnn_fram
         return EDGECNN_SMALL_SCRATCH;
 
     plan(&p, input, frame->width, frame->height, scratch);
+    p.deep = is_deep(frame->format);
     tabulate_columns(&p, MIN(p.channels, channels_of(frame->format)));
     tabulate_levels(&p);
     sweep(&p, frame, tensor);

@@ -1,7 +1,8 @@
 #include "resize.h"
 
 arithmetic edgecnn_arithmetic(int32_t interpolation) {
-    if (interpolation == EDGECNN_BILINEAR || interpolation == EDGECNN_BICUBIC)
+    if (interpolation == EDGECNN_BILINEAR || interpolation == EDGECNN_BICUBIC ||
+        interpolation == EDGECNN_AREA)
         return PILLOW;
     return interpolation == EDGECNN_DARKNET ? FLOATING : OPENCV;
 }
@@ -10,6 +11,8 @@ static double shrinkage(span along) { return (double)along.source / along.scaled
 
 /* Half the filter's width in source pixels. It widens when shrinking, which is what antialiases. */
 static double support(int32_t interpolation, span along) {
+    if (interpolation == EDGECNN_AREA)
+        return (shrinkage(along) + 1) / 2;
     return (interpolation == EDGECNN_BICUBIC ? 2 : 1) * MAX(shrinkage(along), 1);
 }
 
@@ -20,8 +23,11 @@ int32_t edgecnn_max_taps(int32_t interpolation, span along) {
     return (MIN(taps, along.source) + 1) / 2 * 2;
 }
 
-static double filter(int32_t interpolation, double x) {
-    x = MAX(x, -x);
+/* The weight of a source pixel whose centre is `distance` from that of the new one. */
+static double filter(int32_t interpolation, double distance, double scale) {
+    if (interpolation == EDGECNN_AREA)
+        return MAX(MIN(distance + 0.5, scale / 2) - MAX(distance - 0.5, -scale / 2), 0);
+    const double x = MAX(distance, -distance) * (1 / MAX(scale, 1));
     if (interpolation == EDGECNN_BILINEAR)
         return x < 1 ? 1 - x : 0;
     /* Keys's cubic with a = -0.5. */
@@ -31,15 +37,15 @@ static double filter(int32_t interpolation, double x) {
 }
 
 static int32_t pillow_taps(const sampler *s, int32_t *first, int32_t *weights, int32_t step) {
-    const double scale = shrinkage(s->along), narrowing = 1 / MAX(scale, 1);
+    const double scale = shrinkage(s->along);
     const double centre = (s->next + 0.5) * scale, half = support(s->interpolation, s->along);
     const int32_t low = MAX((int32_t)(centre - half + 0.5), 0);
     const int32_t high = MIN((int32_t)(centre + half + 0.5), s->along.source);
     double total = 0;
     for (int32_t i = low; i < high; i++)
-        total += filter(s->interpolation, (i - centre + 0.5) * narrowing);
+        total += filter(s->interpolation, i - centre + 0.5, scale);
     for (int32_t i = low; i < high; i++) {
-        const double weight = filter(s->interpolation, (i - centre + 0.5) * narrowing) / total;
+        const double weight = filter(s->interpolation, i - centre + 0.5, scale) / total;
         weights[(i - low) * step] =
             (int32_t)(weight * (1 << PILLOW_BITS) + (weight < 0 ? -0.5 : 0.5));
     }

@@ -46,4 +46,9 @@ static inline size_t tap_index(int32_t column, int32_t count) {
     return ((size_t)column - lane) * (size_t)count + lane;
 }
 
+/* One row of the result for a frame of more than 8 bits, as the bits of floats. `pixels` is where
+ * the taps of the `count` rows start. */
+void edgecnn_resize_deep(const column_taps *taps, const edgecnn_frame *frame, const uint8_t *pixels,
+                         const int32_t *row_weights, int32_t count, int32_t *result);
+
 #endif

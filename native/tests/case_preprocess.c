@@ -23,7 +23,7 @@ edgecnn_input choose_input(void) {
     input.format = choose_constant(EDGECNN_GREY);
     input.resize = choose_constant(EDGECNN_LETTERBOX);
     input.crop_fraction = choose(16) ? (1 + choose(48)) / 40.0 : odd_float();
-    input.interpolation = choose_constant(EDGECNN_DARKNET);
+    input.interpolation = choose_constant(EDGECNN_AREA);
     input.pad_value = choose_constant(255);
     input.pixel_scale = choose(2) ? 1 : 1 / 255.0f;
     spoil_float(&input.pixel_scale);

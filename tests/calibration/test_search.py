@@ -92,7 +92,7 @@ def test_learning_mends_ranges_that_are_too_narrow_and_keeps_the_float_model():
     form = small()
     layers = [node for node in form.graph.nodes if node.weighted]
     before = {name: form.graph.constants[name].copy() for n in layers for name in n.inputs[1:]}
-    ends = {form.graph.image, *form.graph.outputs.values()}
+    ends = {*form.graph.inputs, *form.graph.outputs.values()}
     scales = Calibrator(form, IMAGES, EFFORTS["fast"], list).quantise().tensors
     scales = {n: a if n in ends else replace(a, scale=a.scale / 2) for n, a in scales.items()}
     learned = learn(form, scales, before, Probe(variants(IMAGES[:32], 400), list))

@@ -7,7 +7,8 @@ import needs
 import numpy as np
 import pytest
 
-from edgecnn.board.spec import Field, HeadSpec, Tensor
+from edgecnn.board.head import HeadSpec
+from edgecnn.board.spec import Field, Tensor
 from edgecnn.export.header import render_header
 
 INCLUDE = Path(__file__).parents[2] / "native/include"

@@ -52,10 +52,10 @@ def test_colour_modes(tmp_path, name, mode):
 
 
 @pytest.mark.parametrize("suffix", ["png", "tiff", "pgm"])
-def test_sixteen_bits_are_scaled(tmp_path, suffix):
+def test_sixteen_bits_are_kept(tmp_path, suffix):
     grey = PIXELS[..., 0]
     Image.fromarray(grey * np.uint16(257)).save(tmp_path / f"a.{suffix}")
-    assert np.array_equal(read_image(tmp_path / f"a.{suffix}"), grey)
+    assert np.array_equal(read_image(tmp_path / f"a.{suffix}"), grey * np.uint16(257))
 
 
 def test_a_cut_off_file_is_named_even_if_it_is_already_open(tmp_path):
@@ -67,7 +67,6 @@ def test_a_cut_off_file_is_named_even_if_it_is_already_open(tmp_path):
 @pytest.mark.parametrize(
     ("image", "message"),
     [
-        (Image.new("F", (4, 4), 0.5), "floats"),
         (np.zeros((3, 8, 8), np.float32), r"call infer\(\)"),
         (PIXELS.tolist(), "not list"),
         (b"\xff\xd8", "not bytes"),

@@ -191,7 +191,7 @@ def test_a_source_that_opens_with_other_weights_gives_no_more_evidence(export):
     bundle = export(net, net.dense(x, 4), target="onnx")
     source = onnx_source(bundle.path.with_name("net.onnx"), None)
     other = replace(source, run=lambda image: [-source.run(image)[0]])
-    some = split_images(None, bundle.manifest.preprocessing, 19).calibration
+    some = split_images(None, source.inputs, bundle.manifest.preprocessing, 19).calibration
     images, engine = ImageSets(some[16:], some[:16], ""), open_engine(bundle)
     known = [np.stack(source.run(some[0]))]
     assert len(list(Reference(images, known, lambda: source).more(engine))) == 3

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import onnx
 
-from edgecnn.backends.base import Backend, Written, float_ends
+from edgecnn.backends.base import Backend, Written, plain_ends
 from edgecnn.backends.onnx import file as onnx_file
 from edgecnn.calibration.scheme import Plan
 from edgecnn.graph.core import Graph
@@ -22,7 +22,7 @@ class OnnxBackend(Backend):
 
     def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:
         file = onnx_file.save(onnx_file.to_bytes(OnnxWriter(graph).write()), folder)
-        return Written(*float_ends(graph), onnx_file.operators(onnx.load(file)))
+        return Written(*plain_ends(graph), onnx_file.operators(onnx.load(file)))
 
 
 BACKEND = OnnxBackend

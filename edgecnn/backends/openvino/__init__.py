@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from edgecnn.backends.base import Backend, Written, count_operators, float_ends
+from edgecnn.backends.base import Backend, Written, count_operators, plain_ends
 from edgecnn.backends.onnx import file as onnx_file
 from edgecnn.backends.onnx.qdq import QdqWriter, mark, skip_branches
 from edgecnn.backends.openvino.passes import hard_sigmoid_as_clip, maximum_as_pool
 from edgecnn.board.spec import Precision
 from edgecnn.calibration.scheme import HALF_MAX, HALF_TINY, Form, Plan, Quantisation, Scheme
-from edgecnn.core.arrays import Array
+from edgecnn.core.arrays import Feed
 from edgecnn.core.errors import EdgeCNNError, require
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.operators.foreign import foreign_nodes
@@ -75,7 +75,7 @@ class OpenVinoBackend(Backend):
         unknown = self.device.vnni is None and self.device.device not in ("GPU", "NPU")
         return unknown and node.weighted and not graph.is_depthwise(node)
 
-    def plan(self, graph: Graph, quantisation: Quantisation, images: Sequence[Array]) -> Plan:
+    def plan(self, graph: Graph, quantisation: Quantisation, images: Sequence[Feed]) -> Plan:
         """GPUs and NPUs compute in fp16 even between int8 layers. CPUs only store weights so."""
         stored = (HALF_TINY, HALF_MAX) if self.precision is Precision.FP16 else None
         half = self.device.device in ("GPU", "NPU") and self.precision is not Precision.FP32
@@ -108,7 +108,7 @@ class OpenVinoBackend(Backend):
         del model
         file.unlink()
         stored = ov.Core().read_model(folder / "model.xml")
-        return Written(*float_ends(graph), count_operators(_operators(stored)))
+        return Written(*plain_ends(graph), count_operators(_operators(stored)))
 
 
 def _joined_across_pools(graph: Graph, marks: Sequence[str]) -> tuple[tuple[str, ...], ...]:

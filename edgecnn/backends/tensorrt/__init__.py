@@ -5,7 +5,7 @@ from pathlib import Path
 
 import onnx
 
-from edgecnn.backends.base import Backend, Written, float_ends
+from edgecnn.backends.base import Backend, Written, plain_ends
 from edgecnn.backends.onnx import file as onnx_file
 from edgecnn.backends.onnx.qdq import QdqWriter, mark, skip_branches
 from edgecnn.backends.tensorrt.check import check_model, operator_objection
@@ -17,7 +17,7 @@ from edgecnn.board.engines.tensorrt.options import (
 )
 from edgecnn.board.spec import Precision
 from edgecnn.calibration.scheme import HALF_MAX, Form, Plan, Quantisation, Scheme
-from edgecnn.core.arrays import Array
+from edgecnn.core.arrays import Feed
 from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.operators.foreign import foreign_nodes
@@ -59,7 +59,7 @@ class TensorRtBackend(Backend):
         marked, marks = mark(graph, wanted)
         return Form(marked, Scheme(tuple((name,) for name in marks), layers, "symmetric"))
 
-    def plan(self, graph: Graph, quantisation: Quantisation, images: Sequence[Array]) -> Plan:
+    def plan(self, graph: Graph, quantisation: Quantisation, images: Sequence[Feed]) -> Plan:
         if self.precision is Precision.FP32:
             return Plan()
         # Beside int8 layers too, TensorRT runs the rest in fp16 unless it is told otherwise.
@@ -86,7 +86,7 @@ class TensorRtBackend(Backend):
         stored = onnx.load(file)
         check_model(stored, self.version)
         command = trtexec_line(self.version, self.precision, plan.fp32_layers)
-        return Written(*float_ends(graph), onnx_file.operators(stored), command)
+        return Written(*plain_ends(graph), onnx_file.operators(stored), command)
 
 
 BACKEND = TensorRtBackend

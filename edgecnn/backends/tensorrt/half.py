@@ -7,14 +7,14 @@ import onnx
 
 from edgecnn.calibration.scheme import HALF_SAFE
 from edgecnn.calibration.statistics import observe
-from edgecnn.core.arrays import Array
+from edgecnn.core.arrays import Feed
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.serialize import OnnxWriter
 
 _SMALLEST = 6e-8  # an epsilon below this is zero in fp16
 
 
-def overflowing(graph: Graph, images: Sequence[Array]) -> list[Node]:
+def overflowing(graph: Graph, images: Sequence[Feed]) -> list[Node]:
     """The nodes that touch a value near fp16's limit, or that an epsilon protects."""
     names = {*graph.inputs, *graph.constants, *graph.producers()} - graph.types.keys()
     names -= {name for name, array in graph.constants.items() if array.dtype.kind != "f"}

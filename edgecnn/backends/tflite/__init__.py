@@ -9,7 +9,7 @@ from edgecnn.backends.tflite.file import read_operators
 from edgecnn.backends.tflite.lowering import Lowering
 from edgecnn.backends.tflite.scheme import integer_form
 from edgecnn.calibration.scheme import Form, Plan
-from edgecnn.core.arrays import Array
+from edgecnn.core.arrays import Feed
 from edgecnn.core.plugins import modules_in
 from edgecnn.graph.core import Graph
 from edgecnn.graph.unsupported import Objection
@@ -38,7 +38,7 @@ class TfliteBackend(Backend):
     def objections(self, graph: Graph) -> list[Objection]:
         return Lowering(graph).rehearse()
 
-    def adapt(self, graph: Graph, images: Sequence[Array], generated: bool) -> Graph:
+    def adapt(self, graph: Graph, images: Sequence[Feed], generated: bool) -> Graph:
         return softmax.refine_softmaxes(graph, images, generated)
 
     def open_gates(self, graph: Graph) -> Graph:

@@ -79,17 +79,17 @@ class Lowering:
         self._homes: dict[str, tuple[int, Layout]] = {}
         self._views: dict[tuple[str, Layout, bool], int] = {}
 
-    def run(self) -> tuple[Tensor, tuple[Tensor, ...]]:
-        """Lower every node, and describe the file's input and outputs."""
+    def run(self) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
+        """Lower every node, and describe the file's inputs and outputs."""
         self._start()
-        source = self._end(self.graph.image, self.graph.image)
+        inputs = [self._end(name, name) for name in self.graph.inputs]
         for node in self._nodes():
             self.integer = self._is_integer(node)
             self.lower(node)
         outputs = [self._end(public, name) for public, name in self.graph.outputs.items()]
-        self.file.graph.inputs = [source[0]]
+        self.file.graph.inputs = [index for index, _ in inputs]
         self.file.graph.outputs = [index for index, _ in outputs]
-        return source[1], tuple(tensor for _, tensor in outputs)
+        return tuple(tensor for _, tensor in inputs), tuple(tensor for _, tensor in outputs)
 
     def rehearse(self) -> list[Objection]:
         """Lower in float, only to learn which nodes cannot be."""
@@ -168,9 +168,10 @@ class Lowering:
         return self._result(node), self._homes[self._result(node)][0]
 
     def _start(self) -> None:
-        name = self.graph.image
-        self.integer = name in self.quantisation.tensors
-        self.place(name, self._new(name, self.stored_shape(name, NHWC)), NHWC)
+        for name in self.graph.inputs:
+            rank, self.integer = len(self.graph.shapes[name]), name in self.quantisation.tensors
+            layout = NHWC if rank == 4 else in_order(rank)
+            self.place(name, self._new(name, self.stored_shape(name, layout)), layout)
 
     def _nodes(self) -> list[Node]:
         fused = set(self._fusions.values())

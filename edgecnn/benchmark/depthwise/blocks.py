@@ -83,10 +83,10 @@ def build(stack: Stack) -> Graph:
     which depends on a pixel of the one before, so that no runtime can merge or reorder them.
     """
     block, net = stack.block, _Net(stack.block)
-    x = net.widen(net.graph.image)
+    x = net.widen("input")
     for index in range(stack.depth):
         if index and not block.keeps_shape:
-            x = net.widen(net.add("Add", net.graph.image, net.pixels(x, 3, 1)))
+            x = net.widen(net.add("Add", "input", net.pixels(x, 3, 1)))
         if stack.kind is not None:
             x = net.block(x, stack.kind, index)
     return net.graph.ending_at({"output": net.pixels(x, 32, 2)})

@@ -17,7 +17,6 @@ from edgecnn.benchmark.depthwise.twin import dense_twin, find_separable
 from edgecnn.board.bundle import Bundle
 from edgecnn.board.spec import Precision, Preprocessing, Weights
 from edgecnn.core import progress
-from edgecnn.core.arrays import Shape
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.data.generated import generated_image
 from edgecnn.data.samples import Sample
@@ -58,12 +57,12 @@ class Pair:
 
 
 def read_pair(model: str, shape: Sequence[int] | None) -> Pair:
-    size: Shape | None = Options(input_shape=shape).shape
+    size = Options(input_shape=shape).shapes
     with progress.stage("Reading the model"), _quietly():
         source = open_source(model, None if model.lower().endswith(".onnx") else "random", size)
         plain = Device("onnx", "onnxruntime", (Precision.FP32,))
         graph, _ = convert(source, backend_for(plain, Precision.FP32))
-    layers = find_separable(graph)
+    layers = find_separable(graph) if source.takes_pictures and source.shape[0] == 1 else []
     if not layers:
         raise EdgeCNNError(
             f"'{model}' has no depthwise convolution that feeds a 1×1 one. Leave out MODEL, to "

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import tempfile
 from pathlib import Path
+from typing import Sequence
 
-from ...core.arrays import Array
+from ...core.arrays import Array, Feed, arrays_of
 from ...core.errors import require
 from ..bundle import Bundle
 from ..engine import Engine, EngineInfo, Step, median_steps
@@ -34,15 +35,16 @@ class OnnxRuntimeEngine(Engine):
         self._session = ort.InferenceSession(
             str(bundle.model_files[0]), options, providers=["CPUExecutionProvider"]
         )
+        self._names = [tensor.name for tensor in bundle.manifest.inputs]
         self._outputs = [tensor.name for tensor in bundle.manifest.outputs]
         self.info = EngineInfo(
             "onnxruntime", ort.__version__, "CPU", "fp32", self.threads, stand_in
         )
 
-    def _run(self, stored: Array) -> list[Array]:
-        return list(self._session.run(self._outputs, {self.bundle.manifest.input.name: stored}))
+    def _run(self, stored: Sequence[Array]) -> list[Array]:
+        return list(self._session.run(self._outputs, dict(zip(self._names, stored))))
 
-    def profile(self, stored: Array, calls: int) -> list[Step]:
+    def profile(self, stored: Feed, calls: int) -> list[Step]:
         ort = require("onnxruntime", "onnx")
         options = ort.SessionOptions()
         options.intra_op_num_threads, options.enable_profiling = self.threads, True
@@ -52,7 +54,7 @@ class OnnxRuntimeEngine(Engine):
                 str(self.bundle.model_files[0]), options, providers=["CPUExecutionProvider"]
             )
             for _ in range(calls):
-                session.run(None, {self.bundle.manifest.input.name: stored})
+                session.run(None, dict(zip(self._names, arrays_of(stored))))
             events = json.loads(Path(session.end_profiling()).read_bytes())
         return median_steps(
             Step(name, event["args"]["op_name"], event["dur"] / 1e3, (name,))

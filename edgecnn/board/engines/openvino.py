@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Sequence
 
-from ...core.arrays import Array
+from ...core.arrays import Array, Feed, arrays_of
 from ...core.errors import require
 from ..bundle import Bundle
 from ..engine import Engine, EngineInfo, Step
@@ -40,7 +40,7 @@ class OpenVinoEngine(Engine):
         self._compiled = core.compile_model(str(bundle.model_files[0]), device, config)
         self._settings = (device, config)
         self._request = self._compiled.create_infer_request()
-        self._input = self._request.get_input_tensor().data
+        self._buffers = [tensor.data for tensor in self._request.input_tensors]
         precision = str(bundle.manifest.precision)
         if not bundle.manifest.precision.integer:
             hint = self._compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
@@ -54,8 +54,9 @@ class OpenVinoEngine(Engine):
             stand_in=not present,
         )
 
-    def _run(self, stored: Array) -> list[Array]:
-        self._input[...] = stored
+    def _run(self, stored: Sequence[Array]) -> list[Array]:
+        for buffer, array in zip(self._buffers, stored):
+            buffer[...] = array
         return list(self._request.infer().to_tuple())
 
     def observed(self) -> EngineInfo:
@@ -68,7 +69,7 @@ class OpenVinoEngine(Engine):
         }
         return replace(self.info, precision="+".join(sorted(found)) or self.info.precision)
 
-    def profile(self, stored: Array, calls: int) -> list[Step]:
+    def profile(self, stored: Feed, calls: int) -> list[Step]:
         device, config = self._settings
         core = require("openvino", "intel").Core()
         file = str(self.bundle.model_files[0])
@@ -76,10 +77,10 @@ class OpenVinoEngine(Engine):
         kernels = _kernels(compiled) if device == "CPU" else {}
         request = compiled.create_infer_request()
         # The counters are means over all calls so far, so the slow first one is taken out again.
-        request.infer([stored])
+        request.infer(list(arrays_of(stored)))
         first = {entry.node_name: entry.real_time for entry in request.get_profiling_info()}
         for _ in range(calls):
-            request.infer([stored])
+            request.infer(list(arrays_of(stored)))
         steps = []
         for entry in request.get_profiling_info():
             if entry.status == entry.Status.EXECUTED:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import re
-from typing import Callable
+from typing import Callable, Sequence
 
 from ...core.arrays import Array
 from ...core.errors import missing_extra
@@ -42,15 +42,16 @@ class TfliteEngine(Engine):
             model_path=str(bundle.model_files[0]), num_threads=self.threads
         )
         self._interpreter.allocate_tensors()
-        self._input = self._interpreter.get_input_details()[0]["index"]
+        self._places = [tensor["index"] for tensor in self._interpreter.get_input_details()]
         self._outputs = [output["index"] for output in self._interpreter.get_output_details()]
         version = importlib.import_module(package).__version__
         self.info = EngineInfo(
             package.replace("_", "-"), version, "CPU", bundle.manifest.precision, self.threads
         )
 
-    def _run(self, stored: Array) -> list[Array]:
-        self._interpreter.set_tensor(self._input, stored)
+    def _run(self, stored: Sequence[Array]) -> list[Array]:
+        for place, array in zip(self._places, stored):
+            self._interpreter.set_tensor(place, array)
         self._interpreter.invoke()
         return [self._interpreter.get_tensor(index) for index in self._outputs]
 

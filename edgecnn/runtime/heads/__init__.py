@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from edgecnn.board.spec import HeadSpec
+from edgecnn.board.head import HeadSpec
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.plugins import modules_in
 from edgecnn.runtime.head import Head

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from edgecnn.board.spec import HeadSpec, Preprocessing, Tensor
+from edgecnn.board.head import HeadSpec
+from edgecnn.board.spec import Preprocessing, Tensor
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.runtime import _native
 from edgecnn.runtime.answers import Labels, Limits, Outputs, Prediction, Size, label_of

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from edgecnn.board.spec import HeadSpec, Preprocessing, Tensor
+from edgecnn.board.head import HeadSpec
+from edgecnn.board.spec import Preprocessing, Tensor
 from edgecnn.runtime.answers import Labels, Outputs
 from edgecnn.runtime.head import Decode, Head, Row
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from typing import Callable
+from typing import Callable, Sequence
 
 import numpy as np
 
-from ....core.arrays import Array
+from ....core.arrays import Array, Feed
 from ....core.errors import EdgeCNNError, option
 from ...bundle import Bundle
 from ...engine import Engine, EngineInfo, Step, median_steps
@@ -52,7 +52,7 @@ class TensorRtEngine(Engine):
             )
         self._context = context
         self._addresses = {}
-        for tensor in (bundle.manifest.input, *bundle.manifest.outputs):
+        for tensor in (*bundle.manifest.inputs, *bundle.manifest.outputs):
             size = int(np.prod(tensor.shape)) * np.dtype(tensor.dtype).itemsize
             self._addresses[tensor.name] = tensorrt.gpu.allocate(size)
             if not context.set_tensor_address(tensor.name, self._addresses[tensor.name]):
@@ -64,12 +64,13 @@ class TensorRtEngine(Engine):
             "tensorrt", tensorrt.version, tensorrt.gpu.name, bundle.manifest.precision, None
         )
 
-    def _run(self, stored: Array) -> list[Array]:
+    def _run(self, stored: Sequence[Array]) -> list[Array]:
         gpu, manifest = self._tensorrt.gpu, self.bundle.manifest
-        stored = np.ascontiguousarray(stored)
+        stored = list(map(np.ascontiguousarray, stored))
         outputs = [np.empty(tensor.shape, tensor.dtype) for tensor in manifest.outputs]
         gpu.activate()
-        gpu.upload(self._addresses[manifest.input.name], stored)
+        for tensor, array in zip(self._inputs, stored):
+            gpu.upload(self._addresses[tensor.name], array)
         if not self._context.execute_async_v3(gpu.stream):
             raise EdgeCNNError("TensorRT could not run the engine. The verbose output says why.")
         for tensor, output in zip(manifest.outputs, outputs):
@@ -77,7 +78,7 @@ class TensorRtEngine(Engine):
         gpu.wait()
         return outputs
 
-    def profile(self, stored: Array, calls: int) -> list[Step]:
+    def profile(self, stored: Feed, calls: int) -> list[Step]:
         steps = []
 
         class Profiler(self._tensorrt.module.IProfiler):  # type: ignore[misc,name-defined]

@@ -1,4 +1,4 @@
-from edgecnn.backends.base import Backend, Written, float_ends
+from edgecnn.backends.base import Backend, Written, plain_ends
 from edgecnn.graph.serialize import OnnxWriter
 
 
@@ -7,7 +7,7 @@ class EvaluatorBackend(Backend):
 
     def write(self, graph, plan, folder):
         (folder / "graph.pb").write_bytes(OnnxWriter(graph).write().SerializeToString())
-        return Written(*float_ends(graph), ())
+        return Written(*plain_ends(graph), ())
 
 
 BACKEND = EvaluatorBackend

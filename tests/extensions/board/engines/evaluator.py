@@ -14,7 +14,7 @@ class EvaluatorEngine(Engine):
         self.info = EngineInfo(self.runtime, "1", "CPU", "fp32", 1)
 
     def _run(self, stored):
-        return self._evaluator.run(None, {self.bundle.manifest.input.name: stored})
+        return self._evaluator.run(None, {self.bundle.manifest.input.name: stored[0]})
 
 
 ENGINE = EvaluatorEngine

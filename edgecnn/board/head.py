@@ -1,0 +1,17 @@
+"""What a manifest says of its model's head."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Tuple
+
+
+@dataclass(frozen=True)
+class HeadSpec:
+    """How to read the outputs. The file in `runtime/heads` of that `kind` explains the rest."""
+
+    kind: str
+    classes: int = 0
+    softmax: bool = False
+    grid: Tuple[int, ...] = ()
+    boxes: int = 0

@@ -1,0 +1,55 @@
+"""A user's arrays, cut into what one run of a model takes."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from edgecnn.board.spec import Tensor, is_picture
+from edgecnn.core.arrays import Array, Feed, arrays_of, feed_of
+from edgecnn.core.errors import EdgeCNNError
+
+
+def feeds(arrays: Mapping[str, Array], inputs: Sequence[Tensor]) -> tuple[list[Feed], int]:
+    """The runs, and how many rows of the last only fill up a fixed batch. The runs are views."""
+    names = [tensor.name for tensor in inputs]
+    if len(arrays) == len(inputs) == 1:
+        arrays = dict(zip(names, arrays.values(), strict=True))
+    if missing := [name for name in names if name not in arrays]:
+        given = ", ".join(f"'{name}'" for name in arrays if name) or "one with no name"
+        raise EdgeCNNError(
+            f"There is no array for the input '{missing[0]}': the model takes {', '.join(names)}, "
+            f"and was given {given}. Give one array under each name, in a dict or a .npz file."
+        )
+    runs, spare = zip(*(_runs(arrays[tensor.name], tensor) for tensor in inputs), strict=True)
+    if len(set(map(len, runs))) > 1 or len(set(spare)) > 1:
+        counts = ", ".join(f"{len(np.atleast_1d(arrays[name]))} for '{name}'" for name in names)
+        raise EdgeCNNError(f"The inputs need the same number of samples, but there are {counts}.")
+    return list(map(feed_of, zip(*runs, strict=True))), spare[0]
+
+
+def _runs(array: Array, tensor: Tensor) -> tuple[list[Array], int]:
+    shape = tensor.shape
+    if array.dtype.kind not in ("biu" if tensor.integer else "biuf"):
+        kind = "whole numbers" if tensor.integer else "numbers"
+        raise EdgeCNNError(f"The input '{tensor.name}' takes {kind}, not {array.dtype}.")
+    if is_picture(shape) and array.shape[-3:] == (*shape[2:], shape[1]) != shape[1:]:
+        array = np.moveaxis(array, -1, -3)  # as a source from TensorFlow takes it
+    if array.shape == shape:
+        return [array], 0
+    if array.size and array.shape[1:] == shape:
+        return [array[index, ...] for index in range(len(array))], 0
+    if not array.size or array.ndim != len(shape) or array.shape[1:] != shape[1:]:
+        rest = "".join(f", {size}" for size in shape[1:])
+        raise EdgeCNNError(
+            f"The input '{tensor.name}' takes a batch of shape [N{rest}], not {list(array.shape)}."
+        )
+    runs = [array[start : start + shape[0]] for start in range(0, len(array), shape[0])]
+    spare = shape[0] - len(runs[-1])
+    return [*runs[:-1], np.concatenate([runs[-1], *[array[-1:]] * spare])], spare
+
+
+def as_source_takes(feed: Feed, inputs: Sequence[Tensor]) -> Feed:
+    types = (tensor.dtype if tensor.integer else "float32" for tensor in inputs)
+    return feed_of(
+        np.array(x, kind, order="C") for x, kind in zip(arrays_of(feed), types, strict=True)
+    )
