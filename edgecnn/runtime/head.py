@@ -18,12 +18,16 @@ Row = tuple[object, ...]
 
 @dataclass(frozen=True)
 class Example:
-    """The float outputs for a labelled image, with its class or its objects."""
+    """The float outputs for a labelled image, with its class, its objects or each pixel's class.
+
+    In `classes`, -1 marks a pixel that does not count.
+    """
 
     outputs: Outputs
     size: Size
     index: int | None
     objects: Sequence[Truth]
+    classes: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,9 @@ class Head:
     columns: ClassVar[tuple[tuple[str, ...], tuple[str, ...]]]  # of text, and then of numbers
     # Judging them.
     agreement: ClassVar[tuple[str, str]] = ("detection_agreement", "The answers agree")
-    labelled_by: ClassVar[Literal["label", "objects"] | None] = None
+    labelled_by: ClassVar[Literal["label", "objects", "masks", "keypoints", "classes"] | None] = (
+        None
+    )
     metric: ClassVar[str] = ""
     title: ClassVar[str] = ""  # of the metric
 
