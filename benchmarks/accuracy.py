@@ -51,7 +51,7 @@ def compare(model: str, runs: list[str], targets: list[str], folder: Path) -> It
         score = evaluation.score(lambda image: seen.append(infer(image)) or seen[-1])
         return np.concatenate([outputs[0] for outputs in seen]), score.value
 
-    expected, top1 = answers(open_source(model, weights, spec.shape).run)
+    expected, top1 = answers(open_source(model, weights, {"": spec.shape}).run)
     yield f"| float | | | {top1:.2%} | |"
 
     def row(title: str, infer: Infer, seconds: float) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from edgecnn.board.head import HeadSpec
 from edgecnn.board.manifest import Manifest
 from edgecnn.board.spec import Preprocessing, Tensor
@@ -14,10 +16,13 @@ from edgecnn.data.datasets import open_data
 from edgecnn.data.labels import match_labels
 from edgecnn.data.samples import HELD_OUT_NAMES, Sample
 from edgecnn.runtime.answers import Labels, Size
+from edgecnn.runtime.coco import mask_of
 from edgecnn.runtime.head import Example, Head, Score
 from edgecnn.runtime.heads import head_of
 from edgecnn.runtime.matching import Truth
 from edgecnn.runtime.preprocess import Preprocessor
+
+_VOID = 255
 
 
 @dataclass(frozen=True)
@@ -52,11 +57,43 @@ class Evaluation:
 
     def _example(self, sample: Sample, outputs: Sequence[Array], size: Size) -> Example:
         objects = [
-            Truth(item.in_pixels(*size), self.indices[item.label], item.difficult)
-            for item in sample.objects or ()
+            Truth(
+                x.box, self.indices[x.label], x.difficult, x.crowd, x.area, x.outline, x.keypoints
+            )
+            for x in (item.placed(*size) for item in sample.objects or ())
         ]
         index = None if sample.label is None else self.indices[sample.label]
-        return Example(outputs, size, index, objects)
+        if self.head.labelled_by != "classes":
+            return Example(outputs, size, index, objects)
+        classes = self._masked(sample, size) if sample.mask else _painted(objects, size)
+        return Example(outputs, size, index, objects, classes)
+
+    def _masked(self, sample: Sample, size: Size) -> Array:
+        """255 marks what does not count, except in a mask that has only black and white."""
+        assert sample.mask
+        mask, count = sample.mask(), self.head.spec.classes
+        if mask.shape != size[::-1]:
+            raise EdgeCNNError(
+                f"'{sample.name}' is {size[0]}×{size[1]}, but its mask is {mask.shape[1]}×"
+                f"{mask.shape[0]}. Give both the same size."
+            )
+        if count <= _VOID:
+            mask = np.where(mask == _VOID, 1 if count == 2 and 1 not in mask else -1, mask)
+        if mask.max() >= count and (self.labels or "indices" not in self.head.spec.traits):
+            raise EdgeCNNError(
+                f"The mask of '{sample.name}' has the class {mask.max()}, but the model's are 0 to "
+                f"{count - 1}. Give masks with those, and {_VOID} for pixels that do not count."
+            )
+        return mask
+
+
+def _painted(objects: Sequence[Truth], size: Size) -> Array:
+    """All that no outline covers is class 0."""
+    classes = np.zeros(size[::-1], np.int32)
+    for truth in objects:
+        if truth.outline:
+            classes[mask_of(truth.outline, size)] = -1 if truth.difficult else truth.index
+    return classes
 
 
 def prepare_evaluation(
@@ -69,14 +106,21 @@ def prepare_evaluation(
     """Reads no image yet, but fails now if the labels do not suit the model."""
     if not head_of(head).labelled_by:
         raise UsageError(
-            "This model is neither a classifier nor a known detector, so it has no accuracy to "
-            f"measure. Export it with {option('head')}, or compare its outputs with infer()."
+            "This model's outputs are not decoded, so it has no accuracy to measure. "
+            f"Export it with {option('head')}, or compare its outputs with infer()."
         )
-    found = open_data(data, split)
+    kind = head_of(head).labelled_by
+    found = open_data(data, split, by_pixel=kind == "classes")
     name = found.choose(split, HELD_OUT_NAMES)
     samples = found.labelled(name)
     check_task(samples, head, found.root)
-    indices = match_labels(samples, head.classes, labels)
+    named = dict.fromkeys(label for sample in samples for label in sample.labels)
+    if kind == "pairs":
+        indices = {label: index for index, label in enumerate(named)}
+    elif kind == "classes" and head.classes == 2 and not labels:
+        indices = dict.fromkeys(named, 1)
+    else:
+        indices = match_labels(samples, head.classes, labels)
     return Evaluation(samples, indices, head_of(head), preprocessing, labels, name)
 
 
@@ -93,16 +137,24 @@ def evaluation_for(manifest: Manifest, data: str | Path, split: str | None) -> E
 
 
 def check_task(samples: Sequence[Sample], head: HeadSpec, root: Path) -> None:
-    if head_of(head).labelled_by == "label":
+    kind = head_of(head).labelled_by
+    if kind == "classes":
+        outlined = any(item.outline for sample in samples for item in sample.objects or ())
+        if not outlined and not all(sample.mask for sample in samples):
+            raise EdgeCNNError(
+                f"'{root}' has no masks. Give the folders `images` and `masks`, PASCAL VOC's "
+                "SegmentationClass, or outlines in COCO or YOLO files."
+            )
+    elif kind != "objects":
         if any(sample.label is None for sample in samples):
             raise EdgeCNNError(
-                f"'{root}' has boxes, but the model is a classifier. Give class folders, a "
-                "labels.txt or IDX files."
+                f"'{root}' has boxes or masks, but the model needs a class per image. Give class "
+                "folders, a labels.txt or IDX files."
             )
     elif any(sample.objects is None for sample in samples):
         raise EdgeCNNError(
-            f"'{root}' has a class per image, but the model is a detector. Give boxes, as PASCAL "
-            "VOC or YOLO files."
+            f"'{root}' has no boxes, but the model is a detector. Give them as PASCAL VOC, YOLO "
+            "or COCO files."
         )
     elif not has_objects(samples):
         raise EdgeCNNError(f"The images in '{root}' have no objects to find. Check the labels.")

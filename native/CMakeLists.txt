@@ -41,7 +41,7 @@ endif()
 
 if(EDGECNN_PYTHON)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
-  Python_add_library(_native MODULE WITH_SOABI python/module.c)
+  Python_add_library(_native MODULE WITH_SOABI python/module.c python/answers.c)
   set_target_properties(_native PROPERTIES C_STANDARD 11)
   target_link_libraries(_native PRIVATE edgecnn)
   install(TARGETS _native LIBRARY DESTINATION edgecnn/runtime)

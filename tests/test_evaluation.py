@@ -169,7 +169,7 @@ def test_top_1_and_top_5_with_ties_going_to_the_lower_index(tmp_path):
 @pytest.mark.parametrize(
     ("folder", "head", "message"),
     [
-        ("boxes", HeadSpec("classifier", 2), "has boxes, but the model is a classifier"),
+        ("boxes", HeadSpec("classifier", 2), "has boxes or masks, but the model needs a class"),
         ("classes", DETECTOR, "the model is a detector"),
         ("boxes", DETECTOR, "labelled 'yak'"),
         ("empty", DETECTOR, "no objects to find"),

@@ -33,7 +33,7 @@ def test_new_files_are_all_that_it_takes(tmp_path):
     shutil.copytree(TESTS / "extensions", package, dirs_exist_ok=True)
 
     net = Net()
-    net.save(tmp_path / "net.onnx", net.dense(net.Floor(net.Mul(net.conv("x", 4), 300.0)), 3))
+    net.save(tmp_path / "net.onnx", net.dense(net.Atan(net.conv("x", 4)), 3))
     picture_folder(tmp_path / "pictures/0", 12)
     (tmp_path / "devices.yaml").write_text("devices: {new: {runtime: evaluator, precisions: fp32}}")
     export = "export net.onnx --head lowest --calib pictures --effort fast --target"
@@ -54,7 +54,7 @@ def test_new_files_are_all_that_it_takes(tmp_path):
     assert done.returncode == 0, done.stderr
     said = dict(zip(commands, map(json.loads, done.stdout.split("\0")[:-1]), strict=True))
 
-    assert "FLOOR" in {op["name"] for op in said["float"]["operators"]}
+    assert "ATAN2" in {op["name"] for op in said["float"]["operators"]}
     assert {op["precision"] for op in said["int8"]["operators"]} <= {"int8", "int32"}
     assert said["new"]["verification"]["detection_agreement"] == 1
     hits = [entry["picks"][0]["index"] == 0 for entry in said["run"]]

@@ -49,7 +49,7 @@ def test_a_torch_model_over_2_gib_is_refused_before_conversion(tmp_path, monkeyp
     [
         ([1, 3, 8, 8], 600_000_000, r"2\.2 GiB as floats"),
         ([1, 3, 4097, 4096], 1, "at most 4096×4096 pixels"),
-        ([1, 4, 8, 8], 1, "1 or 3 channels"),
+        ([1, 400, 800, 800], 1, "at most 50,331,648 values"),
     ],
 )
 def test_an_onnx_file_is_refused_before_its_weights_are_read(tmp_path, shape, weights, expected):

@@ -1,8 +1,7 @@
 """What each runtime's backend does."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -11,6 +10,7 @@ import numpy as np
 
 from edgecnn.board.manifest import Operator
 from edgecnn.board.spec import Precision, Tensor
+from edgecnn.calibration.given import as_given
 from edgecnn.calibration.scheme import Form, Plan, Quantisation
 from edgecnn.core.arrays import Feed
 from edgecnn.devices import Device
@@ -31,12 +31,13 @@ class Written:
 
 @dataclass(frozen=True)
 class Backend(ABC):
-    """An export calls the methods in this order. Those from `adapt` to `form` are for integers."""
+    """An export calls the methods in this order. Those from `adapt` to `given_form` need int8."""
 
     device: Device
     precision: Precision
 
     runtime: ClassVar[str]  # as its engine names it
+    reads_onnx: ClassVar[bool] = True  # so it can be given operators that have no form of ours
     integer_outputs: ClassVar[bool] = False  # if so, the outputs' fields need gains
 
     def passes(self) -> Sequence[Pass]:
@@ -57,6 +58,10 @@ class Backend(ABC):
     def form(self, graph: Graph) -> Form:
         """The graph with any Quantize nodes that it needs, and its scheme."""
         raise NotImplementedError(f"{self.runtime} has no {self.precision}")
+
+    def given_form(self, graph: Graph) -> Form:
+        """In place of those three, for a graph that has its source's roundings."""
+        return as_given(graph)
 
     def plan(self, graph: Graph, quantisation: Quantisation, images: Sequence[Feed]) -> Plan:
         return Plan(quantisation)
@@ -79,8 +84,3 @@ def plain_ends(graph: Graph) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
     return tuple(map(end, graph.inputs, graph.inputs)), tuple(
         end(*y) for y in graph.outputs.items()
     )
-
-
-def count_operators(found: Iterable[tuple[str, str]]) -> tuple[Operator, ...]:
-    """From each operator's name and precision."""
-    return tuple(Operator(*key, count) for key, count in Counter(found).most_common())

@@ -63,7 +63,7 @@ class _Visit:
                     raise
                 except EdgeCNNError as error:
                     kind = self.no_runtime if isinstance(error, NoRuntime) else self.failures
-                    kind.append(Failure(board.host.name, str(bundle.path), str(error)))
+                    kind.append(Failure(board.host.name, str(bundle), str(error)))
             for timer, started in groups.items():
                 self._time(timer, started)
         return self
@@ -82,7 +82,7 @@ class _Visit:
                 other = next(i for i, s in enumerate(subjects) if s.threads == subject.threads)
                 other = 0 if other == index else other
                 ratio, verdict = statistics.compare(series[index].rounds, series[other].rounds)
-                name = str(subjects[other].bundle.path)
+                name = str(subjects[other].bundle)
                 if subjects[other].threads not in (None, subject.threads):
                     name += f" {option('threads', subjects[other].threads)}"
                 comparison = Comparison(name, ratio.value, ratio.interval, verdict)
@@ -120,7 +120,7 @@ def _summarise(
             f"{option('threads', subject.threads)} is more than its {machine.cores} cores."
         )
     return Timing(
-        bundle=str(subject.bundle.path),
+        bundle=str(subject.bundle),
         model=manifest.model,
         target=manifest.target.name,
         sha256=manifest.files[subject.bundle.model_files[-1].name],

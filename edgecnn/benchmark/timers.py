@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edgecnn.benchmark.files import Wrapped
 from edgecnn.benchmark.results import Runtime
 from edgecnn.board.engine import Step
 from edgecnn.board.machine import Conditions
@@ -87,4 +88,5 @@ class Timer:
 def _start(engine: RemoteEngine) -> Start:
     info = engine.info
     runtime = Runtime(info.runtime, info.version, info.device, info.precision, info.threads)
-    return Start(runtime, reference_snr_db=check_reference(engine), **engine.costs)
+    snr_db = None if isinstance(engine.bundle, Wrapped) else check_reference(engine)
+    return Start(runtime, reference_snr_db=snr_db, **engine.costs)

@@ -29,6 +29,9 @@ class Bundle:
     def __fspath__(self) -> str:
         return str(self.path)
 
+    def __str__(self) -> str:
+        return str(self.path)
+
     @property
     def engine(self) -> type[Engine]:
         return engines()[self.manifest.target.runtime]

@@ -6,16 +6,17 @@ import os
 import statistics
 import threading
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Callable, ClassVar, Iterable, Sequence
 
 from ..core.arrays import Array, Feed, arrays_of
 from ..core.errors import EdgeCNNError, UsageError
 from ..core.plugins import modules_in
 from .machine import Machine
-from .manifest import Target
-from .spec import Precision
+from .manifest import Operator, Target
+from .spec import Precision, Tensor
 
 if TYPE_CHECKING:
     from .bundle import Bundle
@@ -49,6 +50,25 @@ class Step:
     kind: str
     ms: float
     sources: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a model file says of itself. A size that it leaves open is -1.
+
+    `beside` are the files that it needs, by the names that they would have in a bundle.
+    """
+
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    operators: tuple[Operator, ...]
+    beside: dict[str, Path] = field(default_factory=dict)
+
+    @property
+    def precision(self) -> Precision:
+        """The lowest of any operator."""
+        found = {operator.precision.lstrip("u") for operator in self.operators}
+        return next((p for p in reversed(Precision) if p.value in found), Precision.FP32)
 
 
 def median_steps(steps: Iterable[Step]) -> list[Step]:
@@ -89,6 +109,11 @@ class Engine(ABC):
     def how_to_install(cls, machine: Machine, pip: Callable[[str], str]) -> str:
         """`pip` words the installation of packages on that machine."""
         return pip(cls.modules[0])
+
+    @classmethod
+    def read(cls, file: Path) -> Contents:
+        """Of anyone's file for this runtime. A damaged one raises whatever the runtime does."""
+        raise NotImplementedError
 
     def __init__(self, bundle: Bundle, threads: int | None) -> None:
         if threads is not None and threads < 1:

@@ -15,3 +15,5 @@ class HeadSpec:
     softmax: bool = False
     grid: Tuple[int, ...] = ()
     boxes: int = 0
+    keypoints: Tuple[int, ...] = ()
+    traits: Tuple[str, ...] = ()

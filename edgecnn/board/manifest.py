@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, field
-from typing import Dict, Optional, Tuple
+from typing import Dict, Iterable, Optional, Tuple
 
 from ..core.arrays import Feed, arrays_of, feed_of
 from .head import HeadSpec
 from .spec import Precision, Preprocessing, Tensor, Weights
 
 FORMAT = 2  # the newest that we read
+KEPT = "kept"  # as a calibration's effort: the scales are those of a quantised source
 _HEADS_OF_FORMAT_1 = ("classifier", "yolov1", "yolov1-darknet", "yolov8", "raw")
 
 
@@ -75,7 +77,7 @@ class OutputCheck:
 
 @dataclass(frozen=True)
 class Accuracy:
-    """A score on labelled data, as a fraction. `metric` is `top1` or `map`."""
+    """A score on labelled data, as a fraction. `metric` is its key in the JSON of `eval`."""
 
     metric: str
     images: int
@@ -96,6 +98,8 @@ class Verification:
     accuracy: Optional[Accuracy] = None
     warnings: Tuple[str, ...] = ()
     thin_evidence: Tuple[str, ...] = ()
+    pixel_agreement: Optional[float] = None
+    embedding_agreement: Optional[float] = None
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,11 @@ class Operator:
     name: str
     precision: str
     count: int
+
+
+def count_operators(found: Iterable[tuple[str, str]]) -> tuple[Operator, ...]:
+    """From each operator's name and precision."""
+    return tuple(Operator(*key, count) for key, count in Counter(found).most_common())
 
 
 @dataclass(frozen=True)
@@ -168,7 +177,8 @@ class Manifest:
             spec and spec.depth == 8 and spec.interpolation != "area" and self.input.shape[0] == 1
         )
         floats = not any(tensor.integer for tensor in self.outputs)
-        return 1 if plain and floats and self.head.kind in _HEADS_OF_FORMAT_1 else 2
+        known = self.head.kind in _HEADS_OF_FORMAT_1 and not self.head.traits
+        return 1 if plain and floats and known else 2
 
     def encode(self, real: Feed) -> Feed:
         return feed_of(map(Tensor.encode, self.inputs, arrays_of(real)))

@@ -6,12 +6,14 @@ from rich.console import RenderableType
 
 from edgecnn.benchmark import wording
 from edgecnn.benchmark.bench import Options, run_bench
+from edgecnn.benchmark.files import as_bundles
 from edgecnn.benchmark.results import Timing
-from edgecnn.board.bundle import open_bundle
+from edgecnn.cli import values
 from edgecnn.cli.command import command
 from edgecnn.cli.hosts import hosts_options
 from edgecnn.cli.measuring import Positive, check_outputs, hand_over, machine_lines, output_option
 from edgecnn.cli.terminal import Terminal, table
+from edgecnn.core.arrays import Shape
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.remote.board import find_hosts
 
@@ -24,7 +26,7 @@ def _counts(context: click.Context, option: click.Option, text: str | None) -> l
 
 
 @command
-@click.argument("bundles", metavar="BUNDLE...", nargs=-1, required=True)
+@click.argument("bundles", metavar="BUNDLE|FILE...", nargs=-1, required=True)
 @hosts_options
 @click.option(
     "--threads",
@@ -41,6 +43,13 @@ def _counts(context: click.Context, option: click.Option, text: str | None) -> l
 )
 @click.option("--budget", type=Positive(), metavar="MS", help="Exit with 1 if a p90 is above it.")
 @click.option("--layers", is_flag=True, help="Also time each layer, with the runtime's profiler.")
+@click.option(
+    "--input-shape",
+    multiple=True,
+    metavar="[NAME=]SHAPE",
+    callback=values.shapes,
+    help="For a model file that leaves its sizes open.",
+)
 @output_option
 def main(
     terminal: Terminal,
@@ -51,15 +60,19 @@ def main(
     duration: float,
     budget: float | None,
     layers: bool,
+    input_shape: Shape | dict[str, Shape] | None,
     outputs: tuple[str, ...],
 ) -> None:
     """Measure latency, here or on boards.
 
-    Several bundles are timed in interleaved rounds, and compared with the first.
+    Several bundles are timed in interleaved rounds, and compared with the first. A FILE is a
+    .tflite, an OpenVINO .xml or an .onnx that another tool wrote.
     """
     files, machines = check_outputs(outputs), find_hosts(hosts, devices)
     options = Options(threads, duration, layers)
-    result = run_bench(list(map(open_bundle, bundles)), machines, options)
+    shapes = input_shape if isinstance(input_shape, dict) else {"": input_shape or ()}
+    with as_bundles(bundles, shapes) as opened:
+        result = run_bench(opened, machines, options)
     hand_over(terminal, result, result.results, files, _shown(result.results))
     problems = list(map(str, result.failures))
     problems += [

@@ -16,10 +16,11 @@ from edgecnn.evaluation import evaluation_for
 @click.option("--split", metavar="NAME", help="A list or sub-set of DATA. [default: test, or val]")
 @model_options
 def main(terminal: Terminal, bundle: str, data: str, split: str | None, **where: Any) -> None:
-    """Measure a bundle's accuracy on labelled images: top-1, or a detector's mAP.
+    """Measure a bundle's accuracy on labelled images: top-1, mAP, mIoU or recall.
 
-    DATA has class folders, a labels.txt with lines of `file label`, MNIST's IDX files, PASCAL VOC
-    files or YOLO labels.
+    DATA is a COCO .json, an Ultralytics data.yaml, or a folder. That has class folders, a
+    labels.txt with lines of `file label`, MNIST's IDX files, PASCAL VOC files, YOLO labels, or
+    images and masks.
     """
     existing(data, "data folder")  # Opening the model may build an engine, which takes minutes.
     with open_model(bundle, **where) as engine:
@@ -33,7 +34,7 @@ def main(terminal: Terminal, bundle: str, data: str, split: str | None, **where:
     if score.table:
         titles, *rows = score.table
         shown = [table(list(map(str, titles)), rows, right=len(titles) - 1), ""]
-    figures = {evaluation.head.metric: score.value, **score.details}
+    figures = {score.metric or evaluation.head.metric: score.value, **score.details}
     terminal.result(
         document | figures, *shown, (f"{score.text} on {score.images} images{part}, in {runtime}")
     )

@@ -1,29 +1,72 @@
+from collections.abc import Sequence
+from dataclasses import asdict, astuple
+from pathlib import Path
+
 import click
 from rich.console import RenderableType
+from rich.filesize import decimal
 
+from edgecnn.benchmark.files import engine_for, read_file
 from edgecnn.board.bundle import open_bundle
-from edgecnn.board.manifest import Manifest
+from edgecnn.board.engine import Engine
+from edgecnn.board.manifest import Manifest, Operator, Target
 from edgecnn.cli.command import command
-from edgecnn.cli.summary import document, summary
-from edgecnn.cli.terminal import Terminal, table
+from edgecnn.cli.summary import document, summary, tensor_line
+from edgecnn.cli.terminal import Terminal, facts, table
+from edgecnn.core.errors import UsageError
 
 
 @command
-@click.argument("bundle")
+@click.argument("bundle", metavar="BUNDLE|FILE")
 @click.option("--layers", is_flag=True, help="Show where int8's error arises, worst first.")
 def main(terminal: Terminal, bundle: str, layers: bool) -> None:
-    """Show a bundle's size, operators, precisions and verification."""
+    """Show a bundle's size, operators, precisions and verification.
+
+    A FILE is a .tflite, an OpenVINO .xml or an .onnx that another tool wrote.
+    """
+    if engine := engine_for(Path(bundle)):
+        if layers:
+            raise UsageError("--layers needs a bundle, since calibration measures those errors.")
+        _show_file(terminal, Path(bundle), engine)
+        return
     opened = open_bundle(bundle)
     manifest = opened.manifest
-    rows = ((op.name, op.precision, op.count) for op in manifest.operators)
     shown: list[RenderableType] = [summary(opened), ""]
-    operators = table(("operator", "precision", "count"), rows, right=1)
-    shown.append(_errors(manifest) if layers else operators)
+    shown.append(_errors(manifest) if layers else _operators(manifest.operators))
     if manifest.trtexec:
         shown.append(f"\nTo build without edgecnn, in the bundle's folder:\n  {manifest.trtexec}")
     warnings = manifest.verification.warnings if manifest.verification else ()
     shown += [f"Warning: {text}" for text in (manifest.weights.warning, *warnings) if text]
     terminal.result(document(opened), *shown)
+
+
+def _show_file(terminal: Terminal, file: Path, engine: type[Engine]) -> None:
+    """Its JSON has those of a bundle's keys that a file alone can fill."""
+    contents = read_file(file, engine)
+    size = sum(each.stat().st_size for each in (file, *contents.beside.values()))
+    first, *more = [*map(asdict, contents.inputs)] or [{}]
+    described = {
+        "bundle": str(file),
+        "bytes": size,
+        "model": file.stem,
+        "target": asdict(Target(engine.extra, engine.runtime)),
+        "precision": contents.precision,
+        "input": first,
+        "more_inputs": more,
+        "outputs": list(map(asdict, contents.outputs)),
+        "operators": list(map(asdict, contents.operators)),
+    }
+    rows = [
+        ("file", f"{file} ({decimal(size)})"),
+        ("runtime", f"{engine.runtime}, {contents.precision}"),
+        ("input", "\n".join(map(tensor_line, contents.inputs))),
+        ("outputs", "\n".join(map(tensor_line, contents.outputs))),
+    ]
+    terminal.result(described, facts(rows), "", _operators(contents.operators))
+
+
+def _operators(operators: Sequence[Operator]) -> RenderableType:
+    return table(("operator", "precision", "count"), map(astuple, operators), right=1)
 
 
 def _errors(manifest: Manifest) -> RenderableType:

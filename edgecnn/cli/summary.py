@@ -8,7 +8,7 @@ from rich.filesize import decimal
 from rich.table import Table
 
 from edgecnn.board.bundle import Bundle
-from edgecnn.board.manifest import Calibration, Manifest, OutputCheck, Verification
+from edgecnn.board.manifest import KEPT, Calibration, Manifest, OutputCheck, Verification
 from edgecnn.board.spec import Precision, Preprocessing, Tensor
 from edgecnn.cli.terminal import facts
 from edgecnn.core.errors import option
@@ -30,10 +30,10 @@ def summary(bundle: Bundle) -> Table:
             ("bundle", f"{bundle.path} ({decimal(bundle.model_bytes)})"),
             ("target", f"{target.name}: {runtime}, {manifest.precision}"),
             ("weights", weights.source + ("" if weights.trained else ", good for timing only")),
-            ("input", "\n".join(map(_tensor, manifest.inputs))),
+            ("input", "\n".join(map(tensor_line, manifest.inputs))),
             ("preprocessing", manifest.preprocessing and _preprocessing(manifest.preprocessing)),
             ("assumed", _assumed(manifest)),
-            ("outputs", "\n".join(map(_tensor, manifest.outputs))),
+            ("outputs", "\n".join(map(tensor_line, manifest.outputs))),
             ("head", _head(manifest)),
             ("kept in fp32", ", ".join(manifest.fp32_layers) or None),
             *(_calibration(manifest.calibration) if manifest.calibration else ()),
@@ -53,9 +53,10 @@ def next_step(bundle: Bundle) -> str:
     return f"{start}:\n  edgecnn build {shlex.quote(bundle.path.name)}"
 
 
-def _tensor(tensor: Tensor) -> str:
+def tensor_line(tensor: Tensor) -> str:
     layout = " (NHWC)" if tensor.channels_last else ""
-    return f"{tensor.name}: {tensor.dtype} {list(tensor.stored_shape)}{layout}"
+    sizes = ", ".join(str(size) if size >= 0 else "?" for size in tensor.stored_shape)
+    return f"{tensor.name}: {tensor.dtype} [{sizes}]{layout}"
 
 
 def _preprocessing(spec: Preprocessing) -> str:
@@ -74,6 +75,8 @@ def _head(manifest: Manifest) -> str:
     if not head_of(manifest.head).decodes:
         guessed = "head" in manifest.assumed
         return "raw" + (", so outputs are not decoded (see --head)" if guessed else "")
+    if not manifest.head.classes:
+        return manifest.head.kind
     unnamed = "" if manifest.labels else " without names (see --labels)"
     return f"{manifest.head.kind}, {manifest.head.classes} classes{unnamed}"
 
@@ -85,7 +88,10 @@ def _assumed(manifest: Manifest) -> str | None:
 
 def _calibration(calibration: Calibration) -> list[tuple[str, object]]:
     images = f"{calibration.images} {'generated ' if calibration.generated else ''}images"
-    rows: list[tuple[str, object]] = [("calibration", f"{images}, {calibration.effort} effort")]
+    text = f"{images}, {calibration.effort} effort"
+    if calibration.effort == KEPT:
+        text = "the model's own scales" + f", and {images} for the rest" * bool(calibration.images)
+    rows: list[tuple[str, object]] = [("calibration", text)]
     if mixed := calibration.mixed_precision:
         cost = f"{mixed.mac_share:.1%} of the MACs; " + (
             f"{mixed.latency_ratio:.2f}× the latency of full int8 on this {mixed.timed_on}"
@@ -115,6 +121,10 @@ def _verification(result: Verification, half: bool) -> list[tuple[str, object]]:
         lines.append(f"top-1 agrees with the source model on {result.top1_agreement:.0%}")
     if result.detection_agreement is not None:
         lines.append(f"{result.detection_agreement:.0%} of the detections match the source model's")
+    if result.pixel_agreement is not None:
+        lines.append(f"{result.pixel_agreement:.0%} of the marked pixels keep their class")
+    if result.embedding_agreement is not None:
+        lines.append(f"{result.embedding_agreement:.0%} of the vectors match the source model's")
     rows: list[tuple[str, object]] = [("verified", "\n".join(lines))]
     rows.append(("thin evidence", "\n".join(result.thin_evidence) or None))
     if score := result.accuracy:

@@ -1,6 +1,6 @@
 """The types of arrays, shapes and boxes."""
 
-from typing import TYPE_CHECKING, Any, Iterable, Tuple, Union
+from typing import TYPE_CHECKING, Any, Dict, Iterable, Sequence, Tuple, Union
 
 import numpy as np
 
@@ -11,6 +11,7 @@ else:  # the numpy of JetPack 5 has no generic types
 
 Feed = Union[Array, Tuple[Array, ...]]  # what a model is run on: one array for each input
 Shape = Tuple[int, ...]
+Outline = Union[Sequence[Sequence[float]], Dict[str, Any]]  # COCO's polygons, or its run lengths
 Box = Tuple[float, float, float, float]  # x1, y1, x2, y2
 
 

@@ -1,4 +1,4 @@
-"""Recognising a data set from its folder, and choosing a split of it."""
+"""Recognising a data set from its folder or its file, and choosing a split of it."""
 
 import logging
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from pathlib import Path
 from edgecnn.core.errors import EdgeCNNError, UsageError, option, unknown
 from edgecnn.core.files import existing
 from edgecnn.data.folders import SUFFIXES, check_folder, entries, image_files
-from edgecnn.data.layouts import idx, listing, voc, yolo
+from edgecnn.data.layouts import coco, data_yaml, idx, listing, masks, voc, yolo
 from edgecnn.data.samples import (
     HELD_OUT_NAMES,
     TRAINING_NAMES,
@@ -59,20 +59,25 @@ class DataSet:
         if not samples:
             raise EdgeCNNError(f"The split '{split}' of '{self.root}' is empty. Pick another.")
         for sample in samples:
-            if sample.label is None and sample.objects is None:
+            if sample.label is None and sample.objects is None and sample.mask is None:
                 raise EdgeCNNError(
                     f"'{sample.name}' has no label. Put the images in one sub-folder per class, "
                     "list them in labels.txt as lines of `file label`, or add their boxes as "
-                    "PASCAL VOC or YOLO files."
+                    "PASCAL VOC, YOLO or COCO files."
                 )
         return samples
 
 
-def open_data(folder: str | Path, split: str | None = None) -> DataSet:
-    """`split` may name a list or a sub-folder that would not be taken for a split by itself."""
+def open_data(folder: str | Path, split: str | None = None, by_pixel: bool = False) -> DataSet:
+    """`split` may name a list or a sub-folder that would not be taken for a split by itself.
+    With `by_pixel`, masks come before any other labels that the folder has."""
     root = existing(folder, "data folder")
+    if root.is_file() and root.suffix.lower() in yolo.YAML:
+        return DataSet(root, data_yaml.read(root))
+    if root.is_file() and root.suffix.lower() == ".json":
+        return DataSet(root, {"": partial(coco.read, root)})
     check_folder(root)
-    splits = _splits(root)
+    splits = (by_pixel and masks.find(root)) or _splits(root)
     if split and split not in splits:
         named = {entry.name: entry for entry in entries(root)}
         if (file := named.get(f"{split}.txt")) and not _annotated(root):
@@ -96,14 +101,15 @@ def read_labelled(folder: str | Path, split: str | None = None) -> list[Sample]:
 def read_calibration(folder: str | Path, split: str | None = None) -> list[Sample]:
     """All of a plain folder. Of a data set with splits, an even spread of its training images."""
     data = open_data(existing(folder, "image folder"), split)
-    if split is None and "" in data.splits:
+    if split is None and "" in data.splits and data.root.is_dir() and not masks.find(data.root):
         return read_images(folder)
     name = data.choose(split, ("calibration", *TRAINING_NAMES))
     samples = data.splits[name]()
     count = min(len(samples), _MOST_FOR_CALIBRATION)
     if not count:
         raise EdgeCNNError(f"The split '{name}' of '{folder}' is empty. Pick another.")
-    log.info("Calibrating with %d of the %d images of the split '%s'.", count, len(samples), name)
+    part = f" of the split '{name}'" if name else ""
+    log.info("Calibrating with %d of the %d images%s.", count, len(samples), part)
     return [samples[index * len(samples) // count] for index in range(count)]
 
 
@@ -121,7 +127,7 @@ def _splits(root: Path) -> Splits:
 
 
 def _annotated(root: Path) -> Splits | None:
-    return idx.find(root) or voc.find(root) or yolo.find(root)
+    return next(filter(None, (each.find(root) for each in (idx, voc, yolo, coco, masks))), None)
 
 
 def _whole(root: Path) -> list[Sample]:

@@ -47,7 +47,10 @@ def image_files(root: Path) -> list[Path]:
 
 def check_folder(root: Path) -> None:
     if not root.is_dir():
-        raise UsageError(f"'{root}' is a file. Give the folder that holds the images.")
+        raise UsageError(
+            f"'{root}' is a file. Give the folder that holds the images, a COCO .json or a "
+            "data.yaml."
+        )
 
 
 def lines(file: Path, kind: str) -> Iterator[tuple[str, str]]:

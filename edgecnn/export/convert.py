@@ -11,11 +11,12 @@ from edgecnn.frontend.importer import import_graph
 from edgecnn.frontend.source import Source
 from edgecnn.graph.core import Graph
 from edgecnn.graph.unsupported import refusal
-from edgecnn.passes import affine, convolutions, run_passes, shapes
+from edgecnn.passes import affine, convolutions, roundings, run_passes, shapes
 from edgecnn.verification.structure import Structure, output_structures
 
 COMMON_PASSES = (
     shapes.merge_moves,
+    shapes.slice_one_part,
     shapes.fold_pad,
     convolutions.matrices_as_groups,
     affine.fold_into_previous,
@@ -29,11 +30,14 @@ def convert(
     """Also tells how the source makes each output. Raises an error that lists every operator that
     the target cannot take."""
     with stage("Converting to ONNX"):
-        graph, objections = import_graph(source.to_onnx(), *(x.shape for x in source.inputs))
+        shapes = (x.shape for x in source.inputs)
+        graph, objections = import_graph(source.to_onnx(), *shapes, native=backend.reads_onnx)
     if objections:
         raise refusal(backend.device.name, [*objections, *backend.objections(graph)], ())
     graph = run_passes(graph, COMMON_PASSES, without)
-    structures = output_structures(graph)
+    structures = output_structures(roundings.without_roundings(graph))
+    if not backend.precision.integer:
+        graph = roundings.roundings_as_clips(graph)
     graph = run_passes(graph, backend.passes(), without)
     if objections := backend.objections(graph):
         others = (backend_for(load_devices()[name], Precision.FP32) for name in _GENERAL_TARGETS)

@@ -31,16 +31,17 @@ _GUESSED = ("resize", "interpolation", "bgr", "scale", "mean", "std")
 def describe(source: Source, graph: Graph, structures: list[Structure], job: Job) -> Manifest:
     """What is known before anything is written."""
     user, labels = job.options, source.labels if job.labels is None else job.labels
-    head, probe = source.head, _probes(source, job)
+    head, guessed = source.head, False
     if head is None or user.head not in (None, head.kind):
-        head = choose_head(user.head, probe, structures, labels)
-    if labels is not None and head_of(head).decodes and len(labels) != head.classes:
+        head, guessed = choose_head(user.head, source, _probes(source, job), structures, labels)
+    labels = labels and tuple(head_of(head).named(labels) or ())
+    if labels is not None and head.classes and len(labels) != head.classes:
         raise EdgeCNNError(
             f"There are {len(labels)} labels, but the model has {head.classes} classes. "
             "Give one name per line, in the model's order."
         )
     spec, assumed = _preprocessing(source, head, job)
-    if source.head is None and user.head is None:
+    if guessed:
         assumed += ("head",)
     inputs, outputs = plain_ends(graph)
     tools = ("edgecnn", "torch", "onnx", *(m for e in engines().values() for m in e.modules))

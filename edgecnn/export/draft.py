@@ -11,7 +11,7 @@ from edgecnn.board.engine import Engine, open_engine
 from edgecnn.board.manifest import Layer, Manifest, Verification
 from edgecnn.calibration.images import Images
 from edgecnn.calibration.scheme import Plan, Quantisation
-from edgecnn.core.arrays import Feed, arrays_of
+from edgecnn.core.arrays import Array, Feed, arrays_of
 from edgecnn.core.files import sha256
 from edgecnn.core.progress import stage
 from edgecnn.export.header import HEADER, render_header
@@ -28,6 +28,7 @@ class Draft:
     manifest: Manifest
     backend: Backend
     plan: Plan = field(default_factory=Plan)
+    steps: tuple[Array, ...] | None = None  # as the source has them
 
     def planned(self, quantisation: Quantisation, images: Images) -> "Draft":
         return replace(

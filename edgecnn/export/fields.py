@@ -31,7 +31,8 @@ def with_fields(draft: Draft, images: Images, structures: Sequence[Structure]) -
     outputs = []
     for index, tensor in enumerate(draft.manifest.outputs):
         head = head_of(draft.manifest.head, index)
-        if head.mixes_ranges:
+        mixes = head.mixes_ranges and not head.output
+        if mixes and draft.graph.outputs[tensor.name] not in draft.graph.exact:
             tensor = _find_fields(tensor, samples[index], head, structures[index])
         outputs.append(with_parts(tensor, samples[index], head, structures[index]))
     return replace(draft, manifest=replace(draft.manifest, outputs=tuple(outputs)))
@@ -40,7 +41,7 @@ def with_fields(draft: Draft, images: Images, structures: Sequence[Structure]) -
 def with_gains(draft: Draft) -> Draft:
     """Where the outputs are integers, the graph gets the fields' gains. Elsewhere they become 1."""
     graph, manifest = draft.graph, draft.manifest
-    if draft.backend.integer_outputs and manifest.precision.integer:
+    if draft.backend.integer_outputs and manifest.precision.integer and draft.steps is None:
         for tensor in manifest.outputs:
             graph = scale_output(graph, tensor.name, 1 / tensor.gains())
         return replace(draft, graph=graph)

@@ -20,6 +20,7 @@ from edgecnn.evaluation import Evaluation, evaluation_for
 from edgecnn.export.options import Options
 from edgecnn.frontend.source import Source
 from edgecnn.graph.core import Graph
+from edgecnn.runtime.heads import metric_title
 from edgecnn.verification.errors import VerificationError
 
 log = logging.getLogger(__name__)
@@ -43,14 +44,16 @@ class Judge:
 
     def score(self, engine: Engine) -> Accuracy:
         score = self.evaluation.score(engine.infer, "Evaluating the exported model")
-        return Accuracy(self.evaluation.head.metric, score.images, self.source, score.value)
+        return Accuracy(
+            score.metric or self.evaluation.head.metric, score.images, self.source, score.value
+        )
 
     def passes(self, accuracy: Accuracy) -> bool:
         return self.max_drop is None or _drop(accuracy) <= self.max_drop
 
     def failure(self, accuracy: Accuracy, advice: str) -> VerificationError:
         return VerificationError(
-            f"The {self.evaluation.head.title} falls from {accuracy.source:.2%} "
+            f"The {metric_title(accuracy.metric)} falls from {accuracy.source:.2%} "
             f"to {accuracy.exported:.2%}: by {_drop(accuracy):.2f} points, where "
             f"{option('max_drop')} allows {self.max_drop:g}. {advice}"
         )

@@ -7,7 +7,7 @@ literals, never in a name or a comment.
 import hashlib
 import math
 from collections.abc import Iterable, Mapping
-from enum import IntEnum
+from enum import IntEnum, IntFlag
 
 import numpy as np
 
@@ -17,8 +17,10 @@ from edgecnn.board.spec import Tensor
 from edgecnn.runtime.answers import DEFAULT_IOU, DEFAULT_SCORE
 from edgecnn.runtime.heads import head_of
 from edgecnn.runtime.structs import Type, field_scales, input_struct
+from edgecnn.runtime.views import Objects, Segmentation, View
 
 HEADER = "model.h"
+_LAYOUTS = {Objects: "objects", Segmentation: "segmentation", View: "embedding"}
 _DOUBLES = ("crop_fraction", "iou_threshold")
 
 
@@ -81,15 +83,22 @@ def _head(manifest: Manifest) -> Iterable[str]:
     head, tensor = head_of(manifest.head), manifest.outputs[0]
     # The decoders read values in the source model's order.
     turned = tensor.channels_last and tensor.shape[1] > 1 and math.prod(tensor.shape[2:]) > 1
-    framed = manifest.preprocessing or not head.detects
-    output = head.c_output(tensor) if framed and not turned and manifest.batch == 1 else None
+    readable = (manifest.preprocessing or not head.detects) and manifest.batch == 1
+    output = head.c_output(tensor) if readable and not turned else None
+    layout = head.c_layout(manifest.outputs) if readable else None
     detector = bool(output) and head.detects
     yield _defines(
         "MODEL", IS_CLASSIFIER=int(bool(output) and not detector), IS_DETECTOR=int(detector)
     )
     if output:
         yield _struct("edgecnn_output model_output", output._asdict())
-    if detector:
+    yield _defines(
+        "MODEL_HAS", **{name.upper(): int(type(layout) is kind) for kind, name in _LAYOUTS.items()}
+    )
+    if layout:
+        kind = type(layout)
+        yield _struct(f"edgecnn_{kind.__name__.lower()} model_{_LAYOUTS[kind]}", layout._asdict())
+    if head.detects and (output or layout):
         yield _struct(
             "edgecnn_detect_options model_detect_options",
             {"iou_threshold": DEFAULT_IOU, "score_threshold": DEFAULT_SCORE, "class_agnostic": 0},
@@ -137,6 +146,8 @@ def _struct(declaration: str, members: Mapping[str, object]) -> str:
 def _literal(value: object) -> str:
     if isinstance(value, IntEnum):
         return f"EDGECNN_{value.name}"
+    if isinstance(value, IntFlag):
+        return " | ".join(f"EDGECNN_{flag.name}" for flag in type(value) if flag in value) or "0"
     if isinstance(value, str):
         return '"' + "".join(map(_character, value.encode(errors="backslashreplace"))) + '"'
     if isinstance(value, tuple):

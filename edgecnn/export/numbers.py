@@ -7,9 +7,10 @@ from pathlib import Path
 
 import torch
 
-from edgecnn.board.manifest import Accuracy, Calibration, LayerError, Manifest
+from edgecnn.board.manifest import KEPT, Accuracy, Calibration, LayerError, Manifest
 from edgecnn.calibration.calibrate import Calibrator
 from edgecnn.calibration.effort import EFFORTS, Effort
+from edgecnn.calibration.given import given_numbers
 from edgecnn.calibration.gradients import Measure
 from edgecnn.calibration.images import Images, ImageSets, run_all
 from edgecnn.calibration.sensitivity import Site
@@ -31,6 +32,8 @@ def calibrated(
 ) -> tuple[Draft, Accuracy | None]:
     """With integers, and the graph that they belong to. Also the accuracy, if it was measured."""
     sample, accuracy, mixed = images.calibration, None, None
+    if draft.steps is not None:
+        return _as_given(draft, draft.steps, images), None
     calibrator = _calibrator(draft, sample, EFFORTS[options.effort])
     draft, quantisation = replace(draft, graph=calibrator.form.graph), calibrator.quantise()
     if judge and judge.max_drop is not None:
@@ -48,6 +51,14 @@ def calibrated(
     )
     manifest = replace(draft.manifest, calibration=record)
     return replace(draft.planned(quantisation, sample), manifest=manifest), accuracy
+
+
+def _as_given(draft: Draft, steps: Sequence[Array], images: ImageSets) -> Draft:
+    form, sample = draft.backend.given_form(draft.graph), images.calibration
+    quantisation, ranged = given_numbers(form, steps, sample)
+    record = Calibration(len(sample) * ranged, sample.generated and ranged, images.sha256, KEPT)
+    draft = replace(draft, graph=form.graph, manifest=replace(draft.manifest, calibration=record))
+    return draft.planned(quantisation, sample)
 
 
 def _calibrator(draft: Draft, images: Images, effort: Effort) -> Calibrator:

@@ -24,6 +24,7 @@ from edgecnn.export.fields import with_fields, with_gains
 from edgecnn.export.gate import Judge
 from edgecnn.export.numbers import calibrated
 from edgecnn.export.options import Job, Options
+from edgecnn.export.source import prepared
 from edgecnn.frontend.source import Source
 from edgecnn.verification.board import most_telling
 from edgecnn.verification.errors import ArithmeticMismatch
@@ -42,15 +43,19 @@ _WORTH_KEEPING = 128 << 20  # bytes of weights that may stay in memory beside th
 
 def run_export(open_source: Callable[[], Source], job: Job) -> Bundle:
     """Opens the source itself, so that it can let go of each copy of the weights in turn."""
+
+    def opened() -> Source:
+        return prepared(open_source(), job.options.head)
+
     with stage("Loading the model"):
-        source = open_source()
+        source = opened()
     folder, backend = job.destination(source.name), backend_for(job.device, job.precision)
     check_replaceable(folder)
     graph, structures = convert(source, backend, job.without)
     large = graph.nbytes > _WORTH_COLLECTING
     give_back_memory(collect=large)
 
-    draft = Draft(graph, describe(source, graph, structures, job), backend)
+    draft = Draft(graph, describe(source, graph, structures, job), backend, steps=source.steps)
     judge = Judge.of(source, draft.manifest, job.options)
     effort = EFFORTS[job.options.effort]
     to_generate = effort.generated if job.precision.integer else _GENERATED_FOR_FLOAT
@@ -58,7 +63,7 @@ def run_export(open_source: Callable[[], Source], job: Job) -> Bundle:
         job.arrays or job.calibration, source.inputs, draft.manifest.preprocessing, to_generate
     )
     expected = run_all(source.run, images.checked, "Running the source model")
-    reference = Reference(images, expected, open_source)
+    reference = Reference(images, expected, opened)
     del source, graph
     give_back_memory(collect=large)
 

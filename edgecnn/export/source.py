@@ -9,11 +9,16 @@ from edgecnn.core.arrays import Array, Shape
 from edgecnn.core.errors import UsageError, option
 from edgecnn.core.files import existing
 from edgecnn.frontend.onnx_file import onnx_source
+from edgecnn.frontend.quantised import unquantised
+from edgecnn.frontend.selection import without_selection
 from edgecnn.frontend.source import Source
 from edgecnn.frontend.torch_model import torch_source
 from edgecnn.models.base import LoadedModel
 from edgecnn.models.loading import load_model
 from edgecnn.models.shapes import in_order_of
+from edgecnn.runtime.heads import kinds
+
+_DETECTING = ("detect", "segment", "pose")
 
 
 def open_source(
@@ -34,6 +39,17 @@ def open_source(
         return model_source(load_model(model, weights, inputs=given), *given)
     size = next(iter(shapes.values()), None)
     return model_source(load_model(model, weights, size), *(given if shapes else ()))
+
+
+def prepared(source: Source, head: str | None) -> Source:
+    """Without its roundings and its own choice of boxes. `head` is the one that the user names."""
+    kind = kinds()[head] if head else None
+    detects = kind.detects if kind else source.task in _DETECTING
+    if not source.in_onnx and not (kind and detects):  # which spares a torch model an early export
+        return source
+    model = source.to_onnx()
+    source = unquantised(replace(source, to_onnx=lambda: model), model)
+    return without_selection(source, source.to_onnx(), detects, not kind or not kind.in_rows)
 
 
 def _torch_inputs(shapes: Mapping[str, Shape], arrays: Mapping[str, Array]) -> list[Tensor]:

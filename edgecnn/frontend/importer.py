@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 import onnxscript.optimizer
@@ -10,22 +11,47 @@ from onnx_ir.passes import common
 
 from edgecnn.core.arrays import Shape
 from edgecnn.core.errors import EdgeCNNError, option
+from edgecnn.frontend import composed, einsum  # noqa: F401  (for their readers)
 from edgecnn.frontend.contrib import check_portable, unfuse
 from edgecnn.frontend.upgrade import upgraded
 from edgecnn.graph.build import Builder
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.operators.foreign import Foreign
+from edgecnn.graph.operators.logic import cast
 from edgecnn.graph.reading import READERS, Call
 from edgecnn.graph.serialize import OPSET
 from edgecnn.graph.unsupported import Objection, Unsupported
 
+GRID = "edgecnn.grid"  # in a Clip's metadata: the scale and the zero point that it stands for
+_MOVES = (
+    "Expand",
+    "Flatten",
+    "Identity",
+    "Reshape",
+    "Slice",
+    "Split",
+    "Squeeze",
+    "Tile",
+    "Transpose",
+    "Unsqueeze",
+)
 
-def import_graph(model: ir.Model, *shapes: Shape) -> tuple[Graph, list[Objection]]:
-    """Changes `model`. With objections, which hold for every target, the graph is incomplete."""
+
+def import_graph(
+    model: ir.Model, *shapes: Shape, native: bool = False
+) -> tuple[Graph, list[Objection]]:
+    """Changes `model`. `native` says that the target's runtime reads ONNX itself.
+
+    With objections, which hold for every such target, the graph is incomplete.
+    """
+    return _Importer(folded(model, shapes), native).run()
+
+
+def folded(model: ir.Model, shapes: Sequence[Shape]) -> ir.Model:
+    """Changes `model`, or gives a new one."""
     check_portable(model)
-    model = upgraded(model)
-    _fold(model, shapes)
-    return _Importer(model).run()
+    _fold(model := upgraded(model), shapes)
+    return model
 
 
 def _fold(model: ir.Model, shapes: Sequence[Shape]) -> None:
@@ -54,16 +80,18 @@ def _fold(model: ir.Model, shapes: Sequence[Shape]) -> None:
 
 
 class _Importer:
-    def __init__(self, model: ir.Model) -> None:
-        self.source = model.graph
+    def __init__(self, model: ir.Model, native: bool) -> None:
+        self.source, self.native, self.producer = model.graph, native, model.producer_name or ""
         self.opset = model.opset_imports.get("", model.opset_imports.get("ai.onnx", OPSET))
         self.names = {value: str(value.name) for value in self.source.inputs}
         reserved: dict[str, Shape] = {str(value.name): () for value in self.source.outputs}
         shapes = {name: _static_shape(value) or () for value, name in self.names.items()}
         self.builder = Builder(Graph(tuple(shapes), reserved | shapes))
         for value, name in self.names.items():
-            if value.dtype is not None and not value.dtype.is_floating_point():
-                self.builder.types[name] = value.dtype.numpy()
+            if (dtype := _whole(value)) is not None:
+                self.builder.types[name] = dtype
+                if not native:
+                    self.names[value] = cast(self.builder, name, np.dtype(np.float32))
         self.objections: list[Objection] = []
 
     def run(self) -> tuple[Graph, list[Objection]]:
@@ -72,8 +100,10 @@ class _Importer:
             if node.op_type != "Constant":
                 self._read(node)
         for value in self.source.outputs:
-            if value in self.names:
-                outputs[str(value.name)] = self.names[value]
+            if name := self.names.get(value):
+                if (dtype := _whole(value)) is not None and name not in self.builder.types:
+                    name = cast(self.builder, name, dtype)
+                outputs[str(value.name)] = name
             elif not self.objections:
                 raise EdgeCNNError(
                     f"The output '{value.name}' does not depend on the image. Remove that output."
@@ -90,13 +120,17 @@ class _Importer:
             if reader is None and (form := _not_in_opset(node, attrs, self.opset)):
                 self.objections.append(Objection(node.op_type, self.builder.layer, form))
             return
+        if grid := node.metadata_props.get(GRID, "").split():
+            given = {"scale": float(grid[0]), "zero_point": int(grid[1])}
+            self.names[node.outputs[0]] = self.builder.add("Quantize", str(inputs[0]), **given)
+            return
         used = [bool(value.uses()) or value.is_graph_output() for value in node.outputs]
-        call = Call(self.builder, node.op_type, list(map(str, inputs)), attrs, self.opset, used)
+        names, whole = list(map(str, inputs)), _whole((*node.inputs, None)[0]) is not None
+        facts = (self.opset, used, whole, self.native, self.producer)
+        call = Call(self.builder, node.op_type, names, attrs, *facts)
         try:
-            if reader is None:
+            if reader is None or self._computes_integers(node, call):
                 raise Unsupported
-            if self.builder.types.keys() & call.inputs:
-                raise Unsupported("on integers")
             results = reader(self.builder, call)
         except Unsupported as error:
             self._keep(node, call, str(error))
@@ -111,6 +145,17 @@ class _Importer:
             results = [results] if isinstance(results, str) else results
             self.names.update(zip(node.outputs, results, strict=False))
 
+    def _computes_integers(self, node: ir.Node, call: Call) -> bool:
+        """Those are left to a runtime that reads ONNX: its floats may be too short to hold them."""
+        typed = self.builder.types.keys() & call.inputs
+        if not self.native or (node.op_type in _MOVES and typed <= {call.x}):
+            return False
+        return (
+            bool(typed)
+            or node.op_type == "Where"
+            or any(_whole(y) is not None for y in node.outputs)
+        )
+
     def _operand(self, value: ir.Value | None) -> str | None:
         if value is None or not value.name:
             return ""
@@ -122,10 +167,15 @@ class _Importer:
     def _keep(self, node: ir.Node, call: Call, form: str) -> None:
         """Carry over an operator that has no form of ours, for the targets that know it."""
         shapes = [_static_shape(value) for value in node.outputs]
-        if node.op_type.startswith("Reduce") and self.opset >= 18:
+        if node.op_type.startswith("Reduce") and node.op_type != "ReduceSum" and self.opset >= 18:
             call.attrs.pop("noop_with_empty_axes", None)
             call.attrs["axes"] = call.ints("axes", 1) or list(range(call.rank))
             del call.inputs[1:]
+        if node.op_type == "ReduceSum" and "axes" in call.attrs:
+            call.inputs.append(self.builder.constant(np.array(call.attrs.pop("axes"), np.int64)))
+        if node.op_type == "GatherElements":  # OpenVINO wants the other axes to be equally long
+            others = {a: range(size) for a, size in enumerate(call.shape(1)) if a != call.axis()}
+            call.inputs[0] = self.builder.slice(call.x, others)
         obstacle = _not_in_opset(node, call.attrs, self.opset)
         if not obstacle and (None in shapes or node.op_type in ("NonZero", "NonMaxSuppression")):
             obstacle = "(its output's size depends on the data)"
@@ -137,12 +187,12 @@ class _Importer:
                 return
             self.names[value] = self.builder.name(node.op_type, shape)
             outputs.append(self.names[value])
-            if value.dtype is not None and not value.dtype.is_floating_point():
-                self.builder.types[self.names[value]] = value.dtype.numpy()
+            if (dtype := _whole(value)) is not None and self.native:
+                self.builder.types[self.names[value]] = dtype
         if not obstacle:
             known = onnx.defs.get_schema(node.op_type, OPSET).attributes
             attrs = {key: value for key, value in call.attrs.items() if key in known}
-            kept = {"onnx": Foreign(node.op_type, attrs, len(outputs))}
+            kept = {"onnx": Foreign(node.op_type, attrs, len(outputs), form)}
             self.builder.nodes.append(
                 Node("Foreign", call.inputs, outputs, kept, self.builder.layer)
             )
@@ -152,8 +202,8 @@ def _not_in_opset(node: ir.Node, attrs: dict[str, Any], opset: int) -> str:
     """Why opset 13 cannot express the node, if it cannot."""
     if node.domain != "":
         return f"(a custom operator from {node.domain})"
-    if "Quantize" in node.op_type or "quantize" in node.op_type or "QLinear" in node.op_type:
-        return "(the model is already quantised: give the float one)"
+    if any(word in node.op_type for word in ("uantize", "QLinear", "Integer")):
+        return "(of quantised models, only those in Q/DQ form can be read)"
     if any(isinstance(value, ir.Graph) for value in attrs.values()):
         return "(control flow that depends on the data)"
     if not onnx.defs.has(node.op_type, OPSET):
@@ -165,6 +215,13 @@ def _not_in_opset(node: ir.Node, attrs: dict[str, Any], opset: int) -> str:
         if not default.type or _attribute(ir.serde.deserialize_attribute(default)) != attrs[key]:
             return f"with `{key}` (newer than opset {OPSET}, which every target is written in)"
     return ""
+
+
+def _whole(value: ir.Value | None) -> np.dtype[Any] | None:
+    """Its type, if it holds integers or truths."""
+    if value is None or value.dtype is None or value.dtype.is_floating_point():
+        return None
+    return np.dtype(value.dtype.numpy())
 
 
 def _attribute(attribute: Any) -> Any:

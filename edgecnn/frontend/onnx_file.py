@@ -1,7 +1,5 @@
 """The user's ONNX file as a source."""
 
-import ast
-import contextlib
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,10 +10,12 @@ import onnx_ir as ir
 
 from edgecnn.board.spec import Weights
 from edgecnn.core.arrays import Array, Feed, Shape, arrays_of
-from edgecnn.core.errors import EdgeCNNError, option
+from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.files import existing, sha256
+from edgecnn.frontend import ultralytics
 from edgecnn.frontend.onnx_inputs import read_inputs
-from edgecnn.frontend.source import Source, check_size, real_or_integer
+from edgecnn.frontend.session import runner
+from edgecnn.frontend.source import Source, check_size
 
 _OLDEST_OPSET = 7  # ONNX Runtime, which gives the reference, runs none before it
 
@@ -24,47 +24,24 @@ def onnx_source(
     file: Path, shapes: Mapping[str, Shape] | None = None, usual: Mapping[str, Shape] | None = None
 ) -> Source:
     """Sizes that the file leaves open come from the user's `shapes`, or from the `usual` data's."""
-    import onnxruntime  # a torch model never needs it
-
     model = _read(file)
-    ends = read_inputs(model, file, shapes or {}, usual or {})
+    usual = usual or ultralytics.usual_shapes(model.metadata_props)
+    ends = read_inputs(model, file, shapes or {}, usual)
     inputs = tuple(end.tensor for end in ends)
     stored = (value.const_value for value in model.graph.initializers.values())
     check_size(inputs, sum(tensor.size for tensor in stored if tensor is not None))
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    try:
-        session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # ONNX Runtime's errors share no base
-        session = error
-    sizes = " and ".join(str(list(tensor.shape)) for tensor in inputs)
+    session = runner(file, file, inputs)
 
     def run(feed: Feed) -> list[Array]:
-        try:
-            if isinstance(session, Exception):
-                raise session
-            pairs = zip(ends, arrays_of(feed), strict=True)
-            results = session.run(None, {end.tensor.name: end.as_declared(x) for end, x in pairs})
-        except Exception as error:
-            raise EdgeCNNError(
-                f"ONNX Runtime cannot run '{file}' on an input of shape {sizes}: {error}\n"
-                f"Check {option('input_shape')}, or export the file again."
-            ) from error
-        return list(map(real_or_integer, results))
+        pairs = zip(ends, arrays_of(feed), strict=True)
+        return session({end.tensor.name: end.as_declared(x) for end, x in pairs})
 
     for end in ends:
         end.restate(model)
     weights = Weights(file.name, _hash_with_external_data(file, model))
-    return Source(
-        file.stem,
-        inputs,
-        weights,
-        run,
-        lambda: model,
-        labels=_labels(model),
-        counts=ends[0].dtype == np.uint8,
-    )
+    counts = ends[0].dtype == np.uint8
+    source = Source(file.stem, inputs, weights, run, lambda: model, counts=counts, in_onnx=True)
+    return ultralytics.described(source, model.metadata_props)
 
 
 def _read(file: Path) -> ir.Model:
@@ -90,11 +67,3 @@ def _hash_with_external_data(file: Path, model: ir.Model) -> str:
     external = sorted({Path(t.path) for t in tensors if isinstance(t, ir.ExternalTensor)})
     hashes = [sha256(existing(path, "external data file")) for path in (file, *external)]
     return hashlib.sha256("".join(hashes).encode()).hexdigest() if external else hashes[0]
-
-
-def _labels(model: ir.Model) -> tuple[str, ...] | None:
-    """Ultralytics stores its class names in the file."""
-    with contextlib.suppress(KeyError, ValueError, SyntaxError, TypeError):
-        names = ast.literal_eval(model.metadata_props["names"])
-        return tuple(str(names[index]) for index in range(len(names)))
-    return None

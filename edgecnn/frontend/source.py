@@ -28,6 +28,10 @@ class Source:
     labels: tuple[str, ...] | None = None
     assumed: bool = False
     counts: bool = False  # it takes pixels as they come, from 0 to 255
+    in_onnx: bool = False  # so `to_onnx` costs nothing
+    task: str = ""  # what its file says that it is for, such as "detect"
+    traits: tuple[str, ...] = ()  # of its head, which its outputs do not show
+    steps: tuple[Array, ...] | None = None  # the scales of its weights, if it is quantised
 
     @property
     def shape(self) -> Shape:

@@ -9,7 +9,7 @@ import numpy as np
 
 from edgecnn.core.arrays import Array
 from edgecnn.graph.core import Graph, Node
-from edgecnn.graph.record import OPERATORS
+from edgecnn.graph.record import OPERATORS, Kind
 
 Operand = str | Array | float
 
@@ -51,8 +51,24 @@ class Builder:
     def add(self, op: str, *operands: Operand, **attrs: Any) -> str:
         inputs = [x if isinstance(x, str) else self.constant(x) for x in operands]
         output = self.name(op, OPERATORS[op].shape(attrs, [self.shape(x) for x in inputs]))
+        typed = [self.types[x] for x in inputs if x in self.types]
+        if typed and OPERATORS[op].kind is Kind.MOVE:
+            self.types[output] = typed[0]
+        else:
+            inputs = list(map(self.real, inputs))
         self.nodes.append(Node(op, inputs, [output], attrs, self.layer))
         return output
+
+    def real(self, x: str) -> str:
+        """In floats, if it is a constant of integers or truths."""
+        if x in self.constants and self.constants[x].dtype.kind != "f":
+            return self.constant(self.constants[x].astype(np.float32))
+        return x
+
+    def aligned(self, *names: str) -> list[str]:
+        """At one rank, as broadcasting sees them."""
+        rank = max(len(self.shape(x)) for x in names)
+        return [self.reshape(x, (1,) * (rank - len(self.shape(x))) + self.shape(x)) for x in names]
 
     def reshape(self, x: str, shape: Sequence[int]) -> str:
         if tuple(shape) == self.shape(x):
@@ -62,7 +78,11 @@ class Builder:
         return self.add("Reshape", x, shape=list(shape))
 
     def transpose(self, x: str, perm: Sequence[int]) -> str:
-        return x if list(perm) == sorted(perm) else self.add("Transpose", x, perm=list(perm))
+        if list(perm) == sorted(perm):
+            return x
+        if x in self.constants:
+            return self.constant(self.constants[x].transpose(perm))
+        return self.add("Transpose", x, perm=list(perm))
 
     def slice(self, x: str, ranges: dict[int, range]) -> str:
         """`ranges` holds the indices to keep, for each axis that loses any."""
@@ -83,16 +103,24 @@ class Builder:
         full = [0, 0, *pads[:2], 0, 0, *pads[2:]]
         return self.add("Pad", x, pads=full, value=value, mode="constant") if any(pads) else x
 
+    def linear(self, x: str, weight: Array, axis: int = -1) -> str:
+        """A matrix of [outputs, inputs], applied along `axis`."""
+        order = list(range(len(self.shape(x))))
+        order.append(order.pop(axis))
+        y = self.add("Linear", self.transpose(x, order), weight, np.zeros(len(weight), np.float32))
+        return self.transpose(y, np.argsort(order).tolist())
+
     def conv(self, x: str, weight: Array, bias: Array, **attrs: Any) -> str:
         defaults = {"strides": [1, 1], "pads": [0, 0, 0, 0], "dilations": [1, 1], "group": 1}
         return self.add("Conv", x, weight, bias, **(defaults | attrs))
 
 
 class Rewriter(Builder):
-    """What a rule sees: the graph so far, and who read each tensor before the rewrite."""
+    """What a rule sees: the graph so far, and who read each tensor in its `source`."""
 
     def __init__(self, graph: Graph) -> None:
         super().__init__(replace(graph, nodes=()))
+        self.source = graph
         self._next = graph.sole_readers()
         self._sole = set(self._next)
         self._producers: dict[str, Node] = {}

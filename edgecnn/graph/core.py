@@ -9,12 +9,15 @@ It is ONNX opset 13 with static shapes, narrowed so that each thing has one spel
 - Both operands of arithmetic have the same rank, unless one is a scalar constant.
 - Reductions keep their axes.
 
-An operator with no such form is kept as ONNX has it, inside a `Foreign` node.
+An operator with no such form is kept as ONNX has it, inside a `Foreign` node. For a runtime that
+reads ONNX, so is all arithmetic on integers. For any other, integers and truths are held as floats
+between a `Cast` at each end.
 """
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -37,6 +40,12 @@ class Node:
     @property
     def output(self) -> str:
         return self.outputs[0]
+
+    @property
+    def operands(self) -> list[str]:
+        """The inputs whose values go into the output, other than a layer's weights."""
+        inputs = self.inputs[:1] if self.weighted else self.inputs
+        return [x for index, x in enumerate(inputs) if x and index not in self.operator.steering]
 
     @property
     def operator(self) -> Operator:
@@ -132,6 +141,17 @@ class Graph:
             if inherits or node.operator.bounds(node.attrs)[0] >= 0:
                 names.add(node.output)
         return names
+
+    @cached_property
+    def exact(self) -> frozenset[str]:
+        """The activations that are never rounded: indices, truths and what is made of them."""
+        names = set(self.types)
+        for node in self.nodes:
+            found = [name in names for name in node.operands if name not in self.constants]
+            inherits = any(found) if node.moves else all(found)
+            if node.operator.exact or (inherits and not node.weighted):
+                names.update(node.outputs)
+        return frozenset(names)
 
     def ending_at(self, outputs: Mapping[str, str]) -> "Graph":
         """With these outputs, and without whatever none of them depends on."""

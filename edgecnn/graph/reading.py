@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Call:
     """`inputs` are the graph's tensors, with an empty name for an absent one. `used` says
-    of each output whether anything reads it."""
+    of each output whether anything reads it, and `whole` that ONNX has the first in integers.
+
+    With `native`, the target's runtime reads ONNX, and can be given the node as it is.
+    """
 
     builder: "Builder"
     op: str
@@ -22,6 +25,9 @@ class Call:
     attrs: dict[str, Any]
     opset: int
     used: list[bool]
+    whole: bool = False
+    native: bool = False
+    producer: str = ""  # the program that wrote the model
 
     @property
     def x(self) -> str:
@@ -57,6 +63,11 @@ class Call:
 
     def axis(self, default: int = 0) -> int:
         return int(self.attrs.get("axis", default)) % self.rank
+
+    def leave_to_runtime(self) -> None:
+        """For a node whose own kernel, where the runtime has one, beats our spelling of it."""
+        if self.native:
+            raise Unsupported
 
 
 Reader = Callable[["Builder", Call], str | list[str]]

@@ -1,6 +1,7 @@
 """What convolutions and pools share: a sliding window, and padding."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from torch import Tensor
@@ -9,6 +10,8 @@ from torch.nn import functional as F
 from edgecnn.graph.build import Builder
 from edgecnn.graph.reading import Call
 from edgecnn.graph.unsupported import Unsupported
+
+_PER_AXIS = ("kernel_shape", "strides", "dilations")
 
 
 class Window:
@@ -39,12 +42,31 @@ class Window:
             max(0, (math.ceil(size / stride) - 1) * stride + reach - size)
             for size, stride, reach in zip(self.size, self.strides, self.reach, strict=True)
         ]
-        small, large = [t // 2 for t in totals], [t - t // 2 for t in totals]
-        return small + large if mode == "SAME_UPPER" else large + small
+        return halves(totals, mode == "SAME_UPPER")
 
     def result(self, y: str) -> str:
         shape = self._b.shape(y)
         return self._b.reshape(y, (*shape[:2], shape[3])) if self._n.rank == 3 else y
+
+
+def halves(totals: list[int], odd_at_end: bool) -> list[int]:
+    """Each axis's padding, shared between its start and its end."""
+    small, large = [t // 2 for t in totals], [t - t // 2 for t in totals]
+    return small + large if odd_at_end else large + small
+
+
+def along_plane(n: Call, *inputs: str) -> Call:
+    """A 3-D window's part along rows and columns, for other `inputs`."""
+    attrs = {key: n.attrs[key][1:] for key in _PER_AXIS if key in n.attrs}
+    pads = n.attrs.get("pads", [0] * 6)
+    return replace(n, inputs=list(inputs), attrs=n.attrs | attrs | {"pads": pads[1:3] + pads[4:]})
+
+
+def along_depth(n: Call, x: str) -> Call:
+    """A 3-D window's part along depth, for `x` with each plane in a row."""
+    attrs = {key: [n.attrs[key][0], 1] for key in _PER_AXIS if key in n.attrs}
+    pads = n.attrs.get("pads", [0] * 6)
+    return replace(n, inputs=[x], attrs=n.attrs | attrs | {"pads": [pads[0], 0, pads[3], 0]})
 
 
 def padded(x: Tensor, pads: list[int], value: float = 0.0, mode: str = "constant") -> Tensor:

@@ -1,6 +1,7 @@
 """`timm:NAME` and `torchvision:NAME`. Each library is imported only when it is named."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,12 +20,22 @@ from edgecnn.models.checkpoint import read_state
 from edgecnn.models.random_weights import randomise, seeded, timing_only
 from edgecnn.models.shapes import resized, running
 from edgecnn.models.state import fit, load_strictly
+from edgecnn.models.torchvision_tasks import (
+    BoxesAndScores,
+    MainOutput,
+    has_wide_tail,
+    segmenter_preprocessing,
+    ssd_preprocessing,
+    wide_tail,
+    without_aux_classifier,
+)
 from edgecnn.models.weights import HubWeights, PublicWeights, UrlWeights, torchvision_weights
 
 
 @dataclass(frozen=True)
-class _Classifier:
-    """`build` takes the number of classes. `pretrained` takes the file that `public` fetched."""
+class _Recipe:
+    """`build` takes the number of classes. `pretrained` takes the file that `public` fetched.
+    `wrap` makes the library's module give plain tensors, which `head` describes."""
 
     name: str
     build: Callable[[int], nn.Module]
@@ -33,6 +44,9 @@ class _Classifier:
     public: PublicWeights | None
     pretrained: Callable[[Path], nn.Module]
     adapt: Callable[[State], State] = dict
+    wrap: Callable[[nn.Module, Preprocessing], nn.Module] = lambda module, spec: module
+    head: Callable[[int], HeadSpec] = lambda classes: HeadSpec("classifier", classes, softmax=True)
+    labels: Callable[[int], tuple[str, ...] | None] = imagenet.labels
 
 
 def load_timm(name: str, weights: Choice, shape: Shape | None) -> LoadedModel:
@@ -71,7 +85,7 @@ def load_timm(name: str, weights: Choice, shape: Shape | None) -> LoadedModel:
         module: nn.Module = timm.create_model(name, in_chans=usual.channels, **options)
         return module
 
-    model = _Classifier(
+    model = _Recipe(
         name,
         lambda classes: create(num_classes=classes),
         config.num_classes,
@@ -84,13 +98,16 @@ def load_timm(name: str, weights: Choice, shape: Shape | None) -> LoadedModel:
 
 def load_torchvision(name: str, weights: Choice, shape: Shape | None) -> LoadedModel:
     models = require("torchvision.models", "export")
+    others = [*models.list_models(models.segmentation), *models.list_models(include="ssd*")]
+    if name in others:
+        return _load(_beyond_classes(models, name, weights), weights, shape)
     if name not in models.list_models(models):
         if name in models.list_models():
             raise UsageError(
-                f"torchvision:{name} is not an image classifier. Build it in a function of your "
-                "own, and name that as FILE.py:FACTORY."
+                f"torchvision:{name} is no image classifier, segmenter or SSD. Build it in a "
+                "function of your own, and name that as FILE.py:FACTORY."
             )
-        raise unknown("torchvision model", name, models.list_models(models))
+        raise unknown("torchvision model", name, [*models.list_models(models), *others])
     default = models.get_model_weights(name).DEFAULT
     transform = default.transforms()
     size = transform.crop_size[0]
@@ -101,7 +118,7 @@ def load_torchvision(name: str, weights: Choice, shape: Shape | None) -> LoadedM
         tuple(transform.mean),
         tuple(transform.std),
     )
-    options, adapt = {}, _Classifier.adapt
+    options, adapt = {}, _Recipe.adapt
     if name in ("googlenet", "inception_v3"):
         # Their `transform_input` only undoes ImageNet's mean and std, in favour of 0.5.
         usual = replace(usual, mean=imagenet.HALF, std=imagenet.HALF)
@@ -112,7 +129,7 @@ def load_torchvision(name: str, weights: Choice, shape: Shape | None) -> LoadedM
         module: nn.Module = models.get_model(name, weights=default, **untransformed)
         return module
 
-    model = _Classifier(
+    model = _Recipe(
         name,
         lambda classes: models.get_model(name, num_classes=classes, **options),
         imagenet.CLASSES,
@@ -124,7 +141,36 @@ def load_torchvision(name: str, weights: Choice, shape: Shape | None) -> LoadedM
     return _load(model, weights, shape)
 
 
-def _load(model: _Classifier, weights: Choice, shape: Shape | None) -> LoadedModel:
+def _beyond_classes(models: Any, name: str, weights: Choice) -> _Recipe:
+    default = models.get_model_weights(name).DEFAULT
+    names, ssd = tuple(default.meta["categories"]), name.startswith("ssd")
+    wide = ssd and isinstance(weights, Path) and has_wide_tail(read_state(weights))
+
+    def build(classes: int) -> nn.Module:
+        with wide_tail() if wide else nullcontext():
+            module: nn.Module = models.get_model(name, num_classes=classes, weights_backbone=None)
+        return module
+
+    def pretrained(path: Path) -> nn.Module:
+        module = build(len(names))
+        load_strictly(module, without_aux_classifier(read_state(path)), path, name)
+        return module
+
+    return _Recipe(
+        name,
+        build,
+        len(names),
+        ssd_preprocessing(build(1)) if ssd else segmenter_preprocessing(default.transforms()),
+        torchvision_weights(default.url.rpartition("/")[2]),
+        pretrained,
+        without_aux_classifier,
+        BoxesAndScores if ssd else lambda module, spec: MainOutput(module),
+        BoxesAndScores.head if ssd else MainOutput.head,
+        lambda classes: names if classes == len(names) else None,
+    )
+
+
+def _load(model: _Recipe, weights: Choice, shape: Shape | None) -> LoadedModel:
     preprocessing = resized(model.preprocessing, shape, model.name, any_size=True)
     classes = model.classes
     with seeded():
@@ -138,14 +184,16 @@ def _load(model: _Classifier, weights: Choice, shape: Shape | None) -> LoadedMod
             module, origin = model.pretrained(path), Weights(model.public.source, sha256(path))
         else:
             module, origin = model.build(classes), timing_only()
-            with running(model.name, preprocessing.shape):
+        with running(model.name, preprocessing.shape):
+            module = model.wrap(module.eval(), preprocessing)
+            if not origin.trained:
                 randomise(module, preprocessing)
     return LoadedModel(
         module.eval(),
         model.name,
         preprocessing,
-        HeadSpec("classifier", classes, softmax=True) if classes else HeadSpec("raw"),
-        imagenet.labels(classes) if origin.trained else None,
+        model.head(classes) if classes else HeadSpec("raw"),
+        model.labels(classes) if origin.trained else None,
         origin,
         assumed=isinstance(weights, Path),
     )

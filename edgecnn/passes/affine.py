@@ -67,6 +67,8 @@ def as_depthwise(b: Rewriter, node: Node) -> str | None:
     """
     if node.op not in ("Add", "Mul") or math.prod(b.shape(node.inputs[1])) == 1:
         return None
+    if node.output in b.source.exact:
+        return None
     axis = int(np.argmax(b.shape(node.inputs[1])))
     values = per_channel(b, node, axis)
     if values is None:

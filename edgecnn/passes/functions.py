@@ -127,7 +127,9 @@ def _grow(graph: Graph, ends: set[str]) -> dict[str, Chain]:
     chains: dict[str, Chain] = {}
     for node in graph.nodes:
         constants = {name: graph.constants[name] for name in node.inputs if name in graph.constants}
-        if not node.pointwise or any(c.ndim for c in constants.values()):
+        if not node.pointwise or node.output in graph.exact:
+            continue
+        if any(constant.ndim for constant in constants.values()):
             continue
         parts = [
             chains[name] if name in chains and name not in ends else Chain(name, (), {})

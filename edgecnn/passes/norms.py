@@ -39,6 +39,8 @@ def divide_by_reciprocal(b: Rewriter, node: Node) -> str | None:
     """TFLite 2.14 has no int8 DIV, and later ones fail when a divisor rounds to zero."""
     if node.op != "Div" or (node.inputs[0] in b.constants and not b.shape(node.inputs[0])):
         return None
+    if node.output in b.source.exact:
+        return None
     x, divisor = node.inputs
     if divisor in b.constants:
         return b.add("Mul", x, 1 / b.constants[divisor])

@@ -19,6 +19,60 @@ def merge_moves(b: Rewriter, node: Node) -> str | None:
 
 
 @each_node
+def slice_one_part(b: Rewriter, node: Node) -> str | None:
+    """A slice of a join that lies within one part need not share a scale with the others."""
+    join = b.producer(node.inputs[0], "Concat") if node.op == "Slice" else None
+    if join is None:
+        return None
+    spans = dict(enumerate(map(range, *(node.attrs[key] for key in ("starts", "ends", "steps")))))
+    axis = join.attrs["axis"]
+    for part in join.inputs:
+        span, size = spans[axis], b.shape(part)[axis]
+        if span.start >= 0 and span.stop <= size and part not in b.constants:
+            return b.slice(part, spans)
+        spans[axis] = range(span.start - size, span.stop - size, span.step)
+    return None
+
+
+@each_node
+def fewer_axes(b: Rewriter, node: Node) -> str | None:
+    """TFLite's kernels take four axes. Beyond that, neighbours that a node treats alike merge."""
+    shape, attrs = b.shape(node.output), node.attrs
+    if len(shape) <= 4 or not (node.op == "Slice" or "axes" in attrs or node.pointwise):
+        return None
+    if node.pointwise and len(node.inputs) == 1:
+        return None
+    shapes = [b.shape(x) for x in node.inputs if b.shape(x)]
+    runs: dict[int, list[int]] = {}
+    previous: object = None
+    for axis in (a for a in range(len(shape)) if any(each[a] > 1 for each in shapes)):
+        treatment = [each[axis] == shape[axis] for each in shapes]
+        if treatment != previous or (node.op == "Slice" and not treatment[0]):
+            runs[axis] = []
+        runs[max(runs)].append(axis)
+        previous = treatment
+
+    def merged(x: str) -> str:
+        sizes = b.shape(x)
+        return b.reshape(
+            x, [math.prod(sizes[a] for a in run) for run in runs.values()] if sizes else ()
+        )
+
+    inputs, changed = list(map(merged, node.inputs)), dict(enumerate(runs))
+    changed = {new: old for new, old in changed.items() if shapes[0][old] != shape[old]}
+    if node.op == "Slice":
+        bounds = [attrs[key] for key in ("starts", "ends", "steps")]
+        y = b.slice(
+            inputs[0], {new: range(*(x[old] for x in bounds)) for new, old in changed.items()}
+        )
+    elif node.pointwise:
+        y = b.add(node.op, *inputs, **attrs)
+    else:
+        y = b.add(node.op, *inputs, axes=list(changed)) if changed else inputs[0]
+    return b.reshape(y, shape)
+
+
+@each_node
 def fold_pad(b: Rewriter, node: Node) -> str | None:
     """Zero padding before a convolution is the convolution's own."""
     pad = b.producer(node.inputs[0], "Pad") if node.op == "Conv" else None

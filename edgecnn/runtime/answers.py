@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from edgecnn.core.arrays import Array
 from edgecnn.core.errors import UsageError
@@ -36,6 +36,30 @@ class Detection:
 
 
 @dataclass(frozen=True)
+class Instance(Detection):
+    """`mask` is true at the object's pixels. It has the image's height and width."""
+
+    mask: Array = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Pose(Detection):
+    """Each of `keypoints` is x and y in the image's pixels, and a score for its being visible."""
+
+    keypoints: tuple[tuple[float, float, float], ...]
+
+
+@dataclass(frozen=True)
+class Segment:
+    """One class's pixels. `mask` has the image's height and width, and `share` of it is true."""
+
+    index: int
+    label: str
+    share: float
+    mask: Array = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True)
 class Limits:
     """The `top` answers at most, none under `score`, and no two boxes that overlap above `iou`."""
 
@@ -57,4 +81,4 @@ class Limits:
 
 
 def label_of(index: int, labels: Labels) -> str:
-    return labels[index] if labels else str(index)
+    return labels[index] if labels and index < len(labels) else str(index)

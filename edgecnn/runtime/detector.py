@@ -1,11 +1,14 @@
 """What all heads that give boxes share."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from dataclasses import replace
+from importlib.util import find_spec
+from typing import Any, ClassVar
 
 import numpy as np
 
 from edgecnn.board.spec import Preprocessing, Tensor
+from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.runtime import _native
 from edgecnn.runtime.answers import (
@@ -17,11 +20,23 @@ from edgecnn.runtime.answers import (
     Size,
     label_of,
 )
+from edgecnn.runtime.coco import Tally
 from edgecnn.runtime.draw import Canvas
 from edgecnn.runtime.head import Decode, Example, Head, Row, Score
-from edgecnn.runtime.matching import IOU, SCORE_TOLERANCE, average_precisions, overlaps, partners
-from edgecnn.runtime.structs import in_source_order, input_struct
+from edgecnn.runtime.matching import (
+    IOU,
+    SCORE_TOLERANCE,
+    Truth,
+    average_precisions,
+    overlaps,
+    partners,
+)
+from edgecnn.runtime.structs import Input, in_source_order, input_struct
+from edgecnn.runtime.views import Flag, Objects, in_place
 
+Given = tuple[Input, int, int, Objects, tuple[Array, ...]]  # how the binding's calls begin
+
+_DETECTION = np.dtype("f4,f4,f4,f4,i4,f4")
 # Average precision needs the whole curve, and so far fainter boxes than anyone would show.
 _FOR_SCORE = Limits(top=300, score=0.001)
 _FOR_PARTNERS = Limits(score=DEFAULT_SCORE - SCORE_TOLERANCE)
@@ -34,17 +49,25 @@ class Detector(Head):
     agreement = ("detection_agreement", "The detections agree")
     labelled_by, metric, title = "objects", "map", "mAP"
 
+    outlines: ClassVar[tuple[str, str] | None] = None  # its field of Truth, and COCO's name
+
+    @property
+    def flags(self) -> Flag:
+        """Those of the spec's traits that the C library has a flag for."""
+        return Flag(sum(flag for flag in Flag if str(flag.name).lower() in self.spec.traits))
+
     def decoder(self, tensors: Sequence[Tensor], spec: Preprocessing, labels: Labels) -> Decode:
-        source, output = input_struct(spec, Tensor("", spec.shape)), self.c_output(tensors[0])
-        assert output is not None
+        source, layout = input_struct(spec, Tensor("", spec.shape)), self.c_layout(tensors)
 
         def detect(stored: Outputs, size: Size, limits: Limits) -> list[Detection]:
-            values, options = (
-                in_source_order(stored[0], tensors[0]),
-                (limits.iou, limits.score, False),
-            )
+            frame, options = (source, *size), (limits.iou, limits.score, False)
             try:
-                found = _native.detect(source, *size, output, values, options, limits.most())
+                if isinstance(layout, Objects):
+                    given = (*frame, layout, in_place(stored[: self.reads], tensors))
+                    return self._objects(given, options, limits.most(), labels)
+                output, values = self.c_output(tensors[0]), in_source_order(stored[0], tensors[0])
+                assert output is not None
+                found = _native.detect(*frame, output, values, options, limits.most())
             except ValueError as error:
                 raise EdgeCNNError(
                     f"Cannot read an output of shape {list(stored[0].shape)} as a {self.name} "
@@ -55,40 +78,70 @@ class Detector(Head):
 
         return detect
 
+    def _objects(
+        self, given: Given, options: tuple[float, float, bool], most: int, labels: Labels
+    ) -> list[Detection]:
+        found = np.empty(min(most, given[3].candidates), _DETECTION)
+        items = np.empty(len(found), np.int32)
+        count = _native.find_objects(*given, options, found, items)
+        return [
+            self.outlined(Detection(tuple(box), i, label_of(i, labels), score), given, item)
+            for (*box, i, score), item in zip(found[:count].tolist(), items.tolist(), strict=False)
+        ]
+
+    def outlined(self, found: Detection, given: Given, item: int) -> Detection:
+        """With whatever else the head knows of that object."""
+        return found
+
+    def alike(self, one: Any, other: Any) -> bool:
+        """Whether two objects in one place also agree in that."""
+        return True
+
     def agrees(self, first: Outputs, second: Outputs, spec: Preprocessing) -> tuple[bool, ...]:
         size = (spec.width, spec.height)
         ones, others = (self.decode(y, spec, size, _FOR_PARTNERS) for y in (first, second))
-        return partners(ones, others)
+        return partners(ones, others, alike=self.alike)
 
     def nearly_agrees(
         self, first: Outputs, second: Outputs, spec: Preprocessing
     ) -> tuple[bool, ...]:
         """Such low scores round to ties, so both runs' boxes are ranked by the first's scores."""
-        parts, ranked = self.parts(first[0].shape), second[0].copy()
-        assert parts is not None
-        axis, _, scores = parts
-        np.moveaxis(ranked, axis, 0)[scores] = np.moveaxis(first[0], axis, 0)[scores]
-        ones, others = (
-            [found.box for found in self.decode(y, spec, (spec.width, spec.height), _NEAREST)]
-            for y in (first, [ranked])
-        )
+        ranked = [y.copy() for y in second]
+        for index in range(self.reads):
+            if parts := replace(self, output=index).parts(first[index].shape):
+                axis, _, scores = parts
+                ones, others = (np.moveaxis(y[index], axis, 0) for y in (first, ranked))
+                others[scores] = ones[scores]
+        size = (spec.width, spec.height)
+        return self._same_places(*(self.decode(y, spec, size, _NEAREST) for y in (first, ranked)))
+
+    @staticmethod
+    def _same_places(*sides: list[Detection]) -> tuple[bool, ...]:
+        ones, others = ([found.box for found in side] for side in sides)
         seen = np.diagonal(overlaps(ones, ones)) > 0  # a box may lie wholly outside the image
         return tuple((overlaps(ones, others).max(1, initial=0) >= IOU)[seen].tolist())
 
     def score(self, examples: Iterable[Example], spec: Preprocessing, labels: Labels) -> Score:
-        images = [(self.decode(e.outputs, spec, e.size, _FOR_SCORE), e.objects) for e in examples]
-        found = average_precisions(images)
-        value, eleven = np.mean([(c.ap, c.ap_11_point) for c in found], axis=0).tolist()
-        rows = [(label_of(c.index, labels), c.objects, c.ap, c.ap_11_point) for c in found]
-        keys = ("label", "objects", "ap", "ap_11_point")
-        return Score(
-            value,
-            len(images),
-            {"map_11_point": eleven, "classes": [dict(zip(keys, r, strict=True)) for r in rows]},
-            f"mAP {value:.2%} (11-point {eleven:.2%}) at IoU 0.5",
-            [("class", "objects", "AP", "11-point AP")]
-            + [(*row[:2], f"{row[2]:.2%}", f"{row[3]:.2%}") for row in rows],
-        )
+        tally, images = Tally(), []
+        for example in examples:
+            found = self.decode(example.outputs, spec, example.size, _FOR_SCORE)
+            tally.add(example.size, found, example.objects)
+            images.append(
+                ([Detection(d.box, d.index, "", d.score) for d in found], example.objects)
+            )
+        score = _as_voc(images, labels)
+        if not find_spec("pycocotools"):
+            text = f"{score.text}, with no mAP50-95 for want of pycocotools,"
+            return replace(score, details={**score.details, "map50_95": None}, text=text)
+        _, mean = tally.precisions("bbox")
+        details, text = {**score.details, "map50_95": mean}, f"{score.text}, mAP50-95 {mean:.2%}"
+        field, kind = self.outlines or ("", "")
+        if not field or not any(getattr(truth, field) for _, each in images for truth in each):
+            return replace(score, details=details, text=text)
+        half, mean = tally.precisions(kind)
+        details |= {score.metric: score.value, f"{self.metric}50_95": mean}
+        text += f"; {self.title} {half:.2%} at 0.5, and {mean:.2%} from 0.5 to 0.95,"
+        return Score(half, len(images), details, text, score.table)
 
     def draw(self, canvas: Canvas, answers: Sequence[Detection]) -> None:
         """The best lies on top, and no box covers a name."""
@@ -102,3 +155,24 @@ class Detector(Head):
             (answer["label"], f"{answer['score']:.3f}", *(f"{x:.0f}" for x in answer["box"]))
             for answer in described
         ] or [("(nothing found)",)]
+
+
+def _as_voc(images: Sequence[tuple[list[Detection], Sequence[Truth]]], labels: Labels) -> Score:
+    found = average_precisions(images)
+    value, eleven = np.mean([(c.ap, c.ap_11_point) for c in found], axis=0).tolist()
+    rows = [(label_of(c.index, labels), c.objects, c.ap, c.ap_11_point) for c in found]
+    keys = ("label", "objects", "ap", "ap_11_point")
+    return Score(
+        value,
+        len(images),
+        {"map_11_point": eleven, "classes": [dict(zip(keys, r, strict=True)) for r in rows]},
+        f"mAP {value:.2%} (11-point {eleven:.2%}) at IoU 0.5",
+        [("class", "objects", "AP", "11-point AP")]
+        + [(*row[:2], f"{row[2]:.2%}", f"{row[3]:.2%}") for row in rows],
+        Detector.metric,
+    )
+
+
+def are_scores(values: Array) -> bool:
+    """ONNX Runtime's sigmoid overshoots a little."""
+    return bool(values.size and values.min() >= -1e-5 and values.max() <= 1 + 1e-5)

@@ -26,12 +26,28 @@ class Canvas:
         corners = (min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2))
         self._draw.rectangle(corners, outline=_colour(answer.index), width=self._stroke)
 
+    def dot(self, x: float, y: float, index: int) -> None:
+        self._draw.circle((x, y), 1.5 * self._stroke, _colour(index), "black")
+
+    def tint(self, mask: Array, index: int) -> None:
+        self.image.paste(_colour(index), mask=Image.fromarray(mask * np.uint8(128)))
+
+    def stripes(self, vector: Array) -> None:
+        """Along the bottom: the higher a value, the lighter its stripe."""
+        levels = 127.5 * (1 + vector[None] / (np.abs(vector).max() or 1))
+        size = (self.image.width, 2 * self.line)
+        band = Image.fromarray(levels.astype(np.uint8)).resize(size, Image.Resampling.NEAREST)
+        self.image.paste(band, (0, self.image.height - size[1]))
+
     def caption(self, answer: Prediction | Detection, left: float, bottom: float) -> None:
-        """Its name and score, moved into the picture if need be."""
-        text = " ".join([*answer.label.split(), f"{answer.score:.2f}"])
+        self.write(f"{answer.label} {answer.score:.2f}", answer.index, left, bottom)
+
+    def write(self, text: str, index: int, left: float, bottom: float) -> None:
+        """On one line, moved into the picture if need be."""
+        text = " ".join(text.split())
         width = self._draw.textlength(text, self._font) + 2 * self._stroke
         left, top = max(0, min(left, self.image.width - width)), max(0, bottom - self.line)
-        self._draw.rectangle((left, top, left + width, top + self.line), _colour(answer.index))
+        self._draw.rectangle((left, top, left + width, top + self.line), _colour(index))
         self._draw.text((left + self._stroke, top), text, "black", self._font)
 
 

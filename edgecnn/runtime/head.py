@@ -11,6 +11,7 @@ from edgecnn.runtime.answers import Labels, Limits, Outputs, Size
 from edgecnn.runtime.draw import Canvas
 from edgecnn.runtime.matching import Truth
 from edgecnn.runtime.structs import Output
+from edgecnn.runtime.views import Objects, Segmentation, View
 
 Decode = Callable[[Outputs, Size, Limits], list[Any]]
 Row = tuple[object, ...]
@@ -39,29 +40,32 @@ class Score:
     details: Mapping[str, Any]
     text: str
     table: Sequence[Row] = ()  # under a row of titles
+    metric: str = ""  # where the labels allow only another than the head's own
 
 
 @dataclass(frozen=True)
 class Head:
     spec: HeadSpec
+    output: int = 0  # the one that `parts` is asked about
 
     name: ClassVar[str]
     # Recognising it.
     layout: ClassVar[str] = ""  # the outputs that it needs, in words; without it, none may ask
     normalisation: ClassVar[Mapping[str, Any]] = {}  # what to assume of an unknown colour model
     geometry: ClassVar[Mapping[str, Any]] = {}  # how all such models get an image to size
+    tasks: ClassVar[tuple[str, ...]] = ()  # what the files of its models say that they are for
+    in_rows: ClassVar[bool] = False  # its one output has a row for each box, and not a column
     # Its answers.
+    reads: ClassVar[int] = 1  # of the model's first outputs
     decodes: ClassVar[bool] = True
     detects: ClassVar[bool] = False  # they are boxes, which thresholds and NMS apply to
     always_answers: ClassVar[bool] = False  # so low scores do not mean "nothing here"
-    mixes_ranges: ClassVar[bool] = False  # its output may need fields
+    mixes_ranges: ClassVar[bool] = False  # its first output may need fields
     key: ClassVar[str]  # in JSON
     columns: ClassVar[tuple[tuple[str, ...], tuple[str, ...]]]  # of text, and then of numbers
     # Judging them.
     agreement: ClassVar[tuple[str, str]] = ("detection_agreement", "The answers agree")
-    labelled_by: ClassVar[Literal["label", "objects", "masks", "keypoints", "classes"] | None] = (
-        None
-    )
+    labelled_by: ClassVar[Literal["label", "pairs", "objects", "classes"] | None] = None
     metric: ClassVar[str] = ""
     title: ClassVar[str] = ""  # of the metric
 
@@ -74,6 +78,10 @@ class Head:
     def recognise(cls, outputs: Outputs, labels: Labels) -> HeadSpec | None:
         """As `read`, but unasked, and so only on good evidence."""
         return None
+
+    def named(self, labels: Labels) -> Labels:
+        """The user's labels, with any that go without saying."""
+        return labels
 
     def parts(self, shape: Shape) -> tuple[int, Array, Array] | None:
         """An axis of the output, and for each index a number for its quantity, and whether that is
@@ -95,6 +103,10 @@ class Head:
         """How the C library reads it, if it can."""
         return None
 
+    def c_layout(self, tensors: Sequence[Tensor]) -> Objects | Segmentation | View | None:
+        """For the C functions that take all of a model's outputs."""
+        return None
+
     def agrees(self, first: Outputs, second: Outputs, spec: Preprocessing) -> tuple[bool, ...]:
         """For each answer to one image, whether two runs both give it."""
         return ()
@@ -111,9 +123,9 @@ class Head:
     def draw(self, canvas: Canvas, answers: Sequence[Any]) -> None:
         raise NotImplementedError
 
-    def as_json(self, answers: Sequence[Any], tensors: Sequence[Tensor]) -> list[dict[str, Any]]:
+    def as_json(self, answers: Sequence[Any], tensors: Sequence[Tensor]) -> list[Any]:
         return list(map(asdict, answers))
 
-    def rows(self, described: Sequence[dict[str, Any]]) -> list[Row]:
+    def rows(self, described: Sequence[Any]) -> list[Row]:
         """For a table, from what `as_json` gave."""
         raise NotImplementedError

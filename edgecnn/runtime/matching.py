@@ -1,11 +1,12 @@
 """PASCAL VOC's average precision, and how far two detectors agree."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from edgecnn.core.arrays import Array, Box
+from edgecnn.core.arrays import Array, Box, Outline
 from edgecnn.runtime.answers import DEFAULT_SCORE, Detection
 
 IOU = 0.5
@@ -14,9 +15,15 @@ SCORE_TOLERANCE = 0.15
 
 @dataclass(frozen=True)
 class Truth:
+    """A labelled object, in its image's pixels. A crowd of them counts as difficult too."""
+
     box: Box
     index: int
     difficult: bool = False
+    crowd: bool = False
+    area: float | None = None
+    outline: Outline | None = None
+    keypoints: Sequence[tuple[float, float, float]] = ()
 
 
 @dataclass(frozen=True)
@@ -89,20 +96,24 @@ def _precision(index: int, objects: int, outcomes: list[tuple[float, bool]]) -> 
 
 
 def partners(
-    first: Sequence[Detection], second: Sequence[Detection], score: float = DEFAULT_SCORE
+    first: Sequence[Detection],
+    second: Sequence[Detection],
+    score: float = DEFAULT_SCORE,
+    alike: Callable[[Any, Any], bool] = lambda one, other: True,
 ) -> tuple[bool, ...]:
     """For each of both sides' detections from `score` up, whether the other side has its partner.
 
-    Partners have one class, an IoU of 0.5 and scores within 0.15. The lists should reach that far
-    below `score`, so that a box just under it can be a partner.
+    Partners have one class, an IoU of 0.5 and scores within 0.15, and are `alike`. The lists should
+    reach that far below `score`, so that a box just under it can be a partner.
     """
     partnered: list[bool] = []
     for asking, offered in ((first, second), (second, first)):
         confident = sorted((d for d in asking if d.score >= score), key=lambda d: -d.score)
         gaps = np.subtract.outer([d.score for d in confident], [d.score for d in offered])
         fits = np.where(abs(gaps) <= SCORE_TOLERANCE, _class_overlaps(confident, offered), -1)
-        for row in fits:
-            partnered.append(bool(row.max(initial=0) >= IOU))
+        for detection, row in zip(confident, fits, strict=True):
+            near = bool(row.max(initial=0) >= IOU)
+            partnered.append(near and alike(detection, offered[row.argmax()]))
             if partnered[-1]:
                 fits[:, row.argmax()] = -1
     return tuple(partnered)

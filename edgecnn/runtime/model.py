@@ -15,7 +15,14 @@ from edgecnn.board.engine import Engine, open_engine
 from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.images import ImageLike, read_image
-from edgecnn.runtime.answers import DEFAULT_IOU, DEFAULT_SCORE, Detection, Limits, Prediction
+from edgecnn.runtime.answers import (
+    DEFAULT_IOU,
+    DEFAULT_SCORE,
+    Detection,
+    Limits,
+    Prediction,
+    Segment,
+)
 from edgecnn.runtime.feeds import as_source_takes, feeds
 from edgecnn.runtime.heads import head_of
 from edgecnn.runtime.preprocess import Preprocessor
@@ -43,12 +50,13 @@ class Model:
         top: int | None = None,
         score: float = DEFAULT_SCORE,
         iou: float = DEFAULT_IOU,
-    ) -> list[Prediction] | list[Detection] | list[Array]:
+    ) -> list[Prediction] | list[Detection] | list[Segment] | list[Array]:
         """The answers for a path, a PIL image or an HWC RGB or HW grey array, best first.
 
         A classifier gives its `top` classes, five by default. A detector gives the boxes that
         score at least `score` and survive NMS within their class at `iou`: all, or the `top` best.
-        Any other model gives its float outputs.
+        A segmentation gives each class that it finds, and an embedding one vector of length 1.
+        Any other model gives its outputs.
         """
         limits = Limits(top, score, iou)
         if self._preprocess is None:

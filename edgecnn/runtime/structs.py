@@ -14,7 +14,7 @@ Format = IntEnum("Format", "RGB BGR GREY GREY16 GREY_FLOAT")
 Resize = IntEnum("Resize", "STRETCH CROP LETTERBOX")
 Interpolation = IntEnum("Interpolation", "NEAREST BILINEAR BICUBIC OPENCV_LINEAR DARKNET AREA")
 Layout = IntEnum("Layout", "NCHW NHWC")
-Type = IntEnum("Type", "FLOAT32 INT8")
+Type = IntEnum("Type", "FLOAT32 INT8 UINT8 INT32 INT64")
 
 
 class Input(NamedTuple):

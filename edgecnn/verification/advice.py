@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from edgecnn.board.manifest import Manifest
+from edgecnn.board.manifest import KEPT, Manifest
 from edgecnn.core.errors import first_few, option
 
 _MOST_LAYERS = 3
@@ -17,8 +17,8 @@ def listed(layers: Iterable[str]) -> str:
 def advice(manifest: Manifest) -> str:
     """For an export whose rounding costs too much."""
     calibration = manifest.calibration
-    if calibration is None:
-        return f"Use a higher {option('precision')}."
+    if calibration is None or calibration.effort == KEPT:
+        return f" Use a higher {option('precision')}."
     worst = [
         f"'{error.layer}' ({share:.0%})"
         for error in calibration.errors[:_MOST_LAYERS]

@@ -13,6 +13,7 @@ from edgecnn.verification.measure import CONFIDENT, EXACT_DB, View, decibels, en
 
 Runs = Sequence[Array]  # one array per output, with the images along a new first axis
 
+NEAR_TIES = 0.02  # the share of an output's indices that right kernels may disagree on
 SCORE_ERROR = 0.02  # a score that is this close changes no answer
 
 
@@ -48,6 +49,11 @@ class Comparison:
     @cached_property
     def max_error(self) -> float:
         return float(np.abs(self.actual - self.reference).max())
+
+    @property
+    def equal(self) -> float:
+        """The share of the values that are the same."""
+        return float(np.mean(self.actual == self.reference))
 
     @cached_property
     def may_be_quiet(self) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from edgecnn.board.spec import Precision
 from edgecnn.core.arrays import Array
 from edgecnn.verification.chance import lopsided
-from edgecnn.verification.comparison import Comparison
+from edgecnn.verification.comparison import NEAR_TIES, Comparison
 from edgecnn.verification.measure import energy, has_channel_scales
 
 # Noise under this level is that of the kernels, such as the order of a sum or a table's size.
@@ -35,7 +35,20 @@ def difference(actual: Comparison, expected: Comparison, kernel_db: float) -> st
         return None
     if not actual.finite:
         return f"'{actual.view.name}' is NaN or infinite"
+    if actual.view.tensor.integer:
+        return _more_changes(actual, expected)
     return _excess_noise(actual, expected, kernel_db) or _lean(actual, expected)
+
+
+def _more_changes(actual: Comparison, expected: Comparison) -> str | None:
+    """An index is right or wrong, and any kernel may decide a near tie the other way."""
+    allowed = _PART_EXCESS * (1 - expected.equal) + NEAR_TIES + 1 / actual.reference.size
+    if 1 - actual.equal <= allowed:
+        return None
+    return (
+        f"'{actual.view.name}' keeps {actual.equal:.1%} of its values, where its arithmetic should "
+        f"keep {expected.equal:.1%}"
+    )
 
 
 def _excess_noise(actual: Comparison, expected: Comparison, kernel_db: float) -> str | None:

@@ -14,6 +14,7 @@ _NOISY_DB, _NOISY_CHANNEL_DB = 10.0, 6.0
 _STEADY_DB = 30.0
 _BY_CHANCE = 0.02
 _FEWEST_SCORES = 10
+_LEAST_EQUAL = 0.5  # of an output's whole numbers, between which a distance means nothing
 UNSURE = 0.9  # agreement
 
 
@@ -44,6 +45,8 @@ def _clear_cases(every: Comparison) -> int:
 
 def drowned(some: Comparison, floor_db: float) -> str | None:
     """Whether noise has taken the part's place. Only sparse scores need several images for it."""
+    if some.view.tensor.integer:
+        return None if some.equal >= _LEAST_EQUAL else f"{_changed(some)} It is lost."
     if some.harmless or not some.telling.any():
         return None
     floor_db = _GUESSED_FLOOR_DB if some.view.part.guessed else floor_db
@@ -63,6 +66,8 @@ def drowned(some: Comparison, floor_db: float) -> str | None:
 def noisy(held_out: Comparison, every: Comparison) -> str | None:
     """What deserves a warning."""
     name = every.view.name
+    if every.view.tensor.integer:
+        return _changed(held_out) if held_out.equal < UNSURE else None
     for some in (held_out, every):
         if some.snr_db < _NOISY_DB and not some.harmless:
             return f"'{name}' is noisy, at {some.snr_db:.1f} dB."
@@ -77,6 +82,10 @@ def noisy(held_out: Comparison, every: Comparison) -> str | None:
     if decibels < _NOISY_CHANNEL_DB and has_channel_scales(every.reference) and not every.harmless:
         return f"'{channel}' is noisy, at {decibels:.1f} dB."
     return None
+
+
+def _changed(some: Comparison) -> str:
+    return f"Only {some.equal:.0%} of the values in '{some.view.name}' are the source model's."
 
 
 def confident_scores(some: Comparison) -> tuple[int, int]:

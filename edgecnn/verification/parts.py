@@ -18,6 +18,8 @@ _MOST_SPANS = 8  # sizes that take more slices to tell apart are uneven features
 
 def with_parts(tensor: Tensor, values: Array, head: Head, structure: Structure) -> Tensor:
     """`values` are the output for a few images, stacked. `head` is how this output is decoded."""
+    if tensor.integer:
+        return replace(tensor, parts=(Part(),))
     if known := head.parts(tensor.shape):
         axis, labels, scores = known
         guessed = np.zeros_like(scores)

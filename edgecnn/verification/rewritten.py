@@ -7,7 +7,7 @@ from edgecnn.calibration.images import Images, run_all
 from edgecnn.core.errors import option
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor
-from edgecnn.verification.comparison import Runs, compare
+from edgecnn.verification.comparison import NEAR_TIES, Runs, compare
 from edgecnn.verification.errors import VerificationError
 
 _PART_DB, _CHANNEL_DB = 40.0, 34.0
@@ -42,6 +42,10 @@ def check_rewritten(manifest: Manifest, source: Runs, graph: Graph, images: Imag
         if expected.shape != actual.shape:
             raise failure(tensor.name, tensor.name, f"its shape is {list(actual.shape[1:])}")
     for [part] in compare(manifest, source, rewritten):
+        if part.view.tensor.integer:
+            if part.equal < 1 - NEAR_TIES:
+                raise failure(part.view.tensor.name, part.view.name, f"{part.equal:.0%} is equal")
+            continue
         findings = ((part.view.name, part.judged_db), part.worst_channel())
         for (name, decibels), least in zip(findings, (_PART_DB, _CHANNEL_DB), strict=True):
             if decibels < least:

@@ -66,6 +66,8 @@ def output_structures(graph: Graph) -> list[Structure]:
 
 def _keeps_places(node: Node) -> bool:
     """Whether each value can be followed back to a channel of the inputs."""
+    if node.operator.steering:
+        return False
     return node.operator.kind is not Kind.OTHER or node.operator.bounds(node.attrs) == (0, 1)
 
 

@@ -66,7 +66,7 @@ def _check_source_varies(manifest: Manifest, evidence: Evidence) -> None:
     """Scores alone may be the same throughout: zero, where the images hold nothing to find."""
     for tensor, values in zip(manifest.outputs, evidence.source, strict=True):
         scores = tensor.parts and all(part.scores for part in tensor.parts)
-        may_be_empty = scores and not head_of(manifest.head).always_answers
+        may_be_empty = tensor.integer or (scores and not head_of(manifest.head).always_answers)
         if (values == values[0]).all() and not (may_be_empty and (values == values.round()).all()):
             raise VerificationError(
                 f"The source model's '{tensor.name}' is the same for every image. Check its "
@@ -145,7 +145,7 @@ def _check_answers(
         warnings += _hold_to(manifest, "The best-scoring boxes agree", [nearest], least)
     if not found.images and not evidence.generated:
         warnings.append(
-            f"The detector finds nothing in {len(found.answers)} images, so its confident scores "
+            f"The model finds nothing in {len(found.answers)} images, so its confident scores "
             f"are unchecked. Give {option('calib')} images that show its objects."
         )
 

@@ -126,7 +126,13 @@ enum {
     EDGECNN_YOLOV1_DARKNET = 4,
     /* [4 + classes][boxes]: centre and size in input pixels, then scores. Every box is a candidate
      * for its best class. */
-    EDGECNN_YOLOV8 = 5
+    EDGECNN_YOLOV8 = 5,
+    /* [boxes][5 + classes]: centre and size in input pixels, objectness, then scores. Every box is
+     * a candidate for its best class, and scores objectness x class. */
+    EDGECNN_YOLOV5 = 6,
+    /* [4 + classes][boxes]: corners in input pixels, then scores. The answers are the 300 best
+     * pairs of a box and a class, and none suppresses another. */
+    EDGECNN_YOLO_END2END = 7
 };
 
 /* A model's output; a bundle's header fills this in. An int8 value q stands for
@@ -173,6 +179,111 @@ edgecnn_status edgecnn_detect(const edgecnn_input *input, int32_t frame_width, i
                               const edgecnn_output *output, const void *tensor, size_t tensor_size,
                               const edgecnn_detect_options *options, edgecnn_detection *detections,
                               size_t capacity, size_t *found, void *scratch, size_t scratch_size);
+
+/* ---- Several tensors to answers ------------------------------------------------------------- */
+
+/* One of a model's outputs. The functions below take all of them, in the model's order. */
+typedef struct {
+    const void *data;
+    size_t size;
+} edgecnn_tensor;
+
+enum { EDGECNN_UINT8 = 3, EDGECNN_INT32 = 4, EDGECNN_INT64 = 5 }; /* for views alone */
+
+/* Where one quantity lies. Channel c of item i is element start + i * item_step + c * channel_step
+ * of output number `tensor`. A view with no channels is absent. A bundle's header fills in these
+ * and the three structs that hold them.
+ */
+typedef struct {
+    int32_t tensor, channels;
+    int32_t start, item_step, channel_step;
+    int32_t type;
+    float scale; /* this and zero_point are for EDGECNN_INT8 only */
+    int32_t zero_point;
+} edgecnn_view;
+
+/* A view whose items are cells, row by row, that cover the model's input. */
+typedef struct {
+    edgecnn_view values;
+    int32_t width, height;
+} edgecnn_map;
+
+enum {
+    EDGECNN_CORNERS = 1,     /* a box is x1, y1, x2, y2, and not its centre and size */
+    EDGECNN_RELATIVE = 2,    /* in fractions of the input, and not in its pixels */
+    EDGECNN_EVERY_CLASS = 4, /* a box is a candidate for each class, and not only for its best */
+    EDGECNN_NO_NMS = 8,      /* no box suppresses another */
+    EDGECNN_BACKGROUND = 16  /* class 0 is no object */
+};
+
+/* A detector's outputs, with an item for each box. Only `boxes` and `scores` must be there. */
+typedef struct {
+    int32_t items;
+    int32_t candidates; /* only this many, the best, go on to NMS */
+    int32_t flags;
+    edgecnn_view boxes, scores;
+    edgecnn_view objectness;       /* it multiplies the scores */
+    edgecnn_view classes;          /* a box's class, where it has one score */
+    edgecnn_view x, y, visibility; /* a channel for each keypoint */
+    edgecnn_view coefficients;     /* a mask is where their sum over the prototypes is above 0 */
+    edgecnn_map prototypes;
+} edgecnn_objects;
+
+/* Enough for edgecnn_find_objects and for edgecnn_mask. 0 if `objects` is not valid. */
+size_t edgecnn_objects_scratch(const edgecnn_objects *objects);
+
+/* As edgecnn_detect. Unless `items` is NULL, it gets the item that each detection came from. */
+edgecnn_status edgecnn_find_objects(const edgecnn_input *input, int32_t frame_width,
+                                    int32_t frame_height, const edgecnn_objects *objects,
+                                    const edgecnn_tensor *tensors, size_t tensor_count,
+                                    const edgecnn_detect_options *options,
+                                    edgecnn_detection *detections, int32_t *items, size_t capacity,
+                                    size_t *found, void *scratch, size_t scratch_size);
+
+typedef struct {
+    float x, y;  /* in the frame's pixels, clipped to the frame */
+    float score; /* 1 if the model gives none */
+} edgecnn_keypoint;
+
+/* Writes one item's keypoints. `capacity` must be at least objects->x.channels. */
+edgecnn_status edgecnn_keypoints(const edgecnn_input *input, int32_t frame_width,
+                                 int32_t frame_height, const edgecnn_objects *objects,
+                                 const edgecnn_tensor *tensors, size_t tensor_count, int32_t item,
+                                 edgecnn_keypoint *keypoints, size_t capacity);
+
+/* `mask` has a byte for each of the frame's pixels, row by row. Those that one item covers become
+ * `value`. The others stay as they are, so that one mask can take several objects.
+ */
+edgecnn_status edgecnn_mask(const edgecnn_input *input, int32_t frame_width, int32_t frame_height,
+                            const edgecnn_objects *objects, const edgecnn_tensor *tensors,
+                            size_t tensor_count, int32_t item, uint8_t value, uint8_t *mask,
+                            size_t mask_size, void *scratch, size_t scratch_size);
+
+/* A class for each pixel. Real values are resized linearly, and the highest channel wins; a single
+ * channel gives class 1 above `threshold`, and class 0 elsewhere. Integers are the classes.
+ */
+typedef struct {
+    edgecnn_map map;
+    float threshold;
+} edgecnn_segmentation;
+
+enum { EDGECNN_UNSEEN = 65535 }; /* the class of a pixel that the input's crop left out */
+
+/* 0 if `segmentation` is not valid. */
+size_t edgecnn_segment_scratch(const edgecnn_segmentation *segmentation);
+
+/* Writes a class for each of the frame's pixels, row by row. `capacity` must be at least that. */
+edgecnn_status edgecnn_segment(const edgecnn_input *input, int32_t frame_width,
+                               int32_t frame_height, const edgecnn_segmentation *segmentation,
+                               const edgecnn_tensor *tensors, size_t tensor_count,
+                               uint16_t *classes, size_t capacity, void *scratch,
+                               size_t scratch_size);
+
+/* Writes the view's channels at a length of 1, so that the dot product of two is their cosine.
+ * Values with no length, or no finite one, become zeros. `capacity` must be at least the channels.
+ */
+edgecnn_status edgecnn_embed(const edgecnn_view *view, const edgecnn_tensor *tensors,
+                             size_t tensor_count, float *vector, size_t capacity);
 
 #ifdef __cplusplus
 }

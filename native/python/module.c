@@ -2,13 +2,9 @@
  *
  * Arrays are read in place, and every call runs without the GIL.
  */
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "binding.h"
 
 #include <math.h>
-#include <stdbool.h>
-
-#include "edgecnn.h"
 
 /* A small NMS takes less time than asking the heap for its memory would add. */
 #define STACK_BYTES 24576
@@ -17,7 +13,7 @@ typedef struct {
     PyObject *empty, *int64; /* numpy's */
 } module_state;
 
-static PyObject *raise_status(edgecnn_status status) {
+PyObject *raise_status(edgecnn_status status) {
     PyErr_SetString(PyExc_ValueError, edgecnn_status_text(status));
     return NULL;
 }
@@ -112,7 +108,7 @@ static PyObject *nms(PyObject *module, PyObject *const *arguments, Py_ssize_t co
 
 /* ---- The structs, from tuples of their members ---- */
 
-static int to_input(PyObject *tuple, edgecnn_input *in) {
+int to_input(PyObject *tuple, edgecnn_input *in) {
     return PyArg_Parse(tuple, "(iiiidiif(fff)(fff)iifi)", &in->width, &in->height, &in->format,
                        &in->resize, &in->crop_fraction, &in->interpolation, &in->pad_value,
                        &in->pixel_scale, &in->mean[0], &in->mean[1], &in->mean[2], &in->std[0],
@@ -285,7 +281,8 @@ PyMODINIT_FUNC PyInit__native(void) {
     if (module) {
         module_state *state = PyModule_GetState(module);
         if (!(state->empty = PyObject_GetAttrString(numpy, "empty")) ||
-            !(state->int64 = PyObject_CallMethod(numpy, "dtype", "s", "int64")))
+            !(state->int64 = PyObject_CallMethod(numpy, "dtype", "s", "int64")) ||
+            PyModule_AddFunctions(module, answer_methods) < 0)
             Py_CLEAR(module);
     }
     Py_XDECREF(numpy);

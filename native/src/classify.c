@@ -1,3 +1,4 @@
+#include "best.h"
 #include "output.h"
 
 /* e^x for x <= 0, to about one unit in the last place. libm's differs from board to board. */
@@ -20,43 +21,13 @@ static float odds(float logit, float highest) {
     return logit == highest ? 1 : exponential(logit - highest);
 }
 
-static bool is_worse(edgecnn_prediction a, edgecnn_prediction b) {
-    return a.score < b.score || (a.score == b.score && a.index > b.index);
-}
-
-/* Puts `item` at `hole` or below, in a heap that has its worst on top. */
-static void sink(edgecnn_prediction *heap, size_t count, size_t hole, edgecnn_prediction item) {
-    for (size_t child; (child = 2 * hole + 1) < count; hole = child) {
-        child += child + 1 < count && is_worse(heap[child + 1], heap[child]);
-        if (!is_worse(heap[child], item))
-            break;
-        heap[hole] = heap[child];
-    }
-    heap[hole] = item;
-}
-
-static size_t top_k(const edgecnn_output *output, const void *tensor, edgecnn_prediction *best,
+static size_t top_k(const edgecnn_output *output, const void *tensor, edgecnn_prediction *items,
                     size_t capacity) {
-    size_t count = 0;
-    int32_t index = 0;
-    for (; index < output->classes && count < capacity; index++) {
-        const float score = score_at(output, tensor, (size_t)index);
-        if (!isnan(score))
-            best[count++] = (edgecnn_prediction){index, score};
-    }
-    for (size_t i = count / 2; i-- > 0;)
-        sink(best, count, i, best[i]);
-    for (; index < output->classes; index++) {
-        const float score = score_at(output, tensor, (size_t)index);
-        if (score > best[0].score)
-            sink(best, count, 0, (edgecnn_prediction){index, score});
-    }
-    for (size_t left = count; left-- > 1;) {
-        const edgecnn_prediction last = best[left];
-        best[left] = best[0];
-        sink(best, left, 0, last);
-    }
-    return count;
+    best_few best = {items, 0, capacity};
+    for (int32_t index = 0; index < output->classes; index++)
+        offer(&best, index, score_at(output, tensor, (size_t)index));
+    sort_best(&best);
+    return best.count;
 }
 
 edgecnn_status edgecnn_classify(const edgecnn_output *output, const void *tensor,

@@ -1,7 +1,7 @@
 /* A detector's output to candidates in the input's pixels, through NMS, to the frame's pixels. */
 #include "head.h"
 #include "nms.h"
-#include "placement.h"
+#include "objects.h"
 
 typedef struct {
     const detector_head *head;
@@ -45,13 +45,11 @@ static size_t plan(detect_job *job, const edgecnn_output *output, void *scratch)
     return arena_size(&a);
 }
 
-static float in_frame(float value, span along) {
-    const float scale = (float)along.source / (float)along.scaled;
-    return clamp((value - (float)along.offset) * scale, 0, (float)along.source);
-}
-
 size_t edgecnn_detect_scratch(const edgecnn_output *output) {
     detect_job job;
+    edgecnn_objects objects;
+    if (edgecnn_as_objects(output, &objects))
+        return edgecnn_objects_scratch(&objects);
     return plan(&job, output, NULL);
 }
 
@@ -61,6 +59,12 @@ edgecnn_status edgecnn_detect(const edgecnn_input *input, int32_t frame_width, i
                               size_t capacity, size_t *found, void *scratch, size_t scratch_size) {
     detect_job job;
     placement at;
+    edgecnn_objects objects;
+    if (edgecnn_as_objects(output, &objects)) {
+        const edgecnn_tensor only = {tensor, tensor_size};
+        return edgecnn_find_objects(input, frame_width, frame_height, &objects, &only, 1, options,
+                                    detections, NULL, capacity, found, scratch, scratch_size);
+    }
     if (!found)
         return EDGECNN_BAD_ARGUMENT;
     *found = 0;
@@ -88,9 +92,7 @@ edgecnn_status edgecnn_detect(const edgecnn_input *input, int32_t frame_width, i
                     options->iou_threshold, -INFINITY, job.kept, capacity, found, job.nms_scratch,
                     job.nms_scratch_size);
     for (size_t i = 0; i < *found; i++) {
-        const edgecnn_box box = d->boxes[job.kept[i]];
-        detections[i].box = (edgecnn_box){in_frame(box.x1, at.x), in_frame(box.y1, at.y),
-                                          in_frame(box.x2, at.x), in_frame(box.y2, at.y)};
+        detections[i].box = box_in_frame(d->boxes[job.kept[i]], &at);
         detections[i].index = d->classes[job.kept[i]];
         detections[i].score = d->scores[job.kept[i]];
     }

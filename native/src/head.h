@@ -39,10 +39,8 @@ typedef struct {
 DETECTOR_HEADS(DECLARE_HEAD)
 
 static inline void add(decoder *d, const float centre_and_size[4], int32_t label, float score) {
-    const float x = centre_and_size[0], half_width = centre_and_size[2] / 2;
-    const float y = centre_and_size[1], half_height = centre_and_size[3] / 2;
-    const edgecnn_box box = {x - half_width, y - half_height, x + half_width, y + half_height};
-    if (!isfinite(box.x1) || !isfinite(box.y1) || !isfinite(box.x2) || !isfinite(box.y2))
+    const edgecnn_box box = centred_box(centre_and_size);
+    if (!is_finite_box(box))
         return;
     d->boxes[d->count] = box;
     d->scores[d->count] = score;

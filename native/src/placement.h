@@ -19,4 +19,15 @@ typedef struct {
 bool edgecnn_place(const edgecnn_input *input, int32_t frame_width, int32_t frame_height,
                    placement *result);
 
+/* From the input's pixels to the frame's, clipped to the frame. */
+static inline float in_frame(float value, span along) {
+    const float scale = (float)along.source / (float)along.scaled;
+    return clamp((value - (float)along.offset) * scale, 0, (float)along.source);
+}
+
+static inline edgecnn_box box_in_frame(edgecnn_box box, const placement *at) {
+    return (edgecnn_box){in_frame(box.x1, at->x), in_frame(box.y1, at->y), in_frame(box.x2, at->x),
+                         in_frame(box.y2, at->y)};
+}
+
 #endif

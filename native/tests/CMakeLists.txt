@@ -2,7 +2,7 @@ option(EDGECNN_LIBFUZZER "Also build `fuzz`, which needs Clang and -fsanitize=fu
 
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wpedantic)
 link_libraries(edgecnn m)
-set(cases cases.c case_nms.c case_preprocess.c case_decode.c)
+set(cases cases.c case_nms.c case_preprocess.c case_decode.c case_views.c)
 
 add_executable(contract contract.c)
 add_test(NAME contract COMMAND contract)

@@ -38,5 +38,7 @@ void nms_case(void);
 void preprocess_case(void);
 void classify_case(void);
 void detect_case(void);
+void objects_case(void);
+void segment_case(void);
 
 #endif

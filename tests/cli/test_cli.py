@@ -45,7 +45,7 @@ def test_help_imports_no_framework():
         ("net.onnx --target arm --eval photos --allow-float", 2, "Add --max-drop"),
         ("net.onnx --target arm --split train", 2, "Add --calib"),
         ("net.onnx --target arm --mean 124,116,104", 2, "Add --scale 1"),
-        ("net.onnx --target arm --input-shape 3,16,16", 2, "1,C,H,W"),
+        ("net.onnx --target arm --input-shape 3,16,16", 2, "takes only 1,3,16,16"),
         ("net.onnx --target arm --input-shape 1,3,99999,99999", 2, "at most"),
         ("net.onnx --target arm --head yolov8", 1, "Use --head raw"),
     ],

@@ -225,7 +225,7 @@ def test_yolo_lists_and_images_without_objects(tmp_path, caplog):
     ("line", "message"),
     [
         ("0 0.5 0.5 0.1", "five numbers"),
-        ("0 0.1 0.1 0.2 0.1 0.2 0.2", "five numbers"),
+        ("0 0.1 0.1 0.2 0.1 0.2", "five numbers"),
         ("0 20 10 5 5", "Divide pixels"),
         ("0 nan 0.5 0.1 0.1", "outside 0 to 1"),
         ("2 0.5 0.5 0.1 0.1", "from 0 to 1, as 2 are named"),

@@ -58,19 +58,19 @@ class AnchorFree(nn.Module):
 class Exotic(nn.Module):
     class _Wave(nn.Module):
         def forward(self, x):
-            return x.sin()
+            return x.asinh()
 
-    class _Running(nn.Module):
+    class _Angle(nn.Module):
         def forward(self, x):
-            return x.cumsum(2)
+            return x.tanh().acos()
 
     def __init__(self):
         super().__init__()
         self.stem, self.first, self.second = _unit(3, 4), self._Wave(), self._Wave()
-        self.total = self._Running()
+        self.angle = self._Angle()
 
     def forward(self, x):
-        return self.total(self.second(self.first(self.stem(x))))
+        return self.angle(self.second(self.first(self.stem(x))))
 
 
 def small_densenet():

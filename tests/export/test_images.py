@@ -9,7 +9,7 @@ from pictures import picture_folder
 from PIL import Image
 
 from edgecnn import EdgeCNNError
-from edgecnn.board.spec import Preprocessing
+from edgecnn.board.spec import Preprocessing, Tensor
 from edgecnn.calibration import images
 from edgecnn.data.datasets import read_images
 from edgecnn.evaluation import prepare_evaluation
@@ -20,7 +20,8 @@ from edgecnn.runtime import load
 def test_no_image_both_calibrates_and_verifies_even_if_it_was_copied(tmp_path):
     folder = picture_folder(tmp_path / "photos", 30)
     shutil.copytree(folder, tmp_path / "copies")
-    sets = images.split_images(read_images(tmp_path), Preprocessing(8, 8), 0)
+    spec = Preprocessing(8, 8)
+    sets = images.split_images(read_images(tmp_path), [Tensor("x", spec.shape)], spec, 0)
     calibration, held_out = (
         {x.tobytes() for x in part} for part in (sets.calibration, sets.held_out)
     )
@@ -73,7 +74,7 @@ def test_calibration_predict_and_eval_see_the_same_tensor(model, monkeypatch):
     Image.fromarray(pixels).save("one/wide.png")
     bundle = export_model(model, "onnx", bgr=True, crop_fraction=0.875, interpolation="bicubic")
     [calibrated] = images.split_images(
-        read_images("one"), bundle.manifest.preprocessing, 0
+        read_images("one"), [Tensor("x", (1, 3, 16, 16))], bundle.manifest.preprocessing, 0
     ).calibration
     loaded, seen = load(bundle), []
     run = loaded._engine.run

@@ -86,7 +86,7 @@ def test_all_that_a_target_cannot_take_is_reported_before_calibration(tmp_path, 
     with pytest.raises(EdgeCNNError) as refusal:
         export_model(f"{OWN}:Exotic", "arm", tmp_path / "out", input_shape=SHAPE)
     lines = str(refusal.value).splitlines()
-    assert lines[1:3] == ["  Sin: in first, second", "  CumSum: in total"]
+    assert lines[1:3] == ["  Asinh: in first, second", "  Acos: in angle"]
     assert "`target=jetson` or `target=intel`" in lines[3]
     assert not list(tmp_path.iterdir())
 

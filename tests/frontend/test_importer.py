@@ -19,7 +19,7 @@ MS = {"domain": "com.microsoft"}
 
 
 def assert_imports(file, shape=None):
-    source = onnx_source(file, shape)
+    source = onnx_source(file, shape and {"": shape})
     graph, objections = import_graph(source.to_onnx(), source.shape)
     assert not objections
     assert not foreign_nodes(graph)

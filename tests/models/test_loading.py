@@ -187,7 +187,7 @@ def test_a_wrong_factory_is_explained(own, factory, message):
         ("timm:efficientnet-b0", "Did you mean 'efficientnet_b0'"),
         ("timm:resnet18.a1_in1", "Did you mean 'resnet18.a1_in1k'"),
         ("torchvision:mobilenetv2", "Did you mean 'mobilenet_v2'"),
-        ("torchvision:fcn_resnet50", "FILE.py:FACTORY"),
+        ("torchvision:fcos_resnet50_fpn", "FILE.py:FACTORY"),
         ("tim:resnet18", "Did you mean 'timm:resnet18'"),
         ("best.pt", "weights=best.pt"),
         ("missing.py:build", "does not exist"),

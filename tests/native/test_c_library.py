@@ -8,7 +8,7 @@ import needs
 import pytest
 
 from edgecnn.core.plugins import modules_in
-from edgecnn.runtime import structs
+from edgecnn.runtime import structs, views
 
 NATIVE = Path(__file__).parents[2] / "native"
 CASES = 3000
@@ -102,6 +102,7 @@ def test_python_has_the_headers_constants():
     kinds = "Format", "Resize", "Interpolation", "Layout", "Type"
     enums = [getattr(structs, kind) for kind in kinds]
     enums += [getattr(head, "_Code", ()) for head in modules_in("edgecnn.runtime.heads")]
-    in_python = {each.name: each.value for kind in enums for each in kind}
+    in_python = {each.name: each.value for kind in (*enums, views.Flag) for each in kind}
+    in_python["UNSEEN"] = views.UNSEEN
     assert in_c.keys() - in_python.keys() == {"OK", "BAD_ARGUMENT", "SMALL_SCRATCH", "WRONG_SIZE"}
     assert in_python.items() <= in_c.items()

@@ -7,6 +7,7 @@ import onnx
 
 from edgecnn.backends.base import Backend, Written, plain_ends
 from edgecnn.backends.onnx import file as onnx_file
+from edgecnn.board.engines.onnxruntime import onnx_operators
 from edgecnn.calibration.scheme import Plan
 from edgecnn.graph.core import Graph
 from edgecnn.graph.serialize import OnnxWriter
@@ -22,7 +23,7 @@ class OnnxBackend(Backend):
 
     def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:
         file = onnx_file.save(onnx_file.to_bytes(OnnxWriter(graph).write()), folder)
-        return Written(*plain_ends(graph), onnx_file.operators(onnx.load(file)))
+        return Written(*plain_ends(graph), onnx_operators(onnx.load(file)))
 
 
 BACKEND = OnnxBackend

@@ -1,15 +1,16 @@
 """OpenVINO IR, converted by OpenVINO itself from our ONNX."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from edgecnn.backends.base import Backend, Written, count_operators, plain_ends
+from edgecnn.backends.base import Backend, Written, plain_ends
 from edgecnn.backends.onnx import file as onnx_file
 from edgecnn.backends.onnx.qdq import QdqWriter, mark, skip_branches
 from edgecnn.backends.openvino.passes import hard_sigmoid_as_clip, maximum_as_pool
+from edgecnn.board.engines.openvino import OpenVinoEngine
 from edgecnn.board.spec import Precision
+from edgecnn.calibration.given import as_given
 from edgecnn.calibration.scheme import HALF_MAX, HALF_TINY, Form, Plan, Quantisation, Scheme
 from edgecnn.core.arrays import Feed
 from edgecnn.core.errors import EdgeCNNError, require
@@ -23,7 +24,6 @@ from edgecnn.passes.gates import add_gains
 
 # Opset 13's operators that OpenVINO's ONNX reader lacks.
 _MISSING = ("Det", "MaxRoiPool", "NegativeLogLikelihoodLoss", "StringNormalizer", "TfIdfVectorizer")
-_PLUMBING = ("Constant", "Convert", "Parameter", "Result")
 
 
 class OpenVinoBackend(Backend):
@@ -58,6 +58,9 @@ class OpenVinoBackend(Backend):
         graph, marks = mark(graph, lambda node: wanted.intersection(node.inputs))
         groups = _joined_across_pools(graph, marks)
         return Form(graph, Scheme(groups, layers, "asymmetric", paired=paired))
+
+    def given_form(self, graph: Graph) -> Form:
+        return as_given(graph, 63 if self.device.vnni is False else 127)
 
     def _limit(self, graph: Graph, node: Node, unsigned: set[str]) -> int:
         """Without VNNI, x86 adds two 8×8-bit products in 16 bits, which 7-bit weights never exceed.
@@ -107,8 +110,7 @@ class OpenVinoBackend(Backend):
         ov.save_model(model, folder / "model.xml", compress_to_fp16=bool(plan.half_constants))
         del model
         file.unlink()
-        stored = ov.Core().read_model(folder / "model.xml")
-        return Written(*plain_ends(graph), count_operators(_operators(stored)))
+        return Written(*plain_ends(graph), OpenVinoEngine.read(folder / "model.xml").operators)
 
 
 def _joined_across_pools(graph: Graph, marks: Sequence[str]) -> tuple[tuple[str, ...], ...]:
@@ -119,23 +121,6 @@ def _joined_across_pools(graph: Graph, marks: Sequence[str]) -> tuple[tuple[str,
             group.append(node.output)
             group_of[node.output] = group
     return tuple(dict.fromkeys(map(tuple, group_of.values())))
-
-
-def _operators(model: Any) -> Iterator[tuple[str, str]]:
-    """Each operator that depends on the image, at the precision of the weights that it reads."""
-    weights: dict[str, str] = {}  # the stored type behind each node that only constants feed
-    for op in model.get_ordered_ops():
-        sources = [
-            weights.get(port.get_source_output().get_node().get_name()) for port in op.inputs()
-        ]
-        if op.get_type_name() == "Constant":
-            stored = op.get_element_type().get_type_name()
-            weights[op.get_name()] = {"i8": "int8", "f16": "fp16"}.get(stored, "fp32")
-        elif sources and all(sources):
-            weights[op.get_name()] = str(sources[0])
-        elif op.get_type_name() not in _PLUMBING:
-            precision = "int8" if op.get_type_name() == "FakeQuantize" else None
-            yield op.get_type_name(), precision or next(filter(None, sources), "fp32")
 
 
 BACKEND = OpenVinoBackend

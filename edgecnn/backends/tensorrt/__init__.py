@@ -1,5 +1,6 @@
 """ONNX for TensorRT. The engine itself is built on the board."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from edgecnn.backends.onnx import file as onnx_file
 from edgecnn.backends.onnx.qdq import QdqWriter, mark, skip_branches
 from edgecnn.backends.tensorrt.check import check_model, operator_objection
 from edgecnn.backends.tensorrt.half import HalfWriter, overflowing
+from edgecnn.board.engines.onnxruntime import onnx_operators
 from edgecnn.board.engines.tensorrt.options import (
     build_options,
     parse_version,
@@ -26,6 +28,9 @@ from edgecnn.passes import Pass
 from edgecnn.passes.convolutions import plain_transposed
 from edgecnn.passes.functions import expand_fused
 from edgecnn.passes.gates import add_gains
+from edgecnn.passes.roundings import symmetric_roundings
+
+log = logging.getLogger(__name__)
 
 
 class TensorRtBackend(Backend):
@@ -59,6 +64,14 @@ class TensorRtBackend(Backend):
         marked, marks = mark(graph, wanted)
         return Form(marked, Scheme(tuple((name,) for name in marks), layers, "symmetric"))
 
+    def given_form(self, graph: Graph) -> Form:
+        if any(node.op == "Quantize" and node.attrs["zero_point"] for node in graph.nodes):
+            log.warning(
+                "TensorRT has no zero points, so activations with one keep their range but get a "
+                "coarser scale. To keep every scale, quantise the model with symmetric int8."
+            )
+        return super().given_form(symmetric_roundings(graph))
+
     def plan(self, graph: Graph, quantisation: Quantisation, images: Sequence[Feed]) -> Plan:
         if self.precision is Precision.FP32:
             return Plan()
@@ -86,7 +99,7 @@ class TensorRtBackend(Backend):
         stored = onnx.load(file)
         check_model(stored, self.version)
         command = trtexec_line(self.version, self.precision, plan.fp32_layers)
-        return Written(*plain_ends(graph), onnx_file.operators(stored), command)
+        return Written(*plain_ends(graph), onnx_operators(stored), command)
 
 
 BACKEND = TensorRtBackend

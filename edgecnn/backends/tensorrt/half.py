@@ -45,7 +45,8 @@ class HalfWriter(OnnxWriter):
         self._casts: set[str] = set()
 
     def node(self, node: Node) -> None:
-        half = node.operator.any_float and node.output not in self._fp32_layers
+        exact = node.output in self._fp32_layers or node.output in self.graph.types
+        half = node.operator.any_float and not exact
         inputs = [self._typed(name, half) for name in node.inputs]
         self.operator(node, inputs, np.float16 if half else np.float32)
         if half:

@@ -19,7 +19,7 @@ modules_in(__name__)  # each file registers its lowerings
 
 
 class TfliteBackend(Backend):
-    runtime, integer_outputs = "tflite", True
+    runtime, reads_onnx, integer_outputs = "tflite", False, True
 
     def passes(self) -> Sequence[Pass]:
         integer = self.precision.integer
@@ -32,6 +32,7 @@ class TfliteBackend(Backend):
             affine.fold_into_next,
             shapes.flatten_channels_last,
             *[norms.divide_by_reciprocal, affine.as_depthwise, pointwise.tabulate] * integer,
+            shapes.fewer_axes,
             shapes.merge_moves,
         ]
 
@@ -45,6 +46,9 @@ class TfliteBackend(Backend):
         return gates.split_products(graph)
 
     def form(self, graph: Graph) -> Form:
+        return integer_form(graph)
+
+    def given_form(self, graph: Graph) -> Form:
         return integer_form(graph)
 
     def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:

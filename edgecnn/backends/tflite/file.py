@@ -10,12 +10,12 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from edgecnn.backends.base import count_operators
-from edgecnn.board.manifest import Operator
+from edgecnn.board.manifest import Operator, count_operators
 from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError, option
 
 _NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
+_TYPES: dict[int, str] = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
 _NEWEST: dict[str, int] = {}
 _ALIGNMENT = 16
 
@@ -90,14 +90,18 @@ class ModelFile:
     ) -> int:
         return self.tensor(f"constant_{len(self._buffers)}", data.shape, data.dtype, grid, data)
 
-    def ints(self, values: Sequence[Any] | Array) -> int:
+    def ints(self, values: Sequence[Any] | Array | int) -> int:
         return self.constant(np.array(values, np.int32))
 
     def shape(self, index: int) -> tuple[int, ...]:
         return tuple(self.graph.tensors[index].shape)
 
     def is_int8(self, index: int) -> bool:
-        return bool(self.graph.tensors[index].type == schema.TensorType.INT8)
+        """Whether it holds real values, rounded."""
+        return self.dtype(index) == "int8" and self.graph.tensors[index].quantization is not None
+
+    def dtype(self, index: int) -> str:
+        return _TYPES[self.graph.tensors[index].type]
 
     def like(self, index: int, shape: Sequence[int]) -> int:
         """A new tensor with the type and scale of another."""
@@ -107,17 +111,22 @@ class ModelFile:
         self.graph.tensors[twin].quantization = model.quantization
         return twin
 
-    def operator(self, kernel: Kernel, inputs: Sequence[int], output: int, **options: Any) -> int:
-        """Returns `output`. `options` are the fields of the operator's options table."""
+    def unscaled(self, index: int, dtype: str, shape: Sequence[int] | None = None) -> int:
+        """A new tensor of plain numbers, named after another and by default of its shape."""
+        name = f"{self.graph.tensors[index].name}.{len(self.graph.tensors)}"
+        return self.tensor(name, self.shape(index) if shape is None else shape, np.dtype(dtype))
+
+    def operator(self, kernel: Kernel, inputs: Sequence[int], *outputs: int, **options: Any) -> int:
+        """Returns the first output. `options` are the fields of the operator's options table."""
         version = kernel.int8_version if self.is_int8(inputs[0]) else kernel.float_version
         operator = schema.OperatorT()
         operator.opcodeIndex = self._codes.setdefault((kernel.name, version), len(self._codes))
-        operator.inputs, operator.outputs = list(inputs), [output]
+        operator.inputs, operator.outputs = list(inputs), list(outputs)
         if table := kernel.options:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, table)
             operator.builtinOptions = getattr(schema, f"{table}T")(**options)
         self.graph.operators.append(operator)
-        return output
+        return outputs[0]
 
     def save(self, path: Path) -> None:
         model = schema.ModelT()
@@ -158,8 +167,5 @@ def _operators(model: Any) -> Iterator[tuple[str, str]]:
             raise EdgeCNNError(
                 f"{name} version {code.Version()} is too new for tflite-runtime 2.14."
             )
-        kind = graph.Tensors(operator.Outputs(0)).Type()
-        yield (
-            name,
-            {schema.TensorType.INT8: "int8", schema.TensorType.INT32: "int32"}.get(kind, "fp32"),
-        )
+        kind = _TYPES[graph.Tensors(operator.Outputs(0)).Type()]
+        yield name, kind.replace("float", "fp")

@@ -24,6 +24,7 @@ NHWC = (0, 2, 3, 1)
 
 _RESHAPE, _TRANSPOSE = Kernel("RESHAPE", 1, 1), Kernel("TRANSPOSE", 1, 2)
 QUANTIZE, _DEQUANTIZE = Kernel("QUANTIZE", 1, 2), Kernel("DEQUANTIZE", 2, 2)
+_CAST = Kernel("CAST", 1, 1)
 
 Lower = Callable[["Lowering", Node], None]
 
@@ -36,6 +37,7 @@ class lowers:
     same_scale: bool = False  # it copies or compares stored values, so both sides share a scale
     fixed: Affine | None = None  # the only scale that it can give
     fuses: bool = False  # it can apply a ReLU itself
+    floats: bool = False  # it has no int8 kernel
     untabled: bool = False  # as a function of one int8 value, it beats a table
 
     def __call__(self, lower: Lower) -> Lower:
@@ -96,6 +98,8 @@ class Lowering:
         self._start()
         objections = []
         for node in self._nodes():
+            for name in set(self.graph.activations(node)) - self._homes.keys():  # not imported
+                self.place(name, self._new(name, self.graph.shapes[name]))
             try:
                 self.lower(node)
             except Unsupported as error:
@@ -108,7 +112,7 @@ class Lowering:
 
     def lower(self, node: Node) -> None:
         if node.op not in LOWERINGS:
-            raise Unsupported
+            raise Unsupported(node.attrs["onnx"].form if "onnx" in node.attrs else "")
         LOWERINGS[node.op](self, node)
 
     def layout(self, name: str) -> Layout:
@@ -118,7 +122,7 @@ class Lowering:
 
     def main_layout(self, node: Node) -> Layout:
         """The layout of the node's largest activation, which is the dearest to move."""
-        names = self.graph.activations(node)
+        names = self.graph.activations(node) or [node.output]
         return self.layout(max(names, key=lambda name: math.prod(self.graph.shapes[name])))
 
     def stored_shape(self, name: str, layout: Layout) -> list[int]:
@@ -131,6 +135,22 @@ class Lowering:
             make = self._constant if name in self.graph.constants else self._view
             self._views[key] = make(name, layout)
         return self._views[key]
+
+    def held(self, name: str, layout: Layout) -> int:
+        """The tensor in that layout, and in whatever type it was made."""
+        if name in self.graph.constants:
+            return self.get(name, layout)
+        index, stored = self._homes[name]
+        return self._permute(index, [stored.index(axis) for axis in layout])
+
+    def cast(self, index: int, dtype: str) -> int:
+        """Of real values, where the tensor holds rounded ones."""
+        file = self.file
+        if file.is_int8(index):
+            index = file.operator(_DEQUANTIZE, [index], file.unscaled(index, "float32"))
+        if file.dtype(index) == dtype:
+            return index
+        return file.operator(_CAST, [index], file.unscaled(index, dtype))
 
     def place(self, name: str, index: int, layout: Layout | None = None) -> None:
         self._homes[name] = (
@@ -171,7 +191,11 @@ class Lowering:
         for name in self.graph.inputs:
             rank, self.integer = len(self.graph.shapes[name]), name in self.quantisation.tensors
             layout = NHWC if rank == 4 else in_order(rank)
-            self.place(name, self._new(name, self.stored_shape(name, layout)), layout)
+            shape, dtype = self.stored_shape(name, layout), self.graph.types.get(name)
+            index = (
+                self._new(name, shape) if dtype is None else self.file.tensor(name, shape, dtype)
+            )
+            self.place(name, index, layout)
 
     def _nodes(self) -> list[Node]:
         fused = set(self._fusions.values())
@@ -183,7 +207,8 @@ class Lowering:
     def _is_integer(self, node: Node) -> bool:
         if node.weighted:
             return node.output in self.quantisation.layers
-        return self.quantisation.tensors.keys() >= {*node.inputs, self._result(node)}
+        rounded = self.quantisation.tensors.keys() >= {*node.operands, self._result(node)}
+        return rounded and not FACTS[node.op].floats
 
     def _grid(self, name: str) -> tuple[list[float], int, int] | None:
         if not self.integer:
@@ -205,11 +230,11 @@ class Lowering:
 
     def _view(self, name: str, layout: Layout) -> int:
         index, stored = self._homes[name]
-        if self.file.is_int8(index) != self.integer:
-            converted = self._new(name, self.file.shape(index))
-            index = self.file.operator(
-                QUANTIZE if self.integer else _DEQUANTIZE, [index], converted
-            )
+        if not self.integer:
+            index = self.cast(index, "float32")
+        elif not self.file.is_int8(index):
+            rounded = self._new(name, self.file.shape(index))
+            index = self.file.operator(QUANTIZE, [self.cast(index, "float32")], rounded)
         return self._permute(index, [stored.index(axis) for axis in layout])
 
     def _permute(self, index: int, perm: list[int]) -> int:
@@ -237,8 +262,9 @@ class Lowering:
         shape, affine = self.graph.shapes[name], self.quantisation.tensors.get(name)
         channels_last = self.layout(name) == NHWC
         self.integer = affine is not None
-        index = self.get(name, NHWC if channels_last else in_order(len(shape)))
+        fetch = self.held if name in self.graph.types else self.get
+        index = fetch(name, NHWC if channels_last else in_order(len(shape)))
         self.file.graph.tensors[index].name = public
         if affine is None:
-            return index, Tensor(public, shape, channels_last=channels_last)
+            return index, Tensor(public, shape, self.file.dtype(index), channels_last)
         return index, Tensor(public, shape, "int8", channels_last, affine.scale, affine.zero_point)

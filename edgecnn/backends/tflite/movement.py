@@ -148,7 +148,8 @@ def _resize(c: Lowering, node: Node) -> None:
 @lowers("Quantize")
 def _rescale(c: Lowering, node: Node) -> None:
     layout = c.layout(node.inputs[0])
-    if c.integer:
+    scales = c.quantisation.tensors
+    if c.integer and not (node.attrs and scales[node.inputs[0]] == scales[node.output]):
         c.emit(QUANTIZE, [c.get(node.inputs[0], layout)], node, layout)
     else:
         c.place(node.output, c.get(node.inputs[0], layout), layout)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from edgecnn.backends.tflite.file import Kernel
-from edgecnn.backends.tflite.lowering import FACTS, Lowering, fused_activation, lowers
+from edgecnn.backends.tflite.lowering import FACTS, Layout, Lowering, fused_activation, lowers
 from edgecnn.backends.tflite.movement import GATHER
 from edgecnn.calibration.scheme import Affine
 from edgecnn.graph.core import Graph, Node
@@ -16,9 +16,11 @@ from edgecnn.passes.functions import tabulate_functions
 _KERNELS = {
     "Abs": Kernel("ABS", 1, 2),
     "Add": Kernel("ADD", 1, 2, "AddOptions"),
+    "Cos": Kernel("COS", 1, 1),
     "Div": Kernel("DIV", 1, 1, "DivOptions"),
     "Elu": Kernel("ELU", 1, 1),
     "Exp": Kernel("EXP", 1, 1),
+    "Floor": Kernel("FLOOR", 1, 1),
     "Gelu": Kernel("GELU", 1, 2, "GeluOptions"),
     "HardSwish": Kernel("HARD_SWISH", 1, 1),
     "LeakyRelu": Kernel("LEAKY_RELU", 1, 2, "LeakyReluOptions"),
@@ -30,7 +32,10 @@ _KERNELS = {
     "Pow": Kernel("POW", 1, 1),
     "PRelu": Kernel("PRELU", 1, 1),
     "Relu": Kernel("RELU", 1, 2),
+    "Round": Kernel("ROUND", 1, 1),
     "Sigmoid": Kernel("LOGISTIC", 1, 2),
+    "Sign": Kernel("SIGN", 1, 1),
+    "Sin": Kernel("SIN", 1, 1),
     "Sqrt": Kernel("SQRT", 1, 1),
     "Sub": Kernel("SUB", 1, 2, "SubOptions"),
     "Tanh": Kernel("TANH", 1, 2),
@@ -51,28 +56,23 @@ def tabulate(graph: Graph) -> Graph:
 @lowers("Add Mul", fuses=True, untabled=True)
 @lowers("Sub", fuses=True)
 @lowers("Max Min", same_scale=True)
-@lowers("Div Pow PRelu")
+@lowers("PRelu")
+@lowers("Div Pow", floats=True)
 def _binary(c: Lowering, node: Node) -> None:
     layout = c.main_layout(node)
-    shape = c.stored_shape(node.output, layout)
-    inputs = [c.get(name, layout) for name in node.inputs]
-    if len(shape) > 4:  # 2.14 broadcasts over four axes at most
-        kept = [axis for axis, size in enumerate(shape) if size > 1]
-        if len(kept) > 4:
-            raise Unsupported("with more than four axes")
-        shapes = map(c.file.shape, inputs)
-        inputs = [
-            c.reshape(x, [s[a] for a in kept]) if s else x
-            for x, s in zip(inputs, shapes, strict=True)
-        ]
-        shape = [shape[axis] for axis in kept]
-    c.emit(_KERNELS[node.op], inputs, node, layout, shape)
+    c.emit(_KERNELS[node.op], broadcast_operands(c, node, layout), node, layout)
+
+
+def broadcast_operands(c: Lowering, node: Node, layout: Layout) -> list[int]:
+    if len(layout) > 4:  # the most that 2.14 broadcasts over
+        raise Unsupported("that broadcasts over more than four axes")
+    return [c.get(name, layout) for name in node.inputs]
 
 
 @lowers("Sigmoid", fixed=Affine(1 / 256, -128), untabled=True)
 @lowers("Tanh", fixed=Affine(1 / 128, 0), untabled=True)
 @lowers("Gelu HardSwish LeakyRelu", untabled=True)
-@lowers("Abs Exp Log Neg Relu Sqrt")
+@lowers("Abs Cos Exp Floor Log Neg Relu Round Sign Sin Sqrt")
 def _unary(c: Lowering, node: Node) -> None:
     options: dict[str, Any] = {}
     if node.op == "LeakyRelu":

@@ -9,30 +9,41 @@ from edgecnn.graph.core import Graph, Node
 def integer_form(graph: Graph) -> Form:
     graph = rewrite(graph, _rescale_before_joining)
     fused = fusions(graph)
-    groups = {name: [name] for name in graph.inputs}
-    for node in graph.nodes:
-        operands = node.inputs[:1] if node.weighted else node.inputs
+    ends = tuple(n for n in (*graph.inputs, *graph.outputs.values()) if n not in graph.exact)
+    groups = {name: [name] for name in ends if name in graph.inputs}
+    for node in (node for node in graph.nodes if _is_integer(graph, node)):
+        operands = node.operands
         for name in (*operands, node.output):
             if name not in fused:
                 groups.setdefault(name, [name])
         if FACTS[node.op].same_scale:
             merged = [*dict.fromkeys(n for name in (*operands, node.output) for n in groups[name])]
             groups |= dict.fromkeys(merged, merged)
+    for name in ends:
+        groups.setdefault(name, [name])
+    fixed = {n.output: _fixed_output(n) for n in graph.nodes if _is_integer(graph, n)}
     scheme = Scheme(
         groups=tuple(dict.fromkeys(map(tuple, groups.values()))),
         layers={node.output: 127 for node in graph.layers()},
         grid="asymmetric",
         integer_bias=True,
-        fixed={node.output: grid for node in graph.nodes if (grid := _fixed_output(node))},
+        fixed={name: grid for name, grid in fixed.items() if grid},
         fused={name: activation.output for name, activation in fused.items()},
-        pinned=(*graph.inputs, *graph.outputs.values()),
+        pinned=ends,
     )
     return Form(graph, scheme)
 
 
+def _is_integer(graph: Graph, node: Node) -> bool:
+    exact = not graph.exact.isdisjoint([*node.operands, node.output])
+    return node.weighted or not (exact or FACTS[node.op].floats)
+
+
 def _rescale_before_joining(b: Rewriter, node: Node) -> str | None:
-    """A scale that an operator dictates cannot grow to cover its neighbours in a join."""
+    """A scale that an operator or the source dictates cannot grow to cover its neighbours."""
     if node.op not in ("Concat", "Max", "Min", "Pad") or node.attrs.get("value") == 0:
+        return None
+    if node.output in b.source.exact:
         return None
     inputs = [b.add("Quantize", x) if _has_fixed_scale(b, x) else x for x in node.inputs]
     return None if inputs == node.inputs else b.add(node.op, *inputs, **node.attrs)
@@ -41,7 +52,7 @@ def _rescale_before_joining(b: Rewriter, node: Node) -> str | None:
 def _has_fixed_scale(b: Rewriter, name: str) -> bool:
     while (node := b.producer(name)) and FACTS[node.op].same_scale:
         name = node.inputs[0]
-    return node is not None and _fixed_output(node) is not None
+    return node is not None and (_fixed_output(node) is not None or "zero_point" in node.attrs)
 
 
 def _fixed_output(node: Node) -> Affine | None:

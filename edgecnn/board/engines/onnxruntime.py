@@ -5,20 +5,48 @@ from __future__ import annotations
 import json
 import tempfile
 from pathlib import Path
-from typing import Sequence
+from typing import Any, Sequence
 
 from ...core.arrays import Array, Feed, arrays_of
 from ...core.errors import require
+from ...core.files import existing
 from ..bundle import Bundle
-from ..engine import Engine, EngineInfo, Step, median_steps
-from ..spec import Precision
+from ..engine import Contents, Engine, EngineInfo, Step, median_steps
+from ..manifest import Operator, count_operators
+from ..spec import Precision, Tensor
 
 _KERNEL = "_kernel_time"
+_PLUMBING = ("Identity", "QuantizeLinear", "DequantizeLinear")
 
 
 class OnnxRuntimeEngine(Engine):
     runtime, files, modules, extra = "onnxruntime", ("model.onnx",), ("onnxruntime",), "onnx"
     precisions = (Precision.FP32,)
+
+    @classmethod
+    def read(cls, file: Path) -> Contents:
+        onnx = require("onnx", "export")
+        model = onnx.load(file, "protobuf", load_external_data=False)
+        graph, stored = model.graph, {tensor.name for tensor in model.graph.initializer}
+        if not graph.output:
+            raise ValueError("it has no outputs")
+
+        def tensor(value: Any) -> Tensor:
+            kind = value.type.tensor_type
+            shape = tuple(size.dim_value if size.dim_value > 0 else -1 for size in kind.shape.dim)
+            dtype = onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type or 1).name
+            return Tensor(value.name, shape, dtype)
+
+        entries = (entry for tensor in graph.initializer for entry in tensor.external_data)
+        names = {entry.value for entry in entries if entry.key == "location"}
+        if elsewhere := [name for name in names if Path(name).name != name]:
+            raise ValueError(f"its weights in '{elsewhere[0]}' do not lie beside it")
+        return Contents(
+            tuple(tensor(value) for value in graph.input if value.name not in stored),
+            tuple(map(tensor, graph.output)),
+            onnx_operators(model),
+            {name: existing(file.parent / name, "external data file") for name in names},
+        )
 
     def __init__(self, bundle: Bundle, threads: int | None) -> None:
         super().__init__(bundle, threads)
@@ -37,8 +65,9 @@ class OnnxRuntimeEngine(Engine):
         )
         self._names = [tensor.name for tensor in bundle.manifest.inputs]
         self._outputs = [tensor.name for tensor in bundle.manifest.outputs]
+        precision = Precision.FP32 if stand_in else bundle.manifest.precision
         self.info = EngineInfo(
-            "onnxruntime", ort.__version__, "CPU", "fp32", self.threads, stand_in
+            "onnxruntime", ort.__version__, "CPU", str(precision), self.threads, stand_in
         )
 
     def _run(self, stored: Sequence[Array]) -> list[Array]:
@@ -62,6 +91,30 @@ class OnnxRuntimeEngine(Engine):
             if event["name"].endswith(_KERNEL)
             for name in [event["name"][: -len(_KERNEL)]]
         )
+
+
+def onnx_operators(model: Any) -> tuple[Operator, ...]:
+    """A layer counts as int8 when its weights are, and otherwise by the type that it reads."""
+    types, graph = require("onnx", "export").TensorProto, model.graph
+    stored = {tensor.name: tensor.data_type for tensor in graph.initializer}
+    half = {name for name, kind in stored.items() if kind == types.FLOAT16}
+    integer = {name for name, kind in stored.items() if kind in (types.INT8, types.UINT8)}
+    found = []
+    for node in (node for node in graph.node if node.input):
+        if (node.op_type in ("DequantizeLinear", "Transpose") and node.input[0] in integer) or (
+            node.op_type == "QuantizeLinear" and node.input[0] in stored
+        ):
+            integer.add(node.output[0])
+            continue
+        is_half = node.input[0] in half
+        if node.op_type == "Cast":
+            is_half = any(a.name == "to" and a.i == types.FLOAT16 for a in node.attribute)
+        if is_half:
+            half.update(node.output)
+        if node.op_type not in _PLUMBING:
+            floats = "fp16" if is_half else "fp32"
+            found.append((node.op_type, "int8" if integer.intersection(node.input) else floats))
+    return count_operators(found)
 
 
 ENGINE = OnnxRuntimeEngine

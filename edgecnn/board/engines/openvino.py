@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Sequence
+from pathlib import Path
+from typing import Any, Iterator, Sequence
 
 from ...core.arrays import Array, Feed, arrays_of
 from ...core.errors import require
+from ...core.files import existing
 from ..bundle import Bundle
-from ..engine import Engine, EngineInfo, Step
+from ..engine import Contents, Engine, EngineInfo, Step
 from ..machine import Machine
-from ..manifest import Target
-from ..spec import Precision
+from ..manifest import Target, count_operators
+from ..spec import Precision, Tensor
 
 _WEIGHTED = ("Convolution", "Deconvolution", "FullyConnected")
+_PLUMBING = ("Constant", "Convert", "Parameter", "Result")
 _PRECISIONS = {"u8": "int8", "i8": "int8", "f16": "fp16", "f32": "fp32"}
 
 
@@ -24,6 +27,15 @@ class OpenVinoEngine(Engine):
     @classmethod
     def made_for(cls, target: Target, machine: Machine) -> bool:
         return not machine.is_arm
+
+    @classmethod
+    def read(cls, file: Path) -> Contents:
+        weights = existing(file.with_suffix(".bin"), "weights file")
+        model = require("openvino", "intel").Core().read_model(str(file), str(weights))
+        inputs, outputs = (tuple(map(_tensor, ports)) for ports in (model.inputs, model.outputs))
+        return Contents(
+            inputs, outputs, count_operators(_operators(model)), {cls.files[1]: weights}
+        )
 
     def __init__(self, bundle: Bundle, threads: int | None) -> None:
         super().__init__(bundle, threads)
@@ -40,6 +52,8 @@ class OpenVinoEngine(Engine):
         self._compiled = core.compile_model(str(bundle.model_files[0]), device, config)
         self._settings = (device, config)
         self._request = self._compiled.create_infer_request()
+        for buffer, tensor in zip(self._request.input_tensors, self._inputs):
+            buffer.shape = ov.Shape(tensor.stored_shape)  # which the file may leave open
         self._buffers = [tensor.data for tensor in self._request.input_tensors]
         precision = str(bundle.manifest.precision)
         if not bundle.manifest.precision.integer:
@@ -89,6 +103,34 @@ class OpenVinoEngine(Engine):
                 sources = kernels.get(name, {}).get("originalLayersNames", "").split(",")
                 steps.append(Step(name, entry.node_type, max(seconds, 0) * 1e3, (name, *sources)))
         return steps
+
+
+def _tensor(port: Any) -> Tensor:
+    sizes = port.get_partial_shape()
+    shape = (
+        tuple(n.get_length() if n.is_static else -1 for n in sizes)
+        if sizes.rank.is_static
+        else (-1,)
+    )
+    name = port.get_any_name() if port.get_names() else port.get_node().get_friendly_name()
+    return Tensor(name, shape, port.get_element_type().to_dtype().name)
+
+
+def _operators(model: Any) -> Iterator[tuple[str, str]]:
+    """Each operator that depends on the image, at the precision of the weights that it reads."""
+    weights: dict[str, str] = {}  # the stored type behind each node that only constants feed
+    for op in model.get_ordered_ops():
+        sources = [
+            weights.get(port.get_source_output().get_node().get_name()) for port in op.inputs()
+        ]
+        if op.get_type_name() == "Constant":
+            stored = op.get_element_type().get_type_name()
+            weights[op.get_name()] = _PRECISIONS.get(stored, "fp32")
+        elif sources and all(sources):
+            weights[op.get_name()] = str(sources[0])
+        elif op.get_type_name() not in _PLUMBING:
+            precision = "int8" if op.get_type_name() == "FakeQuantize" else None
+            yield op.get_type_name(), precision or next(filter(None, sources), "fp32")
 
 
 def _kernels(compiled: Any) -> dict[str, dict[str, str]]:

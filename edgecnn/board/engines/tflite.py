@@ -5,15 +5,18 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import re
-from typing import Callable, Sequence
+from pathlib import Path
+from typing import Any, Callable, Sequence
+
+import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import missing_extra
 from ..bundle import Bundle
-from ..engine import Engine, EngineInfo
+from ..engine import Contents, Engine, EngineInfo
 from ..machine import Machine
-from ..manifest import Target
-from ..spec import Precision
+from ..manifest import Target, count_operators
+from ..spec import Precision, Tensor
 
 
 class TfliteEngine(Engine):
@@ -33,16 +36,41 @@ class TfliteEngine(Engine):
         old = machine.arch.startswith("armv") or re.match(r"3\.\d\b", machine.python)
         return pip("tflite-runtime 'numpy<2'" if old else "ai-edge-litert")
 
+    @classmethod
+    def _package(cls) -> str:
+        package = next(filter(importlib.util.find_spec, cls.modules), None)
+        if package is None:
+            raise missing_extra("ai-edge-litert", cls.extra)
+        return package
+
+    @classmethod
+    def _open(cls, file: Path, threads: int | None = None) -> Any:
+        module = importlib.import_module(f"{cls._package()}.interpreter")
+        return module.Interpreter(model_path=str(file), num_threads=threads)
+
+    @classmethod
+    def read(cls, file: Path) -> Contents:
+        model = cls._open(file)
+        types = {t["index"]: np.dtype(t["dtype"]).name for t in model.get_tensor_details()}
+        return Contents(
+            tuple(map(_tensor, model.get_input_details())),
+            tuple(map(_tensor, model.get_output_details())),
+            count_operators(
+                (op["op_name"], types.get(next(iter(op["outputs"]), -1), "").replace("float", "fp"))
+                for op in model._get_ops_details()
+            ),
+        )
+
     def __init__(self, bundle: Bundle, threads: int | None) -> None:
         super().__init__(bundle, threads)
-        package = next(filter(importlib.util.find_spec, self.modules), None)
-        if package is None:
-            raise missing_extra("ai-edge-litert", self.extra)
-        self._interpreter = importlib.import_module(f"{package}.interpreter").Interpreter(
-            model_path=str(bundle.model_files[0]), num_threads=self.threads
+        package, self._interpreter = (
+            self._package(),
+            self._open(bundle.model_files[0], self.threads),
         )
-        self._interpreter.allocate_tensors()
         self._places = [tensor["index"] for tensor in self._interpreter.get_input_details()]
+        for place, tensor in zip(self._places, self._inputs):
+            self._interpreter.resize_tensor_input(place, tensor.stored_shape)
+        self._interpreter.allocate_tensors()
         self._outputs = [output["index"] for output in self._interpreter.get_output_details()]
         version = importlib.import_module(package).__version__
         self.info = EngineInfo(
@@ -54,6 +82,12 @@ class TfliteEngine(Engine):
             self._interpreter.set_tensor(place, array)
         self._interpreter.invoke()
         return [self._interpreter.get_tensor(index) for index in self._outputs]
+
+
+def _tensor(details: dict[str, Any]) -> Tensor:
+    scale, zero_point = details["quantization"]
+    shape, dtype = tuple(details["shape_signature"].tolist()), np.dtype(details["dtype"]).name
+    return Tensor(details["name"], shape, dtype, scale=scale or None, zero_point=zero_point)
 
 
 ENGINE = TfliteEngine

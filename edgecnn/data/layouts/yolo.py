@@ -1,14 +1,16 @@
 """YOLO's text labels: a file per image, with a line of `class x y width height` per object.
 
+A line may go on with keypoints, or have an outline's points in place of the box.
 The file is beside its image, or at the same place under `labels` as the image is under `images`.
 """
 
 import logging
 import math
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import yaml
 
@@ -19,6 +21,7 @@ from edgecnn.data.samples import Annotation, Sample, Splits, file_sample, is_spl
 
 log = logging.getLogger(__name__)
 
+YAML = (".yaml", ".yml")
 _NAME_LISTS = ("classes.txt", "labels.txt")
 _SLACK = 0.05  # Rounding, or a box that pokes out of the image, is not a mistake.
 
@@ -42,31 +45,48 @@ def find(root: Path) -> Splits | None:
     return splits or {"": partial(read, partial(image_files, images))}
 
 
-def class_names(root: Path) -> tuple[str, ...]:
+@dataclass(frozen=True)
+class Description:
+    """The classes' `names`, and how many keypoints an object has, of how many numbers each."""
+
+    names: tuple[str, ...] = ()
+    keypoints: tuple[int, ...] = ()
+
+
+def _description(root: Path) -> Description:
     """From the data set's own folder, or from the one above if this is a split of it."""
     folders = [root, child(root, "labels"), child(root, "images")]
     if is_split_name(root.resolve().name):
         folders.append(root.resolve().parent)
     for folder in folders:
         for file in entries(folder) if folder and folder.is_dir() else ():
-            if file.suffix in (".yaml", ".yml") and (names := _yaml_names(file)):
-                return names
+            if file.suffix in YAML and (found := described(file, read_yaml(file))).names:
+                return found
             if file.suffix == ".names" or file.name.lower() in _NAME_LISTS:
-                return tuple(line for _, line in lines(file, "class list"))
-    return ()
+                return Description(tuple(line for _, line in lines(file, "class list")))
+    return Description()
 
 
-def _yaml_names(file: Path) -> tuple[str, ...]:
+def read_yaml(file: Path) -> dict[str, Any]:
     try:  # This loader keeps names such as `no` and `007` as they are written.
         document = yaml.load(read_text(file, "data set description"), yaml.BaseLoader)
     except yaml.YAMLError as error:
         raise EdgeCNNError(f"'{file}' is not valid YAML: {error}") from error
-    names = document.get("names", []) if isinstance(document, dict) else []
+    return document if isinstance(document, dict) else {}
+
+
+def described(file: Path, document: dict[str, Any]) -> Description:
+    names = document.get("names", [])
     if isinstance(names, dict):
         names = [names.get(str(index)) for index in range(len(names))]
     if not isinstance(names, list) or not all(isinstance(name, str) and name for name in names):
         raise EdgeCNNError(f"'{file}': `names` must list every class, from 0 and without gaps.")
-    return tuple(names)
+    match document.get("kpt_shape"):
+        case None:
+            return Description(tuple(names))
+        case [str(count), "2" | "3" as width] if count.isdecimal():
+            return Description(tuple(names), (int(count), int(width)))
+    raise EdgeCNNError(f"'{file}': `kpt_shape` must be a count and then 2 or 3, as in [17, 3].")
 
 
 def _listed(listing: Path, folder: Path) -> list[Path]:
@@ -89,9 +109,13 @@ def _listed(listing: Path, folder: Path) -> list[Path]:
 
 
 def _read(root: Path, images: Path, labels: Path, files: Callable[[], list[Path]]) -> list[Sample]:
-    names = class_names(root)
     texts = {file.relative_to(labels).with_suffix(""): file for file in files_below(labels, ".txt")}
     pairs = [(image, texts.get(image.relative_to(images).with_suffix(""))) for image in files()]
+    return labelled(pairs, _description(root))
+
+
+def labelled(pairs: Sequence[tuple[Path, Path | None]], description: Description) -> list[Sample]:
+    """From each image with its label file, if it has one."""
     if not any(text for _, text in pairs):
         return [file_sample(image) for image, _ in pairs]
     if bare := [image for image, text in pairs if text is None]:
@@ -100,32 +124,48 @@ def _read(root: Path, images: Path, labels: Path, files: Callable[[], list[Path]
             *(len(bare), len(pairs), bare[0]),
         )
     return [
-        replace(file_sample(image), objects=_objects(text, names), classes=names)
+        replace(file_sample(image), objects=_objects(text, description), classes=description.names)
         for image, text in pairs
     ]
 
 
-def _objects(file: Path | None, names: tuple[str, ...]) -> tuple[Annotation, ...]:
-    return tuple(_object(*line, names) for line in lines(file, "label file")) if file else ()
+def _objects(file: Path | None, description: Description) -> tuple[Annotation, ...]:
+    return tuple(_object(*line, description) for line in lines(file, "label file")) if file else ()
 
 
-def _object(where: str, line: str, names: tuple[str, ...]) -> Annotation:
+def _object(where: str, line: str, description: Description) -> Annotation:
+    names, (count, width) = description.names, description.keypoints or (0, 2)
     fields = line.partition("#")[0].split()
-    if len(fields) == 5:  # Tools that follow the user's locale write 0,5.
-        fields = [field.rstrip(",").replace(",", ".") for field in fields]
-    try:
-        index, x, y, width, height = map(float, fields)
+    polygon = not count and len(fields) > 5 and len(fields) % 2
+    try:  # Tools that follow the user's locale write 0,5.
+        index, *values = (float(field.rstrip(",").replace(",", ".")) for field in fields)
     except ValueError:
+        values = []
+    if not values or not (polygon or len(values) == 4 + count * width):
+        wanted = f"a box and {count} keypoints" if count else "five numbers"
         raise EdgeCNNError(
-            f"{where}: expected five numbers, `class x y width height`, not '{line[:60]}'. "
-            "Export the labels as YOLO boxes."
-        ) from None
+            f"{where}: expected {wanted}, `class x y width height{' ...' * bool(count)}`, not "
+            f"'{line[:60]}'. Export the labels as YOLO boxes or outlines. Keypoints need "
+            "`kpt_shape` in data.yaml."
+        )
     if not (index.is_integer() and 0 <= index < (len(names) or math.inf)):
         limit = f"from 0 to {len(names) - 1}, as {len(names)} are named" if names else "from 0"
         raise EdgeCNNError(f"{where}: the class is {index:g}. Give a whole number {limit}.")
-    if min(width, height) < 0 or not all(-_SLACK <= v <= 1 + _SLACK for v in (x, y, width, height)):
+    placing = values if polygon else values[:4]
+    if not all(-_SLACK <= v <= 1 + _SLACK for v in placing) or (
+        not polygon and min(placing[2:]) < 0
+    ):
         raise EdgeCNNError(
-            f"{where}: '{line}' is outside 0 to 1. Divide pixels by the image's width and height."
+            f"{where}: '{line[:60]}' is outside 0 to 1. Divide pixels by the image's width and "
+            "height."
         )
-    box = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
-    return Annotation(names[int(index)] if names else str(int(index)), box, relative=True)
+    label = names[int(index)] if names else str(int(index))
+    if polygon:
+        xs, ys = values[::2], values[1::2]
+        box = (min(xs), min(ys), max(xs), max(ys))
+        return Annotation(label, box, relative=True, outline=[values])
+    x, y, across, down = placing
+    box = (x - across / 2, y - down / 2, x + across / 2, y + down / 2)
+    points = (values[start : start + width] for start in range(4, len(values), width))
+    keypoints = tuple((p[0], p[1], p[2] if width == 3 else 2.0 * (min(p) >= 0)) for p in points)
+    return Annotation(label, box, relative=True, keypoints=keypoints)

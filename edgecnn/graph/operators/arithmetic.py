@@ -12,15 +12,14 @@ from edgecnn.graph.record import Kind, Operator, plain
 
 def binary(b: Builder, op: str, x: str, y: str) -> str:
     """Brings both operands to one rank, and turns `- c` and `/ c` into `+` and `*`."""
-    constants = b.graph.constants
+    constants, x, y = b.graph.constants, b.real(x), b.real(y)
     if x in constants and op in ("Add", "Mul", "Max", "Min"):
         x, y = y, x
     if y in constants and op == "Sub":
         op, y = "Add", b.constant(-constants[y])
     if y in constants and op == "Div":
         op, y = "Mul", b.constant(1 / constants[y])
-    rank = max(len(b.shape(x)), len(b.shape(y)))
-    x, y = (b.reshape(t, (1,) * (rank - len(b.shape(t))) + b.shape(t)) for t in (x, y))
+    x, y = b.aligned(x, y)
     x, y = (
         b.constant(float(constants[t].item())) if t in constants and constants[t].size == 1 else t
         for t in (x, y)
@@ -34,10 +33,17 @@ def binary(b: Builder, op: str, x: str, y: str) -> str:
     return b.add(op, x, y)
 
 
-@reads("Sum")
+def truncated(b: Builder, x: str) -> str:
+    return b.add("Mul", b.add("Floor", b.add("Abs", x)), b.add("Sign", x))
+
+
+@reads("Sum", "Mean")
 def _read(b: Builder, n: Call) -> str:
-    op = "Add" if n.op == "Sum" else n.op
-    return functools.reduce(lambda x, y: binary(b, op, x, y), n.inputs)
+    if n.op == "Div" and n.whole:  # the product with a reciprocal may fall just short
+        return truncated(b, b.add("Div", *b.aligned(*n.inputs)))
+    op = "Add" if n.op in ("Sum", "Mean") else n.op
+    y = functools.reduce(lambda x, y: binary(b, op, x, y), n.inputs)
+    return binary(b, "Div", y, b.constant(len(n.inputs))) if n.op == "Mean" else y
 
 
 _binary = partial(Operator, kind=Kind.POINTWISE, read=_read)

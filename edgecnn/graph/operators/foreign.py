@@ -14,9 +14,13 @@ from edgecnn.graph.serialize import IR_VERSION, OPSET, OnnxWriter
 
 
 class Foreign:
-    """The one attribute of such a node, `onnx`. ONNX Runtime runs it, so no gradient crosses it."""
+    """The one attribute of such a node, `onnx`. ONNX Runtime runs it, so no gradient crosses it.
 
-    def __init__(self, op: str, attrs: Attrs, outputs: int) -> None:
+    `form` is what kept our own operators from expressing it.
+    """
+
+    def __init__(self, op: str, attrs: Attrs, outputs: int, form: str) -> None:
+        self.form = form
         self.op, self.attrs, self._outputs = op, attrs, [f"y{n}" for n in range(outputs)]
         self._session: Any = None
 

@@ -39,6 +39,10 @@ def _hard_sigmoid(a: Attrs, x: torch.Tensor) -> torch.Tensor:
     return (x * float(a.get("alpha", 0.2)) + float(a.get("beta", 0.5))).clamp(0, 1)
 
 
+def given_bounds(a: Attrs) -> tuple[float, float]:
+    return (-128 - a["zero_point"]) * a["scale"], (127 - a["zero_point"]) * a["scale"]
+
+
 _function = partial(Operator, kind=Kind.POINTWISE)
 _positive = partial(_function, bounds=lambda a: (0, math.inf))
 _gate = partial(_function, bounds=lambda a: (0, 1), gate=True)
@@ -51,6 +55,7 @@ _function(
     as_inputs=("min", "max"),
     bounds=lambda a: (a["min"], a["max"]),
 )
+_function("Cos", plain(torch.cos))
 _function("Elu", lambda a, x: F.elu(x, a.get("alpha", 1.0)))
 _function("Erf", plain(torch.erf))
 _positive("Exp", plain(torch.exp))
@@ -69,10 +74,17 @@ _function("Log", plain(torch.log))
 _function("Neg", plain(torch.neg), passes_factor=lambda a: ())
 _positive("Relu", plain(torch.relu), keeps_unit=True, passes_factor=lambda a: ())
 _gate("Sigmoid", plain(torch.sigmoid))
+_function("Sin", plain(torch.sin))
 _positive("Softplus", plain(F.softplus))
 _positive("Sqrt", plain(torch.sqrt), keeps_unit=True)
 _function("Tanh", plain(torch.tanh))
 
 _function("Table", lambda a, x: a["function"](x), read=None, gate=True)  # any other, rounded once
-# Marks a place where values are rounded to a new scale.
-Operator("Quantize", lambda a, x: x, read=None, keeps_sign=True, passes_factor=lambda a: ())
+# Marks a place where values are rounded to a new scale. It has attributes if the source gave that.
+Operator(
+    "Quantize",
+    lambda a, x: x.clamp(*given_bounds(a)) if a else x,
+    read=None,
+    keeps_sign=True,
+    passes_factor=lambda a: None if a else (),
+)

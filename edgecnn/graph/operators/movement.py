@@ -1,6 +1,7 @@
 """Operators that move values without changing them, and padding."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -31,10 +32,20 @@ def _read_concat(b: Builder, n: Call) -> str:
 
 def gather(b: Builder, x: str, axis: int, indices: Array) -> str:
     """A slice where the indices allow it, since runtimes do those better than gathers."""
+    if x in b.constants:
+        return b.constant(b.constants[x].take(indices, axis))
     steps = set(np.diff(indices).tolist()) or {1}
     if len(steps) == 1 and min(steps) > 0:
         return b.slice(x, {axis: range(int(indices[0]), int(indices[-1]) + 1, min(steps))})
     return b.add("Gather", x, axis=axis, indices=indices.tolist())
+
+
+def broadcast(b: Builder, x: str, shape: Sequence[int]) -> str:
+    """Repeated along each axis, until it has `shape`."""
+    x = b.reshape(x, (1,) * (len(shape) - len(b.shape(x))) + b.shape(x))
+    for axis, (old, new) in enumerate(zip(b.shape(x), shape, strict=True)):
+        x = gather(b, x, axis, np.arange(new) % old)
+    return x
 
 
 def _read_slice(b: Builder, n: Call) -> str:
@@ -52,20 +63,15 @@ def _read_slice(b: Builder, n: Call) -> str:
     return b.slice(y, forward)
 
 
-def _read_gather(b: Builder, n: Call) -> str:
-    axis, indices = n.axis(), n.constant(1)
-    y = gather(b, n.x, axis, indices.ravel() % n.shape()[axis])
-    return b.reshape(y, (*n.shape()[:axis], *indices.shape, *n.shape()[axis + 1 :]))
-
-
 def _read_pad(b: Builder, n: Call) -> str:
     given, fill = n.constant(1).reshape(2, -1), n.optional(2)
     pads = np.zeros((2, n.rank), np.int64)
     pads[:, n.ints("axes", 3) or slice(None)] = given
     crops = np.maximum(-pads, 0).tolist()
-    y = b.slice(
-        n.x, {a: range(crops[0][a], size - crops[1][a]) for a, size in enumerate(n.shape())}
-    )
+    kept = {a: range(crops[0][a], size - crops[1][a]) for a, size in enumerate(n.shape())}
+    if not all(kept.values()):
+        raise Unsupported("that crops all of its input away")
+    y = b.slice(n.x, kept)
     pads, mode = np.maximum(pads, 0), n.attrs.get("mode", "constant")
     if not pads.any():
         return y
@@ -93,7 +99,7 @@ def _padded_axes(a: Attrs) -> list[int] | None:
 _move = partial(Operator, kind=Kind.MOVE, keeps_sign=True)
 
 _move("Concat", lambda a, *inputs: torch.cat(inputs, a["axis"]), read=_read_concat)
-_move("Gather", _gather, read=_read_gather, as_inputs=("indices",))
+_move("Gather", _gather, read=None, as_inputs=("indices",))
 _move("Reshape", lambda a, x: x.reshape(a["shape"]), read=_read_reshape, as_inputs=("shape",))
 _move("Slice", _slice, read=_read_slice, as_inputs=("starts", "ends", "axes", "steps"))
 _move("Transpose", lambda a, x: x.permute(a["perm"]), read=_read_transpose)

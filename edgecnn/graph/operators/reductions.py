@@ -16,17 +16,34 @@ def _read_softmax(b: Builder, n: Call) -> str:
     return b.reshape(b.add(n.op, flat, axis=axis), n.shape())
 
 
-@reads("ReduceL2", "ReduceSumSquare")
+def reduced(b: Builder, op: str, x: str, axes: list[int]) -> str:
+    """Any of ONNX's reductions, with its axes kept."""
+
+    def by(op: str, x: str) -> str:
+        return b.add(op, x, axes=axes) if axes else x
+
+    match op:
+        case "ReduceL1":
+            return by("ReduceSum", b.add("Abs", x))
+        case "ReduceSumSquare":
+            return by("ReduceSum", b.add("Mul", x, x))
+        case "ReduceL2":
+            return b.add("Sqrt", reduced(b, "ReduceSumSquare", x, axes))
+        case "ReduceLogSum":
+            return b.add("Log", by("ReduceSum", x))
+        case "ReduceLogSumExp":
+            shifted = b.add("Exp", b.add("Sub", x, peak := by("ReduceMax", x)))
+            return b.add("Add", b.add("Log", by("ReduceSum", shifted)), peak)
+        case "ReduceMin":
+            return b.add("Neg", by("ReduceMax", b.add("Neg", x)))
+    return by(op, x)
+
+
+@reads(*(f"Reduce{name}" for name in ("L1", "L2", "LogSum", "LogSumExp", "Min", "SumSquare")))
 def _read_reduction(b: Builder, n: Call) -> str:
-    given = n.ints("axes", 1)
-    if not given and n.attrs.get("noop_with_empty_axes"):
-        return n.x
-    axes = sorted(axis % n.rank for axis in given or range(n.rank))
-    if n.op in ("ReduceL2", "ReduceSumSquare"):
-        y = b.add("ReduceSum", b.add("Mul", n.x, n.x), axes=axes)
-        y = b.add("Sqrt", y) if n.op == "ReduceL2" else y
-    else:
-        y = b.add(n.op, n.x, axes=axes)
+    given = n.ints("axes", 1) or (() if n.attrs.get("noop_with_empty_axes") else range(n.rank))
+    axes = sorted(axis % n.rank for axis in given)
+    y = reduced(b, n.op, n.x, axes)
     if n.attrs.get("keepdims", 1):
         return y
     return b.reshape(y, [size for axis, size in enumerate(n.shape()) if axis not in axes])

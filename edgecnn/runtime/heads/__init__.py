@@ -22,10 +22,11 @@ def head_names() -> list[str]:
 
 
 def head_of(spec: HeadSpec, output: int = 0) -> Head:
-    """A head reads a model's first output, and any others are raw."""
+    """A head reads a model's first output, or first few, and any others are raw."""
     if spec.kind not in kinds():
         raise EdgeCNNError(f"This edgecnn does not know the head '{spec.kind}'. Upgrade edgecnn.")
-    return kinds()[RAW.kind](RAW) if output else kinds()[spec.kind](spec)
+    kind = kinds()[spec.kind]
+    return kind(spec, output) if output < kind.reads else kinds()[RAW.kind](RAW)
 
 
 def metric_title(metric: str) -> str:

@@ -24,7 +24,7 @@ _TOP = 5
 class Classifier(Head):
     name, layout = "classifier", "one output of shape [1, classes]"
     normalisation: ClassVar = {"mean": IMAGENET_MEAN, "std": IMAGENET_STD}
-    always_answers = True
+    tasks, always_answers = ("classify",), True
     key, columns = "predictions", (("label",), ("score",))
     agreement = ("top1_agreement", "Top-1 agrees")
     labelled_by, metric, title = "label", "top1", "top-1"

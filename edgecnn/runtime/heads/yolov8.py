@@ -1,49 +1,202 @@
-"""YOLOv8 and YOLO11 give `[1, 4 + classes, N]`, with boxes as centre and size in input pixels."""
+"""Ultralytics' heads. Each gives `[1, 4 + classes + more, N]`, with boxes in input pixels.
+
+A box is its centre and size, or with the trait `corners` those. `no_nms` says that the model was
+trained to give each object once. A segmenter's `more` are coefficients for the prototype masks in
+its second output. A pose model's are `keypoints`: so many, of x, y and perhaps a visibility each.
+With the trait `rows`, the model has chosen its answers itself: `[1, N, 6]` holds their corners,
+scores and classes.
+"""
 
 import math
+from collections.abc import Sequence
 from enum import IntEnum
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from edgecnn.board.head import HeadSpec
 from edgecnn.board.spec import Tensor
 from edgecnn.core.arrays import Array, Shape
-from edgecnn.runtime.answers import Labels, Outputs
-from edgecnn.runtime.detector import Detector
+from edgecnn.runtime import _native
+from edgecnn.runtime.answers import Detection, Instance, Labels, Outputs, Pose
+from edgecnn.runtime.coco import run_lengths
+from edgecnn.runtime.detector import Detector, Given, are_scores
+from edgecnn.runtime.draw import Canvas
 from edgecnn.runtime.structs import Output, output_struct
+from edgecnn.runtime.views import Flag, Map, Objects, view_of
 
-_Code = IntEnum("_Code", {"YOLOV8": 5})
+_Code = IntEnum("_Code", {"YOLOV8": 5, "YOLO_END2END": 7})
+_ANSWERS = 300  # of a model that needs no NMS
+_MASK_IOU = 0.5
+_KEYPOINT_ERROR = 0.1  # of the box's diagonal
+
+
+def _columns(name: str, y: Array, more: int, **facts: Any) -> HeadSpec | None:
+    if y.ndim != 3 or not are_scores(y[:, 4 : y.shape[1] - more]):
+        return None
+    return HeadSpec(name, y.shape[1] - 4 - more, **facts)
 
 
 class YoloV8(Detector):
-    name = "yolov8"
-    layout = (
-        "one output of shape [1, 4 + classes, N] with scores from 0 to 1 (YOLOv5, YOLOv10, pose "
-        "and segmentation models have other layouts)"
-    )
+    name, tasks = "yolov8", ("detect",)
+    layout = "one output of shape [1, 4 + classes, N] with scores from 0 to 1"
     geometry: ClassVar = {"resize": "letterbox", "interpolation": "opencv-linear"}
     mixes_ranges = True
 
     @classmethod
     def read(cls, outputs: Outputs, labels: Labels) -> HeadSpec | None:
-        y = outputs[0]
-        fits = len(outputs) == 1 and y.ndim == 3 and y.shape[1] > 4
-        scored = fits and 0 <= y[:, 4:].min() <= y[:, 4:].max() <= 1
-        return HeadSpec(cls.name, y.shape[1] - 4) if scored else None
+        return _columns(cls.name, outputs[0], 0) if len(outputs) == 1 else None
 
     @classmethod
     def recognise(cls, outputs: Outputs, labels: Labels) -> HeadSpec | None:
-        spec = cls.read(outputs, labels)
+        spec = cls.read(outputs, labels) if cls is YoloV8 else None
         return spec if spec and labels and len(labels) == spec.classes else None
 
-    def parts(self, shape: Shape) -> tuple[int, Array, Array]:
-        scores = np.arange(shape[1]) >= 4
-        return 1, scores.astype(int), scores
+    def parts(self, shape: Shape) -> tuple[int, Array, Array] | None:
+        labels = np.digitize(np.arange(shape[1]), [4, 4 + self.spec.classes])
+        return 1, labels, labels == 1
 
-    def c_output(self, tensor: Tensor) -> Output:
+    def c_output(self, tensor: Tensor) -> Output | None:
         boxes = math.prod(tensor.shape) // (4 + self.spec.classes)
-        return output_struct(_Code.YOLOV8, self.spec, tensor)._replace(boxes=boxes)
+        output = output_struct(_Code.YOLOV8, self.spec, tensor)._replace(boxes=boxes)
+        return None if self.spec.traits else output
+
+    def c_layout(self, tensors: Sequence[Tensor]) -> Objects | None:
+        return self._objects_in(tensors) if self.spec.traits else None
+
+    def _objects_in(self, tensors: Sequence[Tensor]) -> Objects:
+        items, flags = tensors[0].shape[2], self.flags
+        boxes, scores = (view_of(tensors, 0, 1, range(*x)) for x in ((4,), (4, self._more)))
+        if Flag.NO_NMS in flags:
+            return Objects(items, _ANSWERS, flags | Flag.EVERY_CLASS, boxes, scores)
+        return Objects(items, items, flags, boxes, scores)
+
+    @property
+    def _more(self) -> int:
+        return 4 + self.spec.classes
 
 
-HEADS = (YoloV8,)
+class EndToEnd(YoloV8):
+    name, tasks = "yolo-end2end", ("end2end",)
+    layout = "one output of shape [1, N, 6], with corners, a score and a class for each answer"
+
+    @classmethod
+    def read(cls, outputs: Outputs, labels: Labels) -> HeadSpec | None:
+        y = outputs[0]
+        if len(outputs) > 1 or y.ndim != 3:
+            return None
+        if y.shape[2] == 6 and are_scores(y[..., 4]) and not (y[..., 5] % 1).any():
+            classes = len(labels) if labels else int(y[..., 5].max()) + 1
+            return HeadSpec(cls.name, classes, traits=("corners", "no_nms", "rows"))
+        return _columns(cls.name, y, 0, traits=("corners", "no_nms"))
+
+    def parts(self, shape: Shape) -> tuple[int, Array, Array] | None:
+        labels = np.array([0, 0, 0, 0, 1, 2])
+        return (2, labels, labels == 1) if "rows" in self.spec.traits else super().parts(shape)
+
+    def c_output(self, tensor: Tensor) -> Output | None:
+        output = output_struct(_Code.YOLO_END2END, self.spec, tensor)
+        return None if "rows" in self.spec.traits else output._replace(boxes=tensor.shape[2])
+
+    def c_layout(self, tensors: Sequence[Tensor]) -> Objects:
+        if "rows" not in self.spec.traits:
+            return self._objects_in(tensors)
+        spans, items = (range(4), range(4, 5), range(5, 6)), tensors[0].shape[1]
+        boxes, scores, classes = (view_of(tensors, 0, 2, span) for span in spans)
+        return Objects(items, items, self.flags, boxes, scores, classes=classes)
+
+
+class Segmenter(YoloV8):
+    name, tasks, reads = "yolo-segment", ("segment",), 2
+    layout = "outputs of shape [1, 4 + classes + M, N] and [1, M, rows, columns]"
+    agreement = ("detection_agreement", "The objects and their masks agree")
+    metric, title, outlines = "mask_map", "mask mAP", ("outline", "segm")
+
+    @classmethod
+    def read(cls, outputs: Outputs, labels: Labels) -> HeadSpec | None:
+        fits = len(outputs) == 2 and outputs[1].ndim == 4
+        return _columns(cls.name, outputs[0], outputs[1].shape[1]) if fits else None
+
+    def parts(self, shape: Shape) -> tuple[int, Array, Array] | None:
+        if self.output:
+            return 1, np.zeros(shape[1], int), np.zeros(shape[1], bool)
+        return super().parts(shape)
+
+    def c_output(self, tensor: Tensor) -> None:
+        return None
+
+    def c_layout(self, tensors: Sequence[Tensor]) -> Objects:
+        _, count, rows, columns = tensors[1].shape
+        return self._objects_in(tensors)._replace(
+            coefficients=view_of(tensors, 0, 1, range(self._more, self._more + count)),
+            prototypes=Map(view_of(tensors, 1, 1, range(count)), columns, rows),
+        )
+
+    def outlined(self, found: Detection, given: Given, item: int) -> Instance:
+        _native.outline(*given, item, mask := np.zeros((given[2], given[1]), bool))
+        return Instance(**vars(found), mask=mask)
+
+    def alike(self, one: Instance, other: Instance) -> bool:
+        shared, either = map(np.count_nonzero, (one.mask & other.mask, one.mask | other.mask))
+        return bool(shared >= _MASK_IOU * either)
+
+    def draw(self, canvas: Canvas, answers: Sequence[Any]) -> None:
+        for answer in reversed(answers):
+            canvas.tint(answer.mask, answer.index)
+        super().draw(canvas, answers)
+
+    def as_json(self, answers: Sequence[Instance], tensors: Sequence[Tensor]) -> list[Any]:
+        return [vars(answer) | {"mask": run_lengths(answer.mask)} for answer in answers]
+
+
+class Poser(YoloV8):
+    name, tasks = "yolo-pose", ("pose",)
+    layout = "one output of shape [1, 4 + classes + 3 × keypoints, N], or with 2 for the 3"
+    agreement = ("detection_agreement", "The objects and their keypoints agree")
+    metric, title, outlines = "keypoint_map", "keypoint mAP", ("keypoints", "keypoints")
+
+    @classmethod
+    def read(cls, outputs: Outputs, labels: Labels) -> HeadSpec | None:
+        """Coordinates run across the input, which tells them from scores and visibilities."""
+        if len(outputs) > 1 or (y := outputs[0]).ndim != 3:
+            return None
+        kinds = "".join("s" if are_scores(row) else "c" for row in y[0, 4:]).lstrip("s")
+        for point in ("ccs", "cc"):
+            if kinds and kinds == point * (count := len(kinds) // len(point)):
+                return _columns(cls.name, y, len(kinds), keypoints=(count, len(point)))
+        return None
+
+    def parts(self, shape: Shape) -> tuple[int, Array, Array]:
+        count, width = self.spec.keypoints
+        labels = np.array([0] * 4 + [1] * self.spec.classes + [2, 2, 3][:width] * count)
+        return 1, labels, labels % 2 == 1
+
+    def c_output(self, tensor: Tensor) -> None:
+        return None
+
+    def c_layout(self, tensors: Sequence[Tensor]) -> Objects:
+        width, end = self.spec.keypoints[1], tensors[0].shape[1]
+        spans = (range(self._more + offset, end, width) for offset in range(width))
+        views = (view_of(tensors, 0, 1, span) for span in spans)
+        named: dict[str, Any] = dict(zip(("x", "y", "visibility"), views, strict=False))
+        return self._objects_in(tensors)._replace(**named)
+
+    def outlined(self, found: Detection, given: Given, item: int) -> Pose:
+        _native.outline(*given, item, points := np.empty(self.spec.keypoints[0], "f4,f4,f4"))
+        return Pose(**vars(found), keypoints=tuple(points.tolist()))
+
+    def alike(self, one: Pose, other: Pose) -> bool:
+        first, second = np.array(one.keypoints), np.array(other.keypoints)
+        distances = np.hypot(*(first - second)[first[:, 2] >= 0.5, :2].T)
+        allowed = _KEYPOINT_ERROR * math.dist(one.box[:2], one.box[2:])
+        return bool(distances.sum() <= allowed * len(distances))
+
+    def draw(self, canvas: Canvas, answers: Sequence[Any]) -> None:
+        super().draw(canvas, answers)
+        for answer in reversed(answers):
+            for number, (x, y, visibility) in enumerate(answer.keypoints):
+                if visibility >= 0.5:
+                    canvas.dot(x, y, number)
+
+
+HEADS = (YoloV8, EndToEnd, Segmenter, Poser)

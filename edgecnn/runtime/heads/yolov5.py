@@ -1,0 +1,47 @@
+"""YOLOv5 and YOLOv7 give `[1, N, 5 + classes]`: a box's centre and size in input pixels, its
+objectness, and its scores."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import ClassVar
+
+import numpy as np
+
+from edgecnn.board.head import HeadSpec
+from edgecnn.board.spec import Tensor
+from edgecnn.core.arrays import Array, Shape
+from edgecnn.runtime.answers import Labels, Outputs
+from edgecnn.runtime.detector import Detector, are_scores
+from edgecnn.runtime.structs import Output, output_struct
+from edgecnn.runtime.views import Objects, view_of
+
+_Code = IntEnum("_Code", {"YOLOV5": 6})
+
+
+class YoloV5(Detector):
+    name, tasks = "yolov5", ("detect",)
+    layout = "a first output of shape [1, N, 5 + classes] with scores from 0 to 1"
+    geometry: ClassVar = {"resize": "letterbox", "interpolation": "opencv-linear"}
+    mixes_ranges = in_rows = True
+
+    @classmethod
+    def read(cls, outputs: Outputs, labels: Labels) -> HeadSpec | None:
+        y = outputs[0]
+        fits = y.ndim == 3 and y.shape[2] > 5 and are_scores(y[..., 4:])
+        return HeadSpec(cls.name, y.shape[2] - 5) if fits else None
+
+    def parts(self, shape: Shape) -> tuple[int, Array, Array]:
+        labels = np.digitize(np.arange(shape[2]), [4, 5])
+        return 2, labels, labels > 0
+
+    def c_output(self, tensor: Tensor) -> Output:
+        return output_struct(_Code.YOLOV5, self.spec, tensor)._replace(boxes=tensor.shape[1])
+
+    def c_layout(self, tensors: Sequence[Tensor]) -> Objects:
+        _, items, width = tensors[0].shape
+        spans = range(4), range(4, 5), range(5, width)
+        boxes, objectness, scores = (view_of(tensors, 0, 2, span) for span in spans)
+        return Objects(items, items, 0, boxes, scores, objectness)
+
+
+HEADS = (YoloV5,)

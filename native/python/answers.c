@@ -1,0 +1,135 @@
+/* The functions that take all of a model's outputs. Each fills arrays that its caller made. */
+#include "binding.h"
+
+#define MOST_TENSORS 2
+
+typedef struct {
+    Py_buffer buffers[MOST_TENSORS];
+    edgecnn_tensor each[MOST_TENSORS];
+    size_t count;
+} tensors;
+
+/* A converter for "O&". Python calls it with NULL if a later argument fails, and so do we. */
+static int to_tensors(PyObject *tuple, tensors *t) {
+    if (!tuple) {
+        while (t->count)
+            PyBuffer_Release(&t->buffers[--t->count]);
+        return 1;
+    }
+    if (!PyArg_ParseTuple(tuple, "y*|y*", &t->buffers[0], &t->buffers[1]))
+        return 0;
+    t->count = (size_t)PyTuple_GET_SIZE(tuple);
+    for (size_t i = 0; i < t->count; i++)
+        t->each[i] = (edgecnn_tensor){t->buffers[i].buf, (size_t)t->buffers[i].len};
+    return Py_CLEANUP_SUPPORTED;
+}
+
+static int to_view(PyObject *tuple, edgecnn_view *v) {
+    return PyArg_Parse(tuple, "(iiiiiifi)", &v->tensor, &v->channels, &v->start, &v->item_step,
+                       &v->channel_step, &v->type, &v->scale, &v->zero_point);
+}
+
+static int to_map(PyObject *tuple, edgecnn_map *map) {
+    return PyArg_Parse(tuple, "(O&ii)", to_view, &map->values, &map->width, &map->height);
+}
+
+static int to_objects(PyObject *tuple, edgecnn_objects *o) {
+    return PyArg_Parse(tuple, "(iiiO&O&O&O&O&O&O&O&O&)", &o->items, &o->candidates, &o->flags,
+                       to_view, &o->boxes, to_view, &o->scores, to_view, &o->objectness, to_view,
+                       &o->classes, to_view, &o->x, to_view, &o->y, to_view, &o->visibility,
+                       to_view, &o->coefficients, to_map, &o->prototypes);
+}
+
+/* Lets go of a call's arguments, and gives `count` or raises. */
+static PyObject *finish(edgecnn_status status, size_t count, tensors *t, Py_buffer *result) {
+    to_tensors(NULL, t);
+    PyBuffer_Release(result);
+    return status ? raise_status(status) : PyLong_FromSize_t(count);
+}
+
+static PyObject *find_objects(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    edgecnn_input input;
+    edgecnn_objects objects;
+    edgecnn_detect_options options;
+    int32_t width, height;
+    tensors t;
+    Py_buffer detections, items;
+    if (!PyArg_ParseTuple(arguments, "O&iiO&O&(dfp)w*w*", to_input, &input, &width, &height,
+                          to_objects, &objects, to_tensors, &t, &options.iou_threshold,
+                          &options.score_threshold, &options.class_agnostic, &detections, &items))
+        return NULL;
+    const size_t capacity = Py_MIN((size_t)detections.len / sizeof(edgecnn_detection),
+                                   (size_t)items.len / sizeof(int32_t));
+    size_t size = edgecnn_objects_scratch(&objects), found;
+    PyThreadState *thread = PyEval_SaveThread();
+    void *scratch = PyMem_RawMalloc(size);
+    const edgecnn_status status =
+        edgecnn_find_objects(&input, width, height, &objects, t.each, t.count, &options,
+                             detections.buf, items.buf, capacity, &found, scratch, size);
+    PyMem_RawFree(scratch);
+    PyEval_RestoreThread(thread);
+    PyBuffer_Release(&items);
+    return finish(status, found, &t, &detections);
+}
+
+static PyObject *outline(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    edgecnn_input input;
+    edgecnn_objects objects;
+    int32_t width, height, item;
+    tensors t;
+    Py_buffer result;
+    if (!PyArg_ParseTuple(arguments, "O&iiO&O&iw*", to_input, &input, &width, &height, to_objects,
+                          &objects, to_tensors, &t, &item, &result))
+        return NULL;
+    edgecnn_status status;
+    PyThreadState *thread = PyEval_SaveThread();
+    if (objects.coefficients.channels) {
+        const size_t size = edgecnn_objects_scratch(&objects);
+        void *scratch = PyMem_RawMalloc(size);
+        status = edgecnn_mask(&input, width, height, &objects, t.each, t.count, item, 1, result.buf,
+                              (size_t)result.len, scratch, size);
+        PyMem_RawFree(scratch);
+    } else
+        status = edgecnn_keypoints(&input, width, height, &objects, t.each, t.count, item,
+                                   result.buf, (size_t)result.len / sizeof(edgecnn_keypoint));
+    PyEval_RestoreThread(thread);
+    return finish(status, 0, &t, &result);
+}
+
+static PyObject *segment(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    edgecnn_input input;
+    edgecnn_segmentation segmentation;
+    int32_t width, height;
+    tensors t;
+    Py_buffer classes;
+    if (!PyArg_ParseTuple(arguments, "O&ii(O&f)O&w*", to_input, &input, &width, &height, to_map,
+                          &segmentation.map, &segmentation.threshold, to_tensors, &t, &classes))
+        return NULL;
+    const size_t size = edgecnn_segment_scratch(&segmentation);
+    PyThreadState *thread = PyEval_SaveThread();
+    void *scratch = PyMem_RawMalloc(size);
+    const edgecnn_status status =
+        edgecnn_segment(&input, width, height, &segmentation, t.each, t.count, classes.buf,
+                        (size_t)classes.len / sizeof(uint16_t), scratch, size);
+    PyMem_RawFree(scratch);
+    PyEval_RestoreThread(thread);
+    return finish(status, 0, &t, &classes);
+}
+
+static PyObject *embed(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    edgecnn_view view;
+    tensors t;
+    Py_buffer vector;
+    if (!PyArg_ParseTuple(arguments, "O&O&w*", to_view, &view, to_tensors, &t, &vector))
+        return NULL;
+    const size_t capacity = (size_t)vector.len / sizeof(float);
+    return finish(edgecnn_embed(&view, t.each, t.count, vector.buf, capacity), 0, &t, &vector);
+}
+
+PyMethodDef answer_methods[] = {
+    {"find_objects", find_objects, METH_VARARGS, NULL},
+    {"outline", outline, METH_VARARGS, NULL},
+    {"segment", segment, METH_VARARGS, NULL},
+    {"embed", embed, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};
