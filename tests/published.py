@@ -3,19 +3,55 @@
 import json
 
 import needs
+import numpy as np
+from PIL import Image
 
+from edgecnn.data.datasets import read_calibration
 from edgecnn.export import export_model
+
+# What the index does not say of a model.
+_OPTIONS = {
+    "ultraface_rfb320": {"head": "ssd"},
+    "ppocr_v4_det": {"head": "segmentation"},
+    "fastestdet": {"interpolation": "area"},
+}
+
+
+def entries():
+    index = json.loads((needs.data("models") / "index.json").read_text())
+    return {e["file"].removesuffix(".onnx"): e for e in index if e["file"].endswith(".onnx")}
 
 
 def export_published(name, target, folder, images, **options):
-    """The bundle, calibrated on that many photos, and the model's entry in the index."""
-    models, photos = needs.data("models"), folder / "photos"
-    [entry] = (e for e in json.loads((models / "index.json").read_text()) if name in e["file"])
-    photos.mkdir()
-    for photo in sorted(needs.data("photos/calibration").glob("*.jpg"))[:images]:
-        (photos / photo.name).symlink_to(photo)
-    options |= dict(entry["preprocess"], calib=photos)
-    options["input_shape"] = options.pop("shape")
-    if "opencv-linear" in entry["flags"]:
+    """The bundle, calibrated on that many samples, and the model's entry in the index."""
+    entry = entries()[name]
+    if name == "basic_pitch":
+        np.save(folder / "tunes.npy", [tune(seed) for seed in range(images)])
+        options["calib"] = folder / "tunes.npy"
+    else:
+        options |= dict(entry["preprocess"], calib=_pictures(name, folder / "pictures", images))
+        options["input_shape"] = options.pop("shape")
+    if "opencv-linear" in entry.get("flags", ()):
         options["interpolation"] = "opencv-linear"
-    return export_model(models / entry["file"], target, folder / "out", **options), entry
+    file = needs.data("models") / entry["file"]
+    output = folder / f"{target}-{options.get('precision', 'default')}"
+    return export_model(file, target, output, **_OPTIONS.get(name, {}) | options), entry
+
+
+def _pictures(name, folder, count):
+    folder.mkdir(exist_ok=True)
+    data = needs.data("mnist" if "mnist" in name else "photos/calibration")
+    for number, sample in enumerate(read_calibration(data)[:count]):
+        Image.fromarray(sample.pixels()).save(folder / f"{number:03}.ppm")
+    return folder
+
+
+def tune(seed, length=43844, rate=22050):
+    """Six plucked notes over a little noise, as `[length, 1]`."""
+    random, time = np.random.default_rng(seed), np.arange(length) / rate
+    sound = random.normal(0, 0.003, length)
+    for start, key in zip(random.uniform(0, 1.6, 6), random.integers(40, 84, 6), strict=True):
+        phase = 2 * np.pi * 440 * 2 ** ((key - 69) / 12) * time
+        tone = sum(np.sin(n * phase) / n**1.5 for n in range(1, 6))
+        sound += random.uniform(0.05, 0.2) * tone * (time > start) * np.exp(2 * (start - time))
+    return np.float32(sound[:, None])

@@ -56,6 +56,17 @@ def predict(model, images, answers, score):
     np.savez(answers, **saved)
 
 
+def _standardised(layer, inputs, logits):
+    """While training, lets about one cell in twenty pass."""
+    if layer.training:
+        layer.bias.data.zero_()
+        logits = layer.forward(*inputs).detach()
+        gain, cells = 1 / logits.std(), logits.transpose(0, 1).flatten(1)
+        layer.weight.data *= gain
+        layer.bias.data -= gain * cells.mean(1) + 1
+        layer.bias.data -= (gain * (cells - cells.mean(1, True))).amax(0).quantile(0.95)
+
+
 def untrained(models, images, size, score):
     """For each stem in `models`, STEM.onnx and its answers in STEM.npz. The weights are random,
     with the norms' statistics and the classes' biases set so that a few boxes pass."""
@@ -73,8 +84,7 @@ def untrained(models, images, size, score):
                 part.momentum, part.eps = 1.0, 0.05
                 torch.nn.init.constant_(part.weight, 0.5)
             elif re.search(r"cv3\.\d\.2$", name):
-                part.weight.data *= 8
-                torch.nn.init.constant_(part.bias, -2.5 if part.out_channels == 1 else -5)
+                part.register_forward_hook(_standardised)
         yolo.model.train()(torch.from_numpy(batch).permute(0, 3, 1, 2) / 255)
         yolo.model.eval()
         Path(yolo.export(format="onnx", imgsz=size, simplify=False, nms=nms, iou=0.45)).rename(

@@ -1,5 +1,6 @@
 """Calibrating a graph for a backend, by the measure that verification will apply."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,6 +15,7 @@ from edgecnn.calibration.given import given_numbers
 from edgecnn.calibration.gradients import Measure
 from edgecnn.calibration.images import Images, ImageSets, run_all
 from edgecnn.calibration.sensitivity import Site
+from edgecnn.calibration.spectrum import before_logarithms, with_float_spectrum
 from edgecnn.core.arrays import Array
 from edgecnn.core.memory import give_back_memory
 from edgecnn.export.draft import Draft
@@ -23,6 +25,8 @@ from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor
 from edgecnn.runtime.heads import head_of
 from edgecnn.verification.measure import judged_scales
+
+log = logging.getLogger(__name__)
 
 _FOR_MEASURE, _TO_ADAPT = 16, 64
 
@@ -65,11 +69,16 @@ def _calibrator(draft: Draft, images: Images, effort: Effort) -> Calibrator:
     backend = draft.backend
     graph = backend.adapt(draft.graph, images[:_TO_ADAPT], images.generated)
     opened = backend.open_gates(graph) if effort.equalise else graph
-    other = backend.form(opened) if len(opened.nodes) > len(graph.nodes) else None
+    other = (
+        with_float_spectrum(backend.form(opened)) if len(opened.nodes) > len(graph.nodes) else None
+    )
     del opened
     samples = run_all(Executor(graph), images[:_FOR_MEASURE], "Looking at the outputs")
     measure = _measure(draft.manifest, samples)
-    return Calibrator(backend.form(graph), images, effort, measure, images.generated, other)
+    if before_logarithms(graph):
+        log.warning("The model computes a log spectrum, which int8 cannot hold. It stays in float.")
+    form = with_float_spectrum(backend.form(graph))
+    return Calibrator(form, images, effort, measure, images.generated, other)
 
 
 def _measure(manifest: Manifest, samples: Sequence[Array]) -> Measure:

@@ -81,8 +81,9 @@ def _as_multiple(
     """The positive gain and the shift that make one function of the other, if there are any."""
     shift, far = function(torch.tensor([0.0, 64.0])).tolist()
     gain = (far - shift) / 64
-    alike = torch.allclose(function(PROBE), of(PROBE) * gain + shift, rtol=1e-5, atol=2e-5 * gain)
-    return (gain, shift) if gain > 0 and alike else None
+    scaled = of(PROBE) * gain + shift
+    alike = gain > 0 and torch.allclose(function(PROBE), scaled, rtol=1e-5, atol=2e-5 * gain)
+    return (gain, shift) if alike else None
 
 
 def _passes_factors(chain: Chain) -> bool:

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import boards
 import needs
 import onnx
 import openvino
@@ -52,13 +53,16 @@ def test_files_are_timed_beside_a_bundle(capfd, model, bundle, open_sizes):
     assert [each["bundle"] for each in results] == names
     assert [each["reference_snr_db"] is None for each in results] == [False] + [True] * 4
     assert {each["comparison"]["baseline"] for each in results[1:]} == {names[0]}
-    assert (results[1]["runtime"]["precision"], results[1]["sha256"]) == ("int8", sha256(Path(names[1])))
+    assert (results[1]["runtime"]["precision"], results[1]["sha256"]) == (
+        "int8",
+        sha256(Path(names[1])),
+    )
     assert set(Path().iterdir()) == before
 
 
 def test_a_file_is_timed_on_a_board(capfd, lab):
     file = needs.data("models") / "kws_int8.tflite"
-    board = lab.board("pi", PYTHON)
+    lab.add("pi", boards.old_python())
     [result] = invoke(capfd, "bench", file, "--host", "pi", *QUICK).json["results"]
     assert (result["machine"]["host"], result["runtime"]["name"]) == ("pi", "tflite-runtime")
     assert (result["bundle"], result["sha256"]) == (str(file), sha256(file))

@@ -15,7 +15,9 @@ from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError, option
 
 _NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
-_TYPES: dict[int, str] = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
+_TYPES: dict[int, str] = {
+    code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()
+}
 _NEWEST: dict[str, int] = {}
 _ALIGNMENT = 16
 
