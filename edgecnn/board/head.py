@@ -17,3 +17,7 @@ class HeadSpec:
     boxes: int = 0
     keypoints: Tuple[int, ...] = ()
     traits: Tuple[str, ...] = ()
+    stride: int = (
+        0  # with `boxes` and `priors`, it describes a further output: see runtime/cells.py
+    )
+    priors: Tuple[float, ...] = ()

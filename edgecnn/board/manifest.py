@@ -177,7 +177,7 @@ class Manifest:
             spec and spec.depth == 8 and spec.interpolation != "area" and self.input.shape[0] == 1
         )
         floats = not any(tensor.integer for tensor in self.outputs)
-        known = self.head.kind in _HEADS_OF_FORMAT_1 and not self.head.traits
+        known = self.head.kind in _HEADS_OF_FORMAT_1 and not (self.head.traits or self.head.stride)
         return 1 if plain and floats and known else 2
 
     def encode(self, real: Feed) -> Feed:

@@ -31,10 +31,11 @@ def with_fields(draft: Draft, images: Images, structures: Sequence[Structure]) -
     outputs = []
     for index, tensor in enumerate(draft.manifest.outputs):
         head = head_of(draft.manifest.head, index)
+        structure = structures[min(index, len(structures) - 1)]  # a head knows any that we added
         mixes = head.mixes_ranges and not head.output
         if mixes and draft.graph.outputs[tensor.name] not in draft.graph.exact:
-            tensor = _find_fields(tensor, samples[index], head, structures[index])
-        outputs.append(with_parts(tensor, samples[index], head, structures[index]))
+            tensor = _find_fields(tensor, samples[index], head, structure)
+        outputs.append(with_parts(tensor, samples[index], head, structure))
     return replace(draft, manifest=replace(draft.manifest, outputs=tuple(outputs)))
 
 

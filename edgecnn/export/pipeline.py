@@ -16,6 +16,7 @@ from edgecnn.calibration.scheme import Quantisation
 from edgecnn.core.errors import option
 from edgecnn.core.memory import give_back_memory
 from edgecnn.core.progress import stage
+from edgecnn.export.cells import giving_cell_boxes, with_cell_boxes
 from edgecnn.export.convert import convert
 from edgecnn.export.describe import describe
 from edgecnn.export.destination import check_replaceable, staged
@@ -56,18 +57,21 @@ def run_export(open_source: Callable[[], Source], job: Job) -> Bundle:
     give_back_memory(collect=large)
 
     draft = Draft(graph, describe(source, graph, structures, job), backend, steps=source.steps)
-    judge = Judge.of(source, draft.manifest, job.options)
+    draft = with_cell_boxes(draft)
+    manifest = draft.manifest
+    judge = Judge.of(source, manifest, job.options)
     effort = EFFORTS[job.options.effort]
     to_generate = effort.generated if job.precision.integer else _GENERATED_FOR_FLOAT
     images = split_images(
-        job.arrays or job.calibration, source.inputs, draft.manifest.preprocessing, to_generate
+        job.arrays or job.calibration, source.inputs, manifest.preprocessing, to_generate
     )
+    source = giving_cell_boxes(source, manifest)
     expected = run_all(source.run, images.checked, "Running the source model")
-    reference = Reference(images, expected, opened)
+    reference = Reference(images, expected, lambda: giving_cell_boxes(opened(), manifest))
     del source, graph
     give_back_memory(collect=large)
 
-    check_source(draft.manifest, expected)
+    check_source(manifest, expected)
     draft = with_fields(draft, images.calibration, structures)
     check_rewritten(draft.manifest, expected, draft.graph, images.checked)
     drafts, fallback = [with_gains(draft)], backend.fallback()

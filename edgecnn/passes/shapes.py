@@ -40,7 +40,7 @@ def fewer_axes(b: Rewriter, node: Node) -> str | None:
     shape, attrs = b.shape(node.output), node.attrs
     if len(shape) <= 4 or not (node.op == "Slice" or "axes" in attrs or node.pointwise):
         return None
-    if node.pointwise and len(node.inputs) == 1:
+    if node.pointwise and len(node.inputs) == 1 and node.op != "Table":
         return None
     shapes = [b.shape(x) for x in node.inputs if b.shape(x)]
     runs: dict[int, list[int]] = {}

@@ -63,7 +63,8 @@ class Detector(Head):
             frame, options = (source, *size), (limits.iou, limits.score, False)
             try:
                 if isinstance(layout, Objects):
-                    given = (*frame, layout, in_place(stored[: self.reads], tensors))
+                    read = stored if self.spec.stride else stored[: self.reads]
+                    given = (*frame, layout, in_place(read, tensors))
                     return self._objects(given, options, limits.most(), labels)
                 output, values = self.c_output(tensors[0]), in_source_order(stored[0], tensors[0])
                 assert output is not None

@@ -88,6 +88,10 @@ class Head:
         a score. None leaves it to the graph and the values."""
         return None
 
+    def as_source_gives(self, outputs: list[Array], frame: Preprocessing) -> list[Array]:
+        """The file's real outputs, without any that the export added."""
+        return outputs
+
     def decoder(self, tensors: Sequence[Tensor], spec: Preprocessing, labels: Labels) -> Decode:
         """For outputs in the form that `tensors` state."""
         raise NotImplementedError

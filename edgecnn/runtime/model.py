@@ -41,7 +41,8 @@ class Model:
         outputs = manifest.outputs
         if self._batch > 1:
             outputs = tuple(replace(y, shape=(1, *y.shape[1:])) for y in outputs)
-        self._decode = head_of(manifest.head).decoder(outputs, manifest.frame, manifest.labels)
+        self._head = head_of(manifest.head)
+        self._decode = self._head.decoder(outputs, manifest.frame, manifest.labels)
 
     def predict(
         self,
@@ -75,7 +76,8 @@ class Model:
         runs, spare = feeds({name: np.asarray(x) for name, x in named.items()}, inputs)
         if spare and self._batch == 1:
             raise EdgeCNNError(f"This model takes samples in sets of {inputs[0].shape[0]}.")
-        results = [self._engine.infer(as_source_takes(feed, inputs)) for feed in runs]
+        real = (self._engine.infer(as_source_takes(feed, inputs)) for feed in runs)
+        results = [self._head.as_source_gives(each, self._manifest.frame) for each in real]
         joined = (np.concatenate(list(map(np.atleast_1d, y))) for y in zip(*results, strict=True))
         return [y[: len(y) - spare] for y in joined]
 

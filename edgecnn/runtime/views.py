@@ -12,8 +12,8 @@ from edgecnn.core.arrays import Array
 from edgecnn.runtime.answers import Outputs
 from edgecnn.runtime.structs import Type
 
-Flag = IntFlag("Flag", "CORNERS RELATIVE EVERY_CLASS NO_NMS BACKGROUND")
-UNSEEN = 65535
+Flag = IntFlag("Flag", "CORNERS RELATIVE EVERY_CLASS NO_NMS BACKGROUND CELL_POINTS")
+UNSEEN, MOST_PRIORS = 65535, 16
 
 
 class View(NamedTuple):
@@ -33,6 +33,12 @@ class Map(NamedTuple):
     height: int = 0
 
 
+class Grids(NamedTuple):
+    stride: int = 0
+    priors: int = 0
+    sizes: tuple[float, ...] = (0.0,) * 2 * MOST_PRIORS
+
+
 class Objects(NamedTuple):
     items: int
     candidates: int
@@ -46,6 +52,7 @@ class Objects(NamedTuple):
     visibility: View = View()
     coefficients: View = View()
     prototypes: Map = Map()
+    grids: Grids = Grids()
 
 
 class Segmentation(NamedTuple):

@@ -192,7 +192,7 @@ enum { EDGECNN_UINT8 = 3, EDGECNN_INT32 = 4, EDGECNN_INT64 = 5 }; /* for views a
 
 /* Where one quantity lies. Channel c of item i is element start + i * item_step + c * channel_step
  * of output number `tensor`. A view with no channels is absent. A bundle's header fills in these
- * and the three structs that hold them.
+ * and the structs that hold them.
  */
 typedef struct {
     int32_t tensor, channels;
@@ -213,8 +213,22 @@ enum {
     EDGECNN_RELATIVE = 2,    /* in fractions of the input, and not in its pixels */
     EDGECNN_EVERY_CLASS = 4, /* a box is a candidate for each class, and not only for its best */
     EDGECNN_NO_NMS = 8,      /* no box suppresses another */
-    EDGECNN_BACKGROUND = 16  /* class 0 is no object */
+    EDGECNN_BACKGROUND = 16, /* class 0 is no object */
+    EDGECNN_CELL_POINTS = 32 /* keypoints are in cells, from the centre of the box's cell */
 };
+
+/* Unless `stride` is 0, boxes are relative to cells. The first grid's cells are that many input
+ * pixels wide and high, and each further grid's twice the last's. Items go row by row through a
+ * grid, once for each of its `priors`, and then through the next.
+ *
+ * With no priors, a box is the distances from its cell's centre to its left, top, right and bottom,
+ * in cells. With them, it is YOLOv5's four sigmoids: its centre is 2v - 1 cells from the cell's,
+ * and its size is (2v)^2 times the prior's.
+ */
+typedef struct {
+    int32_t stride, priors;
+    float sizes[32]; /* a width and a height in input pixels, for each prior of each grid */
+} edgecnn_grids;
 
 /* A detector's outputs, with an item for each box. Only `boxes` and `scores` must be there. */
 typedef struct {
@@ -227,6 +241,7 @@ typedef struct {
     edgecnn_view x, y, visibility; /* a channel for each keypoint */
     edgecnn_view coefficients;     /* a mask is where their sum over the prototypes is above 0 */
     edgecnn_map prototypes;
+    edgecnn_grids grids;
 } edgecnn_objects;
 
 /* Enough for edgecnn_find_objects and for edgecnn_mask. 0 if `objects` is not valid. */

@@ -1,7 +1,7 @@
 /* The functions that take all of a model's outputs. Each fills arrays that its caller made. */
 #include "binding.h"
 
-#define MOST_TENSORS 2
+#define MOST_TENSORS 3
 
 typedef struct {
     Py_buffer buffers[MOST_TENSORS];
@@ -16,7 +16,7 @@ static int to_tensors(PyObject *tuple, tensors *t) {
             PyBuffer_Release(&t->buffers[--t->count]);
         return 1;
     }
-    if (!PyArg_ParseTuple(tuple, "y*|y*", &t->buffers[0], &t->buffers[1]))
+    if (!PyArg_ParseTuple(tuple, "y*|y*y*", &t->buffers[0], &t->buffers[1], &t->buffers[2]))
         return 0;
     t->count = (size_t)PyTuple_GET_SIZE(tuple);
     for (size_t i = 0; i < t->count; i++)
@@ -33,11 +33,23 @@ static int to_map(PyObject *tuple, edgecnn_map *map) {
     return PyArg_Parse(tuple, "(O&ii)", to_view, &map->values, &map->width, &map->height);
 }
 
+static int to_grids(PyObject *tuple, edgecnn_grids *grids) {
+    PyObject *sizes;
+    if (!PyArg_Parse(tuple, "(iiO!)", &grids->stride, &grids->priors, &PyTuple_Type, &sizes))
+        return 0;
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(grids->sizes); i++) {
+        PyObject *size = PyTuple_GetItem(sizes, (Py_ssize_t)i);
+        if (!size || !PyArg_Parse(size, "f", &grids->sizes[i]))
+            return 0;
+    }
+    return 1;
+}
+
 static int to_objects(PyObject *tuple, edgecnn_objects *o) {
-    return PyArg_Parse(tuple, "(iiiO&O&O&O&O&O&O&O&O&)", &o->items, &o->candidates, &o->flags,
+    return PyArg_Parse(tuple, "(iiiO&O&O&O&O&O&O&O&O&O&)", &o->items, &o->candidates, &o->flags,
                        to_view, &o->boxes, to_view, &o->scores, to_view, &o->objectness, to_view,
                        &o->classes, to_view, &o->x, to_view, &o->y, to_view, &o->visibility,
-                       to_view, &o->coefficients, to_map, &o->prototypes);
+                       to_view, &o->coefficients, to_map, &o->prototypes, to_grids, &o->grids);
 }
 
 /* Lets go of a call's arguments, and gives `count` or raises. */

@@ -31,7 +31,8 @@ static bool is_objects(const edgecnn_objects *o) {
            has(&o->x, o->y.channels) && has(&o->y, o->x.channels) &&
            may_have(&o->visibility, o->x.channels) &&
            has(&o->coefficients, o->prototypes.values.channels) &&
-           (!o->coefficients.channels || is_map(&o->prototypes));
+           (!o->coefficients.channels || is_map(&o->prototypes)) &&
+           (!o->grids.stride || (is_side(o->grids.stride) && o->grids.priors >= 0));
 }
 
 edgecnn_status edgecnn_check_objects(const edgecnn_input *input, int32_t frame_width,
@@ -51,6 +52,31 @@ edgecnn_status edgecnn_check_objects(const edgecnn_input *input, int32_t frame_w
     return check_view(&map->values, map->width * map->height, tensors, tensor_count);
 }
 
+cell edgecnn_item_cell(const edgecnn_input *input, const edgecnn_grids *grids, int32_t item) {
+    const int32_t groups = (int32_t)(sizeof grids->sizes / sizeof(float[2]));
+    for (int32_t group = 0, stride = grids->stride; group < groups && is_side(stride); group++) {
+        const int32_t columns = (input->width - 1) / stride + 1;
+        const int32_t rows = (input->height - 1) / stride + 1;
+        if (item / columns < rows)
+            return (cell){((float)(item % columns) + 0.5f) * (float)stride,
+                          ((float)(item / columns) + 0.5f) * (float)stride, (float)stride,
+                          &grids->sizes[2 * group]};
+        item -= columns * rows;
+        if ((group + 1) % MAX(grids->priors, 1) == 0)
+            stride *= 2;
+    }
+    return (cell){NAN, NAN, NAN, grids->sizes};
+}
+
+static edgecnn_box cell_box(cell c, bool has_prior, const float v[4]) {
+    if (!has_prior)
+        return (edgecnn_box){c.x - v[0] * c.side, c.y - v[1] * c.side, c.x + v[2] * c.side,
+                             c.y + v[3] * c.side};
+    const float box[4] = {c.x + (2 * v[0] - 1) * c.side, c.y + (2 * v[1] - 1) * c.side,
+                          4 * v[2] * v[2] * c.prior[0], 4 * v[3] * v[3] * c.prior[1]};
+    return centred_box(box);
+}
+
 edgecnn_box edgecnn_item_box(const edgecnn_input *input, const edgecnn_objects *objects,
                              const edgecnn_tensor *tensors, int32_t item) {
     float v[4];
@@ -59,6 +85,8 @@ edgecnn_box edgecnn_item_box(const edgecnn_input *input, const edgecnn_objects *
         if (objects->flags & EDGECNN_RELATIVE)
             v[i] *= (float)(i % 2 ? input->height : input->width);
     }
+    if (objects->grids.stride)
+        return cell_box(edgecnn_item_cell(input, &objects->grids, item), objects->grids.priors, v);
     return objects->flags & EDGECNN_CORNERS ? (edgecnn_box){v[0], v[1], v[2], v[3]}
                                             : centred_box(v);
 }

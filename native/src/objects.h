@@ -10,6 +10,14 @@ edgecnn_status edgecnn_check_objects(const edgecnn_input *input, int32_t frame_w
                                      const edgecnn_tensor *tensors, size_t tensor_count,
                                      placement *at);
 
+/* Its centre and its side are in the input's pixels. They are NaN for an item beyond the grids. */
+typedef struct {
+    float x, y, side;
+    const float *prior;
+} cell;
+
+cell edgecnn_item_cell(const edgecnn_input *input, const edgecnn_grids *grids, int32_t item);
+
 /* In the input's pixels. */
 edgecnn_box edgecnn_item_box(const edgecnn_input *input, const edgecnn_objects *objects,
                              const edgecnn_tensor *tensors, int32_t item);

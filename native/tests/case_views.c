@@ -57,9 +57,10 @@ static void spoil(const scene *s, edgecnn_view *views[], size_t count) {
 
 void objects_case(void) {
     const int32_t columns = 1 + (int32_t)choose(9), rows = 1 + (int32_t)choose(9);
-    const int32_t classes = 1 + (int32_t)choose(5), flags = (int32_t)choose(32);
+    const int32_t classes = 1 + (int32_t)choose(5), flags = (int32_t)choose(64);
     const int32_t candidates = 1 + (int32_t)choose((uint32_t)(columns * rows));
     const int32_t objectness = (int32_t)choose(2);
+    const edgecnn_grids grids = {(int32_t)choose(3) * 8, (int32_t)choose(4), {9, 5, 20, 30, 2, 70}};
     const scene s = choose_scene(columns * rows, 11 + classes);
     const edgecnn_detect_options options = {0.5, noise_between(0, 0.5f), (int32_t)choose(2)};
     const size_t pixels = (size_t)(s.width * s.height);
@@ -76,6 +77,7 @@ void objects_case(void) {
         o.scores = view_in(&s, t, 11, classes);
         o.prototypes.width = columns;
         o.prototypes.height = rows;
+        o.grids = grids;
         edgecnn_view *views[] = {&o.boxes,      &o.scores,       &o.objectness,
                                  &o.classes,    &o.x,            &o.y,
                                  &o.visibility, &o.coefficients, &o.prototypes.values};

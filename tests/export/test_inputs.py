@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 from cli_runner import invoke
 from onnx import helper
-from onnx_models import Net, snr
+from onnx_models import Net, run, snr
 from pictures import picture_folder
 from PIL import Image
 
@@ -210,3 +210,21 @@ def test_a_plain_picture_still_gets_format_1(model):
     assert (
         json.loads((export_model(model, "arm").path / "manifest.json").read_text())["format"] == 1
     )
+
+
+def test_a_log_spectrum_stays_in_float(tmp_path, caplog):
+    net, random = Net((1, 1, 1, 2048)), np.random.default_rng(0)
+    angles = np.outer(np.arange(1, 17), np.arange(64) * np.pi / 32)[:, None, None]
+    waves = (f(angles) * np.hanning(64) for f in (np.sin, np.cos))
+    parts = [net.Conv("x", wave, strides=[1, 32]) for wave in waves]
+    logs = net.Log(net.Add(net.Add(*(net.Mul(y, y) for y in parts)), 1e-9))
+    file = net.save(tmp_path / "ear.onnx", net.conv(net.Relu(net.Neg(net.conv(logs, 8))), 4))
+    tones = np.sin(random.uniform(0.1, 1.5, (24, 1, 1, 1)) * np.arange(2048))
+    sounds = np.float32(tones + random.normal(0, 1e-3, tones.shape))
+    np.save(tmp_path / "sounds.npy", sounds[4:])
+    for target in ("arm", "intel"):
+        bundle = export_model(file, target, tmp_path / target, calib=tmp_path / "sounds.npy")
+        expected = np.concatenate([run(str(file), x[None])[0] for x in sounds[:4]])
+        assert snr(expected, load(bundle).infer(sounds[:4])[0]) > 33
+        assert "int8" in {operator.precision for operator in bundle.manifest.operators}
+    assert "log spectrum" in caplog.text

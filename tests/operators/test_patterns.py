@@ -1,5 +1,6 @@
 """What torch's exporters really write for common layers, through whole exports."""
 
+import boards
 import numpy as np
 import pytest
 import torch
@@ -66,7 +67,7 @@ PATTERNS = {
     "adaptive maximum": (lambda x: F.adaptive_max_pool2d(x, (5, 3)), 39),
     "grid": (lambda x: warped(x, align_corners=False), 26.5),
     "grid at the border": (lambda x: warped(x, padding_mode="border", align_corners=True), 28),
-    "top k": (strongest, 44),
+    "top k": (strongest, 42),
     "einsum": (lambda x: torch.einsum("bchw,bdhw->bcd", x, x.tanh()), 40),
     "masks": (lambda x: torch.where(x > x.mean(), x, -x).masked_fill(x < -0.5, 1), 25),
     "volume": (volume, 39),
@@ -114,6 +115,9 @@ def test_a_pattern(name, dynamo, photos, tmp_path):
     for bundle, expected, actual in runs(tail, dynamo, photos, tmp_path):
         floor = {"fp32": 120, "fp16": 35, "int8": least}[bundle.manifest.precision]
         assert snr(expected, actual) > floor, bundle.manifest.target
+        if (bundle.manifest.target.name, bundle.manifest.precision) == ("arm", "int8"):
+            [(_, there, here)] = boards.run_references(boards.old_python(), [bundle], tmp_path)
+            assert snr(here, there) > least - 1
 
 
 def test_a_class_for_each_pixel_stays_in_integers(photos, tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 from edgecnn.backends.base import Backend, Written, plain_ends
 from edgecnn.backends.onnx import file as onnx_file
 from edgecnn.backends.onnx.qdq import QdqWriter, mark, skip_branches
-from edgecnn.backends.openvino.passes import hard_sigmoid_as_clip, maximum_as_pool
+from edgecnn.backends.openvino.passes import hard_sigmoid_as_clip, maximum_as_pool, shield_slices
 from edgecnn.board.engines.openvino import OpenVinoEngine
 from edgecnn.board.spec import Precision
 from edgecnn.calibration.given import as_given
@@ -96,7 +96,7 @@ class OpenVinoBackend(Backend):
 
     def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:
         ov = require("openvino", "intel")
-        spelled = hard_sigmoid_as_clip(graph)
+        spelled = shield_slices(hard_sigmoid_as_clip(graph))
         file = onnx_file.save(
             onnx_file.to_bytes(QdqWriter(spelled, plan.quantisation).write()), folder
         )

@@ -1,6 +1,7 @@
 """Other spellings of what OpenVINO runs slowly or wrongly."""
 
 import math
+from dataclasses import replace
 
 from edgecnn.graph.build import Rewriter
 from edgecnn.graph.core import Node
@@ -33,3 +34,15 @@ def maximum_as_pool(b: Rewriter, node: Node) -> str | None:
         x = b.add("MaxPool", column, kernel_shape=[shape[axis], 1], strides=[1, 1], pads=[0] * 4)
         shape[axis] = 1
     return b.reshape(x, shape)
+
+
+@each_node
+def shield_slices(b: Rewriter, node: Node) -> str | None:
+    """OpenVINO drops a Slice ahead of GatherElements, and then refuses the shapes that result."""
+    if node.op != "Foreign" or node.attrs["onnx"].op != "GatherElements":
+        return None
+    x, indices = node.inputs
+    if x in b.types or not b.producer(x, "Slice"):
+        return None
+    b.nodes.append(replace(node, inputs=[b.add("Neg", x), indices]))
+    return b.add("Neg", node.output)

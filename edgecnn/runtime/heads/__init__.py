@@ -26,7 +26,8 @@ def head_of(spec: HeadSpec, output: int = 0) -> Head:
     if spec.kind not in kinds():
         raise EdgeCNNError(f"This edgecnn does not know the head '{spec.kind}'. Upgrade edgecnn.")
     kind = kinds()[spec.kind]
-    return kind(spec, output) if output < kind.reads else kinds()[RAW.kind](RAW)
+    own = output < kind.reads or spec.stride  # the export added the others
+    return kind(spec, output) if own else kinds()[RAW.kind](RAW)
 
 
 def metric_title(metric: str) -> str:

@@ -11,14 +11,15 @@ from edgecnn.board.head import HeadSpec
 from edgecnn.board.spec import Tensor
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.runtime.answers import Labels, Outputs
-from edgecnn.runtime.detector import Detector, are_scores
+from edgecnn.runtime.cells import CellDetector
+from edgecnn.runtime.detector import are_scores
 from edgecnn.runtime.structs import Output, output_struct
 from edgecnn.runtime.views import Objects, view_of
 
 _Code = IntEnum("_Code", {"YOLOV5": 6})
 
 
-class YoloV5(Detector):
+class YoloV5(CellDetector):
     name, tasks = "yolov5", ("detect",)
     layout = "a first output of shape [1, N, 5 + classes] with scores from 0 to 1"
     geometry: ClassVar = {"resize": "letterbox", "interpolation": "opencv-linear"}
@@ -30,7 +31,7 @@ class YoloV5(Detector):
         fits = y.ndim == 3 and y.shape[2] > 5 and are_scores(y[..., 4:])
         return HeadSpec(cls.name, y.shape[2] - 5) if fits else None
 
-    def parts(self, shape: Shape) -> tuple[int, Array, Array]:
+    def table_parts(self, shape: Shape) -> tuple[int, Array, Array]:
         labels = np.digitize(np.arange(shape[2]), [4, 5])
         return 2, labels, labels > 0
 
@@ -41,7 +42,7 @@ class YoloV5(Detector):
         _, items, width = tensors[0].shape
         spans = range(4), range(4, 5), range(5, width)
         boxes, objectness, scores = (view_of(tensors, 0, 2, span) for span in spans)
-        return Objects(items, items, 0, boxes, scores, objectness)
+        return self.on_cells(Objects(items, items, 0, boxes, scores, objectness), tensors)
 
 
 HEADS = (YoloV5,)

@@ -19,8 +19,9 @@ from edgecnn.board.spec import Tensor
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.runtime import _native
 from edgecnn.runtime.answers import Detection, Instance, Labels, Outputs, Pose
+from edgecnn.runtime.cells import CellDetector
 from edgecnn.runtime.coco import run_lengths
-from edgecnn.runtime.detector import Detector, Given, are_scores
+from edgecnn.runtime.detector import Given, are_scores
 from edgecnn.runtime.draw import Canvas
 from edgecnn.runtime.structs import Output, output_struct
 from edgecnn.runtime.views import Flag, Map, Objects, view_of
@@ -37,7 +38,7 @@ def _columns(name: str, y: Array, more: int, **facts: Any) -> HeadSpec | None:
     return HeadSpec(name, y.shape[1] - 4 - more, **facts)
 
 
-class YoloV8(Detector):
+class YoloV8(CellDetector):
     name, tasks = "yolov8", ("detect",)
     layout = "one output of shape [1, 4 + classes, N] with scores from 0 to 1"
     geometry: ClassVar = {"resize": "letterbox", "interpolation": "opencv-linear"}
@@ -52,7 +53,7 @@ class YoloV8(Detector):
         spec = cls.read(outputs, labels) if cls is YoloV8 else None
         return spec if spec and labels and len(labels) == spec.classes else None
 
-    def parts(self, shape: Shape) -> tuple[int, Array, Array] | None:
+    def table_parts(self, shape: Shape) -> tuple[int, Array, Array] | None:
         labels = np.digitize(np.arange(shape[1]), [4, 4 + self.spec.classes])
         return 1, labels, labels == 1
 
@@ -62,14 +63,15 @@ class YoloV8(Detector):
         return None if self.spec.traits else output
 
     def c_layout(self, tensors: Sequence[Tensor]) -> Objects | None:
-        return self._objects_in(tensors) if self.spec.traits else None
+        return self._objects_in(tensors) if self.spec.traits or self.spec.stride else None
 
-    def _objects_in(self, tensors: Sequence[Tensor]) -> Objects:
+    def _objects_in(self, tensors: Sequence[Tensor], **more: Any) -> Objects:
         items, flags = tensors[0].shape[2], self.flags
         boxes, scores = (view_of(tensors, 0, 1, range(*x)) for x in ((4,), (4, self._more)))
-        if Flag.NO_NMS in flags:
-            return Objects(items, _ANSWERS, flags | Flag.EVERY_CLASS, boxes, scores)
-        return Objects(items, items, flags, boxes, scores)
+        most, flags = (
+            (_ANSWERS, flags | Flag.EVERY_CLASS) if Flag.NO_NMS in flags else (items, flags)
+        )
+        return self.on_cells(Objects(items, most, flags, boxes, scores, **more), tensors)
 
     @property
     def _more(self) -> int:
@@ -90,9 +92,11 @@ class EndToEnd(YoloV8):
             return HeadSpec(cls.name, classes, traits=("corners", "no_nms", "rows"))
         return _columns(cls.name, y, 0, traits=("corners", "no_nms"))
 
-    def parts(self, shape: Shape) -> tuple[int, Array, Array] | None:
+    def table_parts(self, shape: Shape) -> tuple[int, Array, Array] | None:
         labels = np.array([0, 0, 0, 0, 1, 2])
-        return (2, labels, labels == 1) if "rows" in self.spec.traits else super().parts(shape)
+        return (
+            (2, labels, labels == 1) if "rows" in self.spec.traits else super().table_parts(shape)
+        )
 
     def c_output(self, tensor: Tensor) -> Output | None:
         output = output_struct(_Code.YOLO_END2END, self.spec, tensor)
@@ -117,17 +121,18 @@ class Segmenter(YoloV8):
         fits = len(outputs) == 2 and outputs[1].ndim == 4
         return _columns(cls.name, outputs[0], outputs[1].shape[1]) if fits else None
 
-    def parts(self, shape: Shape) -> tuple[int, Array, Array] | None:
+    def table_parts(self, shape: Shape) -> tuple[int, Array, Array] | None:
         if self.output:
             return 1, np.zeros(shape[1], int), np.zeros(shape[1], bool)
-        return super().parts(shape)
+        return super().table_parts(shape)
 
     def c_output(self, tensor: Tensor) -> None:
         return None
 
     def c_layout(self, tensors: Sequence[Tensor]) -> Objects:
         _, count, rows, columns = tensors[1].shape
-        return self._objects_in(tensors)._replace(
+        return self._objects_in(
+            tensors,
             coefficients=view_of(tensors, 0, 1, range(self._more, self._more + count)),
             prototypes=Map(view_of(tensors, 1, 1, range(count)), columns, rows),
         )
@@ -166,7 +171,7 @@ class Poser(YoloV8):
                 return _columns(cls.name, y, len(kinds), keypoints=(count, len(point)))
         return None
 
-    def parts(self, shape: Shape) -> tuple[int, Array, Array]:
+    def table_parts(self, shape: Shape) -> tuple[int, Array, Array]:
         count, width = self.spec.keypoints
         labels = np.array([0] * 4 + [1] * self.spec.classes + [2, 2, 3][:width] * count)
         return 1, labels, labels % 2 == 1
@@ -178,8 +183,7 @@ class Poser(YoloV8):
         width, end = self.spec.keypoints[1], tensors[0].shape[1]
         spans = (range(self._more + offset, end, width) for offset in range(width))
         views = (view_of(tensors, 0, 1, span) for span in spans)
-        named: dict[str, Any] = dict(zip(("x", "y", "visibility"), views, strict=False))
-        return self._objects_in(tensors)._replace(**named)
+        return self._objects_in(tensors, **dict(zip(("x", "y", "visibility"), views, strict=False)))
 
     def outlined(self, found: Detection, given: Given, item: int) -> Pose:
         _native.outline(*given, item, points := np.empty(self.spec.keypoints[0], "f4,f4,f4"))
