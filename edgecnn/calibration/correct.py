@@ -20,7 +20,7 @@ from edgecnn.calibration.regression import Miss, gather_moments
 from edgecnn.calibration.saturation import gated
 from edgecnn.calibration.scheme import Affine, Form, IntegerLayer, Quantisation
 from edgecnn.calibration.simulate import real_bias, real_layer, simulator
-from edgecnn.calibration.weights import Bounds, round_to_nearest, stored_bias
+from edgecnn.calibration.weights import Bounds, counts, round_to_nearest, stored_bias
 from edgecnn.core.arrays import Array, Feed
 from edgecnn.core.progress import track
 from edgecnn.graph.core import Graph, Node
@@ -122,7 +122,7 @@ def _rounded(
 ) -> tuple[IntegerLayer, Tensor]:
     """The layer, and the weight that it was rounded from."""
     weight, bias = (as_tensor(graph.constants[name]) for name in node.inputs[1:])
-    if node.facts.weight_axis:
+    if node.facts.weight_axis or counts(weight.numpy(), bounds.limit):
         return round_to_nearest(node, bounds, weight.numpy(), bias.numpy()), weight
     moments = gather_moments(graph, node, (weight, bias), pairs, miss, block)
     weight = moments.correction(step).reshape(weight.shape).add_(weight)

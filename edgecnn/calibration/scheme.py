@@ -125,5 +125,9 @@ def rounded_tensors(graph: Graph, scheme: Scheme) -> list[tuple[str, ...]]:
 
 
 def never_clipped(graph: Graph, scheme: Scheme) -> set[str]:
-    """Outputs are among them, since their rare large values are the answers."""
-    return {*scheme.fixed, *graph.outputs.values(), *graph.constants}
+    """Outputs are among them, since their rare large values are the answers. So are the bins that
+    a softmax and a layer make one number of: a clipped bin would weigh in every such number."""
+    sole = graph.sole_readers()
+    read = (n for n in graph.nodes if n.op == "Softmax" and n.output in sole)
+    bins = (node.inputs[0] for node in read if sole[node.output].weighted)
+    return {*scheme.fixed, *graph.outputs.values(), *graph.constants, *bins}

@@ -48,7 +48,8 @@ def nearest_layers(
 def round_to_nearest(node: Node, bounds: Bounds, weight: Array, bias: Array) -> IntegerLayer:
     channels = np.moveaxis(weight, node.facts.weight_axis, 0)
     others, limit, source = tuple(range(1, weight.ndim)), bounds.limit, bounds.source
-    scales = np.maximum(channels.max(others), -channels.min(others)) / limit
+    scales = np.maximum(channels.max(others), -channels.min(others))
+    scales = scales / (limit - limit % scales.max() if counts(weight, limit) else limit)
     finest = np.abs(bias) / (source.scale * _LARGEST_BIAS) if source else 0
     if bounds.levels is not None:
         finest = np.maximum(finest, _largest_pair(weight, bounds.levels) / np.iinfo(np.int16).max)
@@ -58,6 +59,15 @@ def round_to_nearest(node: Node, bounds: Bounds, weight: Array, bias: Array) -> 
     for index, scale in enumerate(scales):  # by channel, to make no float copy of the whole
         rows[index] = np.rint(channels[index] / scale).clip(-limit, limit)
     return IntegerLayer(integers, scales, stored_bias(bias, scales, source))
+
+
+def counts(weight: Array, limit: int) -> bool:
+    """Whether it is one row of small whole numbers, as a YOLO weighs its bins. int8 holds those."""
+    return (
+        weight.size == weight.shape[1]
+        and 1 < np.abs(weight).max() <= limit
+        and not (weight % 1).any()
+    )
 
 
 def _largest_pair(weight: Array, levels: Array) -> Array:

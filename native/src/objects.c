@@ -53,7 +53,7 @@ edgecnn_status edgecnn_check_objects(const edgecnn_input *input, int32_t frame_w
 }
 
 cell edgecnn_item_cell(const edgecnn_input *input, const edgecnn_grids *grids, int32_t item) {
-    const int32_t groups = (int32_t)(sizeof grids->sizes / sizeof(float[2]));
+    const int32_t groups = (int32_t)(sizeof grids->sizes / sizeof *grids->sizes / 2);
     for (int32_t group = 0, stride = grids->stride; group < groups && is_side(stride); group++) {
         const int32_t columns = (input->width - 1) / stride + 1;
         const int32_t rows = (input->height - 1) / stride + 1;

@@ -1,34 +1,55 @@
-"""Other people's trained ONNX files, against the figure that NNCF reaches on each."""
+"""Other people's trained ONNX files on every target, against NNCF's figure for each."""
 
 import needs
 import numpy as np
 import pytest
+import tensorrt_rtx_builder
 from onnx_models import run, snr
-from published import export_published
+from published import entries, export_published, tune
 
-from edgecnn.core.images import read_image
+from edgecnn.data.datasets import read_labelled
 from edgecnn.runtime import load
 from edgecnn.runtime.preprocess import preprocess
 
 pytestmark = pytest.mark.slow
 
-# The least decibels of the worst output. The two largest models take one target each, for time.
-CASES = [
-    *[("ultraface_rfb320", "arm", 45), ("ultraface_rfb320", "intel", 50.5)],
-    *[("yunet_n_320", "arm", 8.5), ("yunet_n_320", "intel", 9)],
-    *[("fastestdet", "arm", 16), ("fastestdet", "intel", 16.5)],
-    *[("openseeface_landmarks", "arm", 28), ("openseeface_landmarks", "intel", 27.5)],
-    *[("ppocr_v4_det", "intel", 16), ("retinaface_640", "arm", 10)],
-]
+TARGETS = ("arm", "intel", "jetson")
+# The least decibels of the worst output, for each target.
+FLOORS = {
+    "ultraface_rfb320": (45, 50.5, 68),
+    "yunet_n_320": (8.5, 9, 37),
+    "fastestdet": (16, 16.5, 42),
+    "openseeface_landmarks": (28, 27.5, 56),
+    "ppocr_v4_det": (9, 16, 32),
+    "retinaface_640": (10, 13, 38.5),
+    "mnist_cntk": (23, 35, 74),
+    "basic_pitch": (28.5, 38, 26),
+}
 
 
-@pytest.mark.parametrize(("name", "target", "least"), CASES)
-def test_the_worst_output_is_no_worse_than_nncfs(name, target, least, tmp_path):
-    bundle, entry = export_published(name, target, tmp_path, 25)
-    source = str(needs.data("models") / entry["file"])
-    files = sorted(needs.data("photos/test").glob("*.jpg"))[:20]
-    images = [preprocess(read_image(file), bundle.manifest.preprocessing) for file in files]
-    expected = zip(*(run(source, x) for x in images), strict=True)
-    actual = zip(*map(load(bundle, 1).infer, images), strict=True)
+def test_none_is_left_out():
+    assert set(FLOORS) == set(entries())
+
+
+def unseen(name, spec):
+    if spec is None:
+        return [tune(seed)[None] for seed in range(1000, 1006)]
+    samples = read_labelled(needs.data("mnist" if "mnist" in name else "photos/test"))
+    return [preprocess(x.pixels(), spec) for x in sorted(samples, key=lambda x: x.name)[:20]]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("name", FLOORS)
+def test_the_worst_output_is_no_worse_than_nncfs(name, target, tmp_path):
+    count = 8 if target == "jetson" or name == "basic_pitch" else 25
+    bundle, entry = export_published(name, target, tmp_path, count)
+    source, batches = (
+        needs.data("models") / entry["file"],
+        unseen(name, bundle.manifest.preprocessing),
+    )
+    expected = zip(*(run(str(source), x) for x in batches), strict=True)
+    actual = zip(*map(load(bundle, 1).infer, batches), strict=True)
     worst = min(map(snr, map(np.stack, expected), map(np.stack, actual)))
-    assert worst > least > entry["nncf_db"]
+    assert worst > FLOORS[name][TARGETS.index(target)] > entry.get("nncf_db", 0)
+    if target == "jetson":
+        tensorrt_rtx_builder.build(bundle.model_files[0])

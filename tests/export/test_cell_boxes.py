@@ -2,8 +2,10 @@
 
 import boards
 import numpy as np
+import onnx_models
 import pytest
 import torch
+from ai_edge_litert.interpreter import Interpreter
 from onnx_models import run, snr
 from torch import nn
 
@@ -109,3 +111,15 @@ def test_boxes_keep_a_fraction_of_a_pixel(head, decode, pictures, tmp_path):
     output = kind.c_output(manifest.outputs[0])
     alone = _native.detect(*frame, output, stored[0], (1, 0, False), len(found))
     assert np.abs(np.array([box for box, *_ in alone]) - found).mean() < 2
+
+
+def test_the_bins_of_a_distance_are_weighed_exactly(pictures, tmp_path):
+    net = onnx_models.Net()
+    logits = net.Mul(net.conv("x", 16), 8.0)
+    distance = net.Conv(net.Softmax(logits, axis=1), np.arange(16.0).reshape(1, 16, 1, 1))
+    file = net.save(tmp_path / "bins.onnx", distance)
+    bundle = export_model(file, "arm", tmp_path / "out", calib=pictures)
+    runner = Interpreter(str(bundle.model_files[0]))
+    [weight] = (t for t in runner.get_tensor_details() if t["shape"].tolist() == [1, 1, 1, 16])
+    stored = runner.get_tensor(weight["index"]).ravel() * weight["quantization"][0]
+    assert stored.tolist() == list(range(16))

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from edgecnn.calibration.scheme import Quantisation
+from edgecnn.calibration.weights import counts
 from edgecnn.graph.build import Builder
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.serialize import OnnxWriter
@@ -25,6 +26,11 @@ def mark(graph: Graph, wanted: Callable[[Node], Collection[str]]) -> tuple[Graph
                 marks[name] = b.add("Quantize", name)
         b.nodes.append(replace(node, inputs=[marks[n] if n in names else n for n in node.inputs]))
     return b.graph, list(marks.values())
+
+
+def integer_layers(graph: Graph) -> list[Node]:
+    """Without those that only weigh a YOLO's bins, which are cheap in float and fragile in int8."""
+    return [node for node in graph.layers() if not counts(graph.constants[node.inputs[1]], 127)]
 
 
 def skip_branches(graph: Graph) -> dict[Node, str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edgecnn.backends.base import Backend, Written, plain_ends
 from edgecnn.backends.onnx import file as onnx_file
-from edgecnn.backends.onnx.qdq import QdqWriter, mark, skip_branches
+from edgecnn.backends.onnx.qdq import QdqWriter, integer_layers, mark, skip_branches
 from edgecnn.backends.openvino.passes import hard_sigmoid_as_clip, maximum_as_pool, shield_slices
 from edgecnn.board.engines.openvino import OpenVinoEngine
 from edgecnn.board.spec import Precision
@@ -39,8 +39,8 @@ class OpenVinoBackend(Backend):
         return add_gains(graph)
 
     def form(self, graph: Graph) -> Form:
-        skips = skip_branches(graph)
-        wanted = {node.inputs[0] for node in graph.layers()} | set(skips.values())
+        skips, chosen = skip_branches(graph), integer_layers(graph)
+        wanted = {node.inputs[0] for node in chosen} | set(skips.values())
         wanted |= {
             node.inputs[0]
             for node in graph.nodes
@@ -51,9 +51,9 @@ class OpenVinoBackend(Backend):
             if node.op == "MaxPool" and node.output in wanted:
                 wanted.add(node.inputs[0])
         unsigned = graph.non_negative()
-        layers = {node.output: self._limit(graph, node, unsigned) for node in graph.layers()}
+        layers = {node.output: self._limit(graph, node, unsigned) for node in chosen}
         paired = frozenset(
-            n.output for n in graph.nodes if self._is_paired(graph, n) and n.op != "ConvTranspose"
+            n.output for n in chosen if self._is_paired(graph, n) and n.op != "ConvTranspose"
         )
         graph, marks = mark(graph, lambda node: wanted.intersection(node.inputs))
         groups = _joined_across_pools(graph, marks)

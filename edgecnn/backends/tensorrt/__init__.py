@@ -8,7 +8,7 @@ import onnx
 
 from edgecnn.backends.base import Backend, Written, plain_ends
 from edgecnn.backends.onnx import file as onnx_file
-from edgecnn.backends.onnx.qdq import QdqWriter, mark, skip_branches
+from edgecnn.backends.onnx.qdq import QdqWriter, integer_layers, mark, skip_branches
 from edgecnn.backends.tensorrt.check import check_model, operator_objection
 from edgecnn.backends.tensorrt.half import HalfWriter, overflowing
 from edgecnn.board.engines.onnxruntime import onnx_operators
@@ -55,12 +55,11 @@ class TensorRtBackend(Backend):
 
     def form(self, graph: Graph) -> Form:
         """Rounding anywhere else keeps TensorRT from fusing a convolution with what follows."""
-        skips = skip_branches(graph)
+        skips, layers = skip_branches(graph), {n.output: 127 for n in integer_layers(graph)}
 
         def wanted(node: Node) -> list[str]:
-            return [skips[node]] if node in skips else node.inputs[:1] if node.weighted else []
+            return [skips[node]] if node in skips else node.inputs[: node.output in layers]
 
-        layers = {node.output: 127 for node in graph.layers()}
         marked, marks = mark(graph, wanted)
         return Form(marked, Scheme(tuple((name,) for name in marks), layers, "symmetric"))
 
