@@ -16,7 +16,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-sys.path.append(str(ROOT / "tests"))
+sys.path += [str(ROOT / "tests"), str(ROOT / "examples")]
 
 import boards  # noqa: E402
 import tensorrt_rtx_builder  # noqa: E402
@@ -50,6 +50,7 @@ TABLES = {
 
 These are [other people's ONNX files](datasets.md#data-for-tests-and-benchmarks), with their trained
 weights. Each is exported at the default effort, on {samples} photos, digits or synthesised tunes.
+The photos show few faces and little text, so the figures for those models rest on faint scores.
 Every `arm` file is fully integer, except for `basic_pitch`'s
 [log spectrum](calibration.md#log-spectra).
 """,
@@ -123,7 +124,7 @@ def time_row(name: str, cells: list[Cell]) -> None:
 def line(name: str, cells: list[Cell]) -> str:
     def text(cell: Cell) -> str:
         latency = f", {cell.milliseconds:.3g} ms" if cell.milliseconds else ""
-        size = f"{cell.megabytes:.{1 if cell.megabytes < 10 else 0}f}"
+        size = f"{cell.megabytes:.{(cell.megabytes < 10) + (cell.megabytes < 0.05)}f}"
         return f"{size} MB, {cell.decibels:.0f} dB{latency}"
 
     return f"| `{name}`{'' if cells[0].trained else ' *'} | {' | '.join(map(text, cells))} |\n"
