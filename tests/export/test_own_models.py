@@ -51,7 +51,7 @@ def test_scores_beside_boxes_stay_usable_in_int8(head, tmp_path):
     export = exporter(model, tmp_path, SHAPE, head=head)
     exact, rounded = export("onnx", "fp32"), export("arm", "int8", "default")
     checked = [check.name for check in rounded.manifest.verification.outputs]
-    assert checked[1] == "output[:, 4:9]"
+    assert "output[:, 4:9]" in checked
     picture = generated_image(999, 64, 64)
     image = preprocess(picture, rounded.manifest.preprocessing)
     [expected], [actual] = (load(bundle).infer(image) for bundle in (exact, rounded))
