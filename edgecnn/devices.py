@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from edgecnn.board.engine import engines
-from edgecnn.board.manifest import Target
+from edgecnn.board.manifest import DLA, Target
 from edgecnn.board.spec import Precision
 from edgecnn.core.errors import EdgeCNNError, UsageError, option, unknown
 from edgecnn.core.files import existing, read_text
@@ -132,7 +132,7 @@ def _add_entry(devices: dict[str, Device], pending: dict[str, dict[str, Any]], n
     for key, choices in (
         ("base", (*devices, *pending)),
         ("runtime", engines()),
-        ("device", ("CPU", "GPU", "NPU")),
+        ("device", ("CPU", "GPU", "NPU", DLA)),
     ):
         if isinstance(keys.get(key), str):
             keys[key] = chosen(keys[key], key, choices)
@@ -149,6 +149,8 @@ def _add_entry(devices: dict[str, Device], pending: dict[str, dict[str, Any]], n
         raise Invalid(name, "`precisions` is empty. List at least one.")
     for precision in set(device.precisions) - set(engine.precisions):
         raise Invalid(name, f"{device.runtime} has no {precision}. Take it out of `precisions`.")
+    if device.device == DLA and (not engine.builds or Precision.FP32 in device.precisions):
+        raise Invalid(name, "a DLA needs TensorRT, and has no fp32. Use `base: jetson-orin-dla`.")
     if (engine.builds or device.version) and not re.fullmatch(_VERSION, device.version or ""):
         raise Invalid(
             keys.get("version", name),

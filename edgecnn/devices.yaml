@@ -34,6 +34,14 @@ devices:
     description: Jetson Xavier NX or AGX Xavier, JetPack 5.1
     base: jetson
     version: 8.5
+  jetson-xavier-jp4:
+    description: Jetson Xavier NX or AGX Xavier, JetPack 4.6
+    base: jetson
+    version: 8.2
+  jetson-orin-jp5:
+    description: Any Jetson Orin, JetPack 5.1 or 6.0
+    base: jetson
+    version: 8.5
   jetson-orin-nano:
     description: Jetson Orin Nano, JetPack 6.1 or 6.2
     base: jetson
@@ -41,6 +49,16 @@ devices:
     description: Jetson Thor, JetPack 7.0
     base: jetson
     version: 10.13
+  jetson-orin-dla:
+    description: The DLA of a Jetson Orin NX or AGX Orin, JetPack 6.1 or 6.2
+    base: jetson
+    device: DLA
+    precisions: [int8, fp16]
+    reason: the DLA has no fp32 arithmetic
+  jetson-xavier-dla:
+    description: The DLA of a Jetson Xavier NX or AGX Xavier, JetPack 5.1
+    base: jetson-orin-dla
+    version: 8.5
 
   intel-avx2:
     description: x86 without VNNI, such as older Atom and Core CPUs

@@ -52,6 +52,32 @@ def emulated_arm(runtime="tflite-runtime"):
     ]
 
 
+def pi_os():
+    """32-bit Pi OS under qemu: Debian's Python 3.11 and numpy, with tflite-runtime."""
+    root = _folder("armhf")
+    libraries = ":".join(f"{root}/usr/lib/arm-linux-gnueabihf/{x}" for x in ("blas", "lapack"))
+    return [
+        *("env", "-u", "LD_PRELOAD", f"PYTHONPATH={root}/tflite-runtime"),
+        *(needs.program("qemu-arm-static"), "-cpu", "cortex-a15", "-L", str(root)),
+        *("-E", f"LD_LIBRARY_PATH={libraries}", str(root / "usr" / "bin" / "python3.11")),
+    ]
+
+
+def jetpack(lab, name, number, tensorrt=None):
+    """A board with that JetPack's Python and numpy. TensorRT is a stand-in of the version
+    `tensorrt`, or else the board has only a stand-in for trtexec."""
+    python = _folder({4: "python3.6", 5: "jetpack5", 6: "jetpack6"}[number]) / "bin" / "python"
+    path = f"PYTHONPATH={lab.folder / name}:{Path(__file__).parent}"
+    board = lab.add(name, ["env", path, python])
+    if tensorrt:
+        text = f"import tensorrt_stand_in\ntensorrt_stand_in.on_a_board({tensorrt!r})\n"
+        (board.folder / "tensorrt.py").write_text(text)
+    else:
+        program = Path(__file__).parent / "benchmark/trtexec_stand_in.py"
+        board.add_program("trtexec", ["env", path, _folder("jetpack5") / "bin/python", program])
+    return board
+
+
 def run_references(python, bundles, folder):
     """Run each bundle's reference input there, with a copy of the board-side code alone.
 

@@ -16,8 +16,6 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from edgecnn.board.engines.tensorrt import cuda
-
 
 class Driver:
     """Copies wait in the stream until it is synchronised, as asynchronous ones may."""
@@ -136,9 +134,34 @@ class OnnxParser:
         return not self.errors
 
 
+class ITimingCache:
+    """It holds a + for each build."""
+
+    def __init__(self, content):
+        self.content = content
+
+    def serialize(self):
+        return self.content
+
+
+class IProgressMonitor:
+    pass
+
+
 class IBuilderConfig:
     def __init__(self):
-        self.flags = {"TF32"}
+        self.flags, self.timings = {"TF32"}, None
+
+    def create_timing_cache(self, serialized_timing_cache):
+        content = bytes(serialized_timing_cache)
+        return None if content.strip(b"+") else ITimingCache(content)
+
+    def set_timing_cache(self, cache, ignore_mismatch):
+        self.timings = cache
+        return True
+
+    def get_timing_cache(self):
+        return self.timings
 
     def set_memory_pool_limit(self, pool, pool_size):
         pass
@@ -153,6 +176,7 @@ class IBuilderConfig:
 class Builder:
     def __init__(self, logger):
         self.module = sys.modules["tensorrt"]
+        self.num_DLA_cores = self.module.dlas
 
     def create_network(self, flags):
         network = INetworkDefinition()
@@ -164,21 +188,37 @@ class Builder:
 
     def build_serialized_network(self, network, config):
         self.module.builds.append((network, config))
+        config.timings.content += b"+"
+        if monitor := vars(config).get("progress_monitor"):
+            monitor.phase_start("Building", None, 2)
+            monitor.phase_start("Timing", "Building", 5)
+            monitor.step_complete("Timing", 0)
+            monitor.phase_finish("Timing")
+            monitor.step_complete("Building", 0)
+            monitor.step_complete("Building", 1)
         return self.module.signature + network.model
 
 
 class Runtime:
     def __init__(self, logger):
         self.module = sys.modules["tensorrt"]
+        self.num_DLA_cores = self.module.dlas
 
     def deserialize_cuda_engine(self, serialized_engine):
         head, found, model = serialized_engine.partition(self.module.signature)
         return ICudaEngine(model, self.module.driver) if found and not head else None
 
 
+def session(model):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
 class ICudaEngine:
     def __init__(self, model, driver):
-        self.session, self.driver = onnxruntime.InferenceSession(model), driver
+        self.session, self.driver = session(model), driver
         nodes = onnx.load_from_string(model).graph.node
         self.layers = [node.name for node in nodes if node.op_type in ("Conv", "Gemm")]
 
@@ -220,7 +260,32 @@ class IExecutionContext:
             self.buffers[output.name][:] = self.session.run([output.name], feeds)[0].ravel()
 
 
-def install(monkeypatch, version="10.3.0", gpu="Orin"):
+def install(monkeypatch, *facts, **more):
+    from edgecnn.board.engines.tensorrt import cuda
+
+    module = make(*facts, **more)
+    monkeypatch.setitem(sys.modules, "tensorrt", module)
+    monkeypatch.setattr(cuda, "load_driver", lambda: module.driver)
+    return module
+
+
+def on_a_board(version):
+    """For a board's tensorrt.py. Each build adds a line to the file `builds` in its home."""
+    module = sys.modules["tensorrt"] = make(version)
+    load, build = ctypes.CDLL, Builder.build_serialized_network
+    ctypes.CDLL = lambda name, **more: (
+        module.driver if "libcuda" in str(name) else load(name, **more)
+    )
+
+    def logged(*arguments):
+        with Path.home().joinpath("builds").open("a") as log:
+            log.write("build\n")
+        return build(*arguments)
+
+    Builder.build_serialized_network = logged
+
+
+def make(version="10.3.0", gpu="Orin", dlas=2):
     """Returns the module. Its `builds` lists the network and the config of each build.
 
     Each version has only its own flags. With `gpu` None, the driver finds no device.
@@ -228,8 +293,8 @@ def install(monkeypatch, version="10.3.0", gpu="Orin"):
     major = int(version.partition(".")[0])
     module = types.ModuleType("tensorrt")
     creation = {"EXPLICIT_BATCH": 0} if major < 11 else {}
-    creation |= {"STRONGLY_TYPED": int(major < 11)} if major >= 10 else {}
-    weak = ["FP16", "INT8", "OBEY_PRECISION_CONSTRAINTS"] if major < 11 else []
+    creation.update({"STRONGLY_TYPED": int(major < 11)} if major >= 10 else {})
+    weak = ["FP16", "INT8", "OBEY_PRECISION_CONSTRAINTS", "GPU_FALLBACK"] if major < 11 else []
     vars(module).update(
         {kind.__name__: kind for kind in (Logger, Builder, OnnxParser, Runtime, IProfiler)},
         __version__=version,
@@ -239,9 +304,11 @@ def install(monkeypatch, version="10.3.0", gpu="Orin"):
         MemoryPoolType=enum.Enum("MemoryPoolType", ["WORKSPACE"]),
         float32="float32",
         builds=[],
+        dlas=dlas,
+        DeviceType=enum.Enum("DeviceType", ["GPU", "DLA"]),
+        IInt8EntropyCalibrator2=type("IInt8EntropyCalibrator2", (), {}),
+        **({"IProgressMonitor": IProgressMonitor} if major >= 10 else {}),
         driver=Driver(gpu),
         signature=f"{version} {gpu}\n".encode(),
     )
-    monkeypatch.setitem(sys.modules, "tensorrt", module)
-    monkeypatch.setattr(cuda, "load_driver", lambda: module.driver)
     return module

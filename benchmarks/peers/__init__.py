@@ -92,7 +92,7 @@ class Subject:
         if peer == "litert":
             source = [self._model, self._weights or ""]
         elif not source[0].exists():
-            traced = open_source(self._model, self._weights, self._spec.shape).to_onnx()
+            traced = open_source(self._model, self._weights, {"": self._spec.shape}).to_onnx()
             ir.save(onnxscript.optimizer.optimize(traced), source[0])
         script, file = Path(__file__).with_name(f"with_{peer}.py"), folder / _FILES[peer]
         command = [python(peer), script, folder / "images", file, *source, *preset]

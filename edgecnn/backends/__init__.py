@@ -8,5 +8,8 @@ from edgecnn.devices import Device
 
 def backend_for(device: Device, precision: Precision) -> Backend:
     found = (module.BACKEND for module in modules_in(__name__) if hasattr(module, "BACKEND"))
-    backend: type[Backend] = next(each for each in found if each.runtime == device.runtime)
+    fitting = (
+        b for b in found if b.runtime == device.runtime and b.processor in (None, device.device)
+    )
+    backend: type[Backend] = max(fitting, key=lambda each: each.processor is not None)
     return backend(device, precision)

@@ -2,19 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 
-from edgecnn.board.manifest import Operator
+from edgecnn.board.manifest import Fallback, Operator
 from edgecnn.board.spec import Precision, Tensor
 from edgecnn.calibration.given import as_given
 from edgecnn.calibration.scheme import Form, Plan, Quantisation
 from edgecnn.core.arrays import Feed
 from edgecnn.devices import Device
-from edgecnn.graph.core import Graph
+from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.unsupported import Objection
 from edgecnn.passes import Pass
 
@@ -27,6 +27,7 @@ class Written:
     outputs: tuple[Tensor, ...]
     operators: tuple[Operator, ...]
     trtexec: str | None = None
+    fallbacks: tuple[Fallback, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Backend(ABC):
     precision: Precision
 
     runtime: ClassVar[str]  # as its engine names it
+    processor: ClassVar[str | None] = None  # it is only for the targets with this `device`
     reads_onnx: ClassVar[bool] = True  # so it can be given operators that have no form of ours
     integer_outputs: ClassVar[bool] = False  # if so, the outputs' fields need gains
 
@@ -65,6 +67,19 @@ class Backend(ABC):
 
     def plan(self, graph: Graph, quantisation: Quantisation, images: Sequence[Feed]) -> Plan:
         return Plan(quantisation)
+
+    def more_precise(self, graph: Graph, plan: Plan, nodes: Sequence[Node]) -> Plan | None:
+        """With those nodes in float, if the file can say that."""
+        if not self.precision.integer:
+            return None
+        names, readers = {*plan.fp32_layers, *(n.output for n in nodes)}, graph.readers()
+        marks = (n.output for n in graph.nodes if n.op == "Quantize" and not self.integer_outputs)
+        idle = {mark for mark in marks if names.issuperset(n.output for n in readers[mark])}
+        quantisation = Quantisation(
+            {name: grid for name, grid in plan.quantisation.tensors.items() if name not in idle},
+            {name: layer for name, layer in plan.quantisation.layers.items() if name not in names},
+        )
+        return replace(plan, quantisation=quantisation, fp32_layers=tuple(sorted(names)))
 
     def fallback(self) -> "tuple[Backend, str] | None":
         """What to try, and why, if the runtime computes the file worse than it should."""

@@ -99,10 +99,7 @@ class _Visit:
             self.failures.append(Failure(timing.machine.host, timing.bundle, str(error)))
             return timing
         if layers is None:
-            warning = (
-                f"{timing.runtime.name} offers Python no profiler, so there are no times per "
-                "layer. `edgecnn depthwise` times single layers on any runtime."
-            )
+            warning = f"{timing.runtime.name} has no profiler, so there are no times per layer."
             return replace(timing, warnings=(*timing.warnings, warning))
         return replace(timing, layers=layers)
 
@@ -141,4 +138,5 @@ def _summarise(
         conditions=conditions,
         rounds=tuple(map(len, rounds)),
         samples_ms=tuple(np.concatenate(rounds).tolist()),
+        energy=series.energy,
     )

@@ -24,6 +24,7 @@ def span(conditions: Conditions, sensor: str, unit: str) -> str:
 def sensed(conditions: Conditions) -> dict[str, str]:
     """The conditions for people, by name."""
     flags = [r.throttled for r in conditions.readings if r.throttled is not None]
+    idle = conditions.idle_watts
     return {
         "governor": conditions.governor or "unknown",
         "power mode": conditions.power_mode or "unknown",
@@ -31,12 +32,13 @@ def sensed(conditions: Conditions) -> dict[str, str]:
         "GPU clock": span(conditions, "gpu_mhz", "MHz"),
         "temperature": span(conditions, "temperature_c", "°C"),
         "throttled": "unknown" if not flags else "yes" if any(flags) else "no",
+        "idle power": "unknown" if idle is None else f"{idle:.2f} W ({conditions.power_sensor})",
     }
 
 
 def about_run(timer: Timer, target: Target, runtime: Runtime, conditions: Conditions) -> list[str]:
     heat = about_conditions(conditions, runtime.device == "CPU")
-    return [*timer.warnings, *about_machine(timer.board.machine, target), *heat]
+    return [*about_machine(timer.board.machine, target), *heat]
 
 
 def about_series(series: Series, conditions: Conditions) -> list[str]:

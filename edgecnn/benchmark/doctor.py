@@ -1,10 +1,8 @@
 """`edgecnn doctor`: a machine's runtimes, and the entries of devices.yaml that fit it."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from edgecnn.benchmark.trtexec import trtexec_version
 from edgecnn.board.engine import engines
 from edgecnn.board.engines.tensorrt.options import parse_version
 from edgecnn.board.machine import Machine
@@ -13,6 +11,7 @@ from edgecnn.devices import Device
 from edgecnn.remote.board import Board
 from edgecnn.remote.install import how_to_install, lack
 from edgecnn.remote.link import LinkLost
+from edgecnn.remote.trtexec import trtexec_version
 
 # Each runtime is imported in a process of its own, since a wrong build can crash it.
 _IMPORT = """
@@ -24,6 +23,22 @@ module = importlib.import_module(sys.argv[1])
 exec(sys.argv[2])
 print("\\n" + json.dumps({"version": version.split("-")[0], "devices": devices}))
 """
+# By chip: the entries for its GPU, newest first, and for its DLA.
+_JETSONS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "tegra210": (("jetson-nano",), ()),
+    "tegra186": (("jetson-tx2",), ()),
+    "tegra194": (("jetson-xavier-nx", "jetson-xavier-jp4"), ("jetson-xavier-dla",)),
+    "tegra234": (("jetson", "jetson-orin-jp5"), ("jetson-orin-dla",)),
+    "tegra264": (("jetson-thor",), ()),
+    "": (("jetson", "jetson-orin-jp5", "jetson-nano"), ()),
+}
+# For a board that only gives its name. The first word that it has decides.
+_SOCS = {"thor": "tegra264", "orin": "tegra234", "xavier": "tegra194", "jetson-agx": "tegra194"}
+_SOCS |= {"tx2": "tegra186", "quill": "tegra186", "nano": "tegra210"}
+_JETPACKS: dict[str | None, str] = {
+    "32": "8.2",
+    "35": "8.5",
+}  # TensorRT, by Linux for Tegra's release
 
 
 @dataclass(frozen=True)
@@ -58,7 +73,7 @@ def _find(board: Board, runtime: str) -> Finding:
     module = next((name for name in engine.modules if name in board.modules), "")
     try:
         if runtime == "tensorrt" and board.needs_trtexec:
-            limit = "On JetPack 4, only `bench` and `depthwise` work, and outputs are not checked."
+            limit = "Its Python cannot use TensorRT, so each image takes seconds through trtexec."
             return Finding(runtime, True, "trtexec", trtexec_version(board), advice=limit)
         if missing := lack(board, runtime):
             return Finding(runtime, False, advice=missing)
@@ -66,7 +81,8 @@ def _find(board: Board, runtime: str) -> Finding:
     except LinkLost:
         raise
     except EdgeCNNError as error:
-        return Finding(runtime, False, advice=f"{error}. {how_to_install(board, runtime)}")
+        repair = engine.how_to_repair(str(error)) or how_to_install(board, runtime)
+        return Finding(runtime, False, advice=f"It is installed, but {error}. {repair}")
     package, version = module.replace("_", "-"), found["version"]
     if runtime == "tensorrt" and parse_version(version) < (8, 5):
         return Finding(runtime, False, package, version, advice="Upgrade to TensorRT 8.5 or later.")
@@ -78,23 +94,24 @@ def fitting(
 ) -> tuple[str, ...]:
     """By the hardware, so a board that has no runtime yet still learns which one it needs."""
     found = {finding.runtime: finding for finding in findings}
-    model, names = (machine.board or "").lower(), []
-    if version := found["tensorrt"].version:
-        # An entry's graph suits its own TensorRT and every later one.
-        ranked = [
-            (needed, len(name) * (name.replace("-", " ") in model), -len(name), name)
-            for name, entry in entries.items()
-            if entry.runtime == "tensorrt" and entry.host is None
-            if (needed := parse_version(str(entry.version))) <= parse_version(version)
-        ]
-        names += [max(ranked)[-1]] if ranked else []
-    elif machine.l4t:
-        names.append("jetson")
+    version = found["tensorrt"].version or _JETPACKS.get(machine.l4t)
+    names = _jetsons(machine, version, entries) if version or machine.l4t else []
     if machine.is_arm:
-        pi = re.search(r"raspberry pi (?:compute module )?(\d)", model)
-        names.append(f"rpi{pi[1]}" if pi and f"rpi{pi[1]}" in entries else "arm")
+        names.append(f"rpi{machine.pi}" if f"rpi{machine.pi}" in entries else "arm")
     elif machine.arch.lower() in ("x86_64", "amd64"):
         names.append("intel" if machine.vnni else "intel-avx2")
         kinds = {device.partition(".")[0] for device in found["openvino"].devices}
         names += [f"intel-{kind.lower()}" for kind in ("GPU", "NPU") if kind in kinds]
     return (*names, "onnx")
+
+
+def _jetsons(machine: Machine, version: str | None, entries: Mapping[str, Device]) -> list[str]:
+    """An entry's graph suits its own TensorRT and every later one."""
+    model = (machine.board or "").lower()
+    named = (soc for word, soc in _SOCS.items() if word in model)
+    gpus, dlas = _JETSONS.get(machine.soc or next(named, ""), _JETSONS[""])
+    if "orin nano" in model:
+        gpus, dlas = ("jetson-orin-nano", *gpus), ()
+    have = parse_version(version or "99")
+    able = (name for name in gpus if parse_version(str(entries[name].version)) <= have)
+    return [next(able, gpus[-1]), *dlas]

@@ -44,6 +44,16 @@ class LayerTime:
 
 
 @dataclass(frozen=True)
+class Energy:
+    """While one bundle runs without a pause. The millijoules are for one call."""
+
+    watts: float
+    idle_watts: float
+    millijoules: float
+    millijoules_above_idle: float
+
+
+@dataclass(frozen=True)
 class Timing:
     """One bundle, at one thread count, on one machine. `rounds` counts each round's samples."""
 
@@ -72,6 +82,7 @@ class Timing:
     conditions: Conditions
     rounds: tuple[int, ...]
     samples_ms: tuple[float, ...]
+    energy: Energy | None = None
 
 
 def _now() -> str:
@@ -116,6 +127,8 @@ class Row:
     separable_ms: float
     depthwise_time_share: float | None
     depthwise_mac_share: float
+    dense_millijoules: float | None = None
+    separable_millijoules: float | None = None
 
 
 @dataclass(frozen=True)
@@ -129,6 +142,8 @@ class Whole:
     verdict: str
     dense_ms: float
     separable_ms: float
+    dense_millijoules: float | None = None
+    separable_millijoules: float | None = None
 
 
 @dataclass(frozen=True)

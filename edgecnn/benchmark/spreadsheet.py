@@ -2,13 +2,14 @@
 
 import csv
 import io
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 from edgecnn.benchmark.cautions import sensed
 from edgecnn.benchmark.results import (
     Bench,
     Depthwise,
+    Energy,
     Interval,
     Row,
     Study,
@@ -82,6 +83,7 @@ def _timing_line(timing: Timing) -> dict[str, Any]:
         "ratio": comparison and comparison.ratio,
         "verdict": comparison and comparison.verdict,
         **_circumstances(timing),
+        **{field.name: getattr(timing.energy, field.name, None) for field in fields(Energy)},
     }
 
 

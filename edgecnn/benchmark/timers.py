@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 
+from edgecnn.benchmark.energy import Meter
 from edgecnn.benchmark.files import Wrapped
-from edgecnn.benchmark.results import Runtime
-from edgecnn.board.engine import Step
+from edgecnn.benchmark.results import Energy, Runtime
+from edgecnn.board.engine import Engine, Step
 from edgecnn.board.machine import Conditions
 from edgecnn.core import progress
 from edgecnn.core.arrays import Array
@@ -18,6 +20,8 @@ from edgecnn.remote.engine import RemoteEngine, Subject, loaded
 from edgecnn.verification.board import check_reference
 
 _PROFILED_CALLS = 100
+_FOR_POWER_S = (0.8, 3.0)  # the least and the most
+_STEADY = 0.75  # the last part of that, once the sensor has caught up
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Series:
     rounds: list[Array]
     warm_up_calls: int | None = None
     steady: bool = True
+    energy: Energy | None = None
 
 
 class Timer:
@@ -46,10 +51,13 @@ class Timer:
         "copying the input in and the outputs out (on a GPU, both transfers), "
         "but no pre- or post-processing"
     )
-    warnings: tuple[str, ...] = ()
 
     def __init__(self, board: Board) -> None:
         self.board = board
+
+    @cached_property
+    def meter(self) -> Meter:
+        return Meter(self.board)
 
     def start(self, subject: Subject) -> Start:
         """In a fresh process, so that the load time and the memory are this bundle's alone."""
@@ -58,18 +66,27 @@ class Timer:
 
     def time(self, subjects: Sequence[Subject], seconds: float) -> tuple[list[Series], Conditions]:
         """In interleaved rounds, for about `seconds` each."""
-        board = self.board
-        with self._loaded(subjects) as starts, progress.percent_bar(board.label("Timing")) as done:
+        board, meter = self.board, self.meter
+        with self._loaded(subjects) as starts:
             # However slow a model is, it is called some twenty times.
             slow_s = sum(start.first_ms or 0 for start in starts) / 1e3 * 40
             limit_s = LONG_S + 3 * seconds * len(subjects) + slow_s
-            reply, blobs = board.work("timing", limit_s, op="time", seconds=seconds, done=done)
-        parts = zip(starts, blobs, reply["counts"], reply["warm_ups"], strict=True)
+            with progress.percent_bar(board.label("Timing")) as done:
+                reply, blobs = board.work("timing", limit_s, op="time", seconds=seconds, done=done)
+            busy_s = min(max(seconds, _FOR_POWER_S[0]), _FOR_POWER_S[1])
+            loads = (partial(self._repeat, index, busy_s, limit_s) for index in range(len(starts)))
+            energies = [meter.energy(load, busy_s * _STEADY) for load in loads]
+        parts = zip(starts, blobs, reply["counts"], reply["warm_ups"], energies, strict=True)
         series = []
-        for start, blob, counts, warm in parts:
+        for start, blob, counts, warm, energy in parts:
             rounds = np.split(np.frombuffer(blob, "<f8") * 1e3, np.cumsum(counts)[:-1])
-            series.append(Series(start.runtime, rounds, warm["calls"], warm["steady"]))
-        return series, from_json(Conditions, reply["conditions"])
+            series.append(Series(start.runtime, rounds, warm["calls"], warm["steady"], energy))
+        return series, meter.noted(from_json(Conditions, reply["conditions"]))
+
+    def _repeat(self, index: int, seconds: float, limit_s: float) -> float:
+        step = "measuring the power"
+        reply, _ = self.board.work(step, limit_s, op="repeat", index=index, seconds=seconds)
+        return float(reply["ms"])
 
     def profile(self, subject: Subject) -> list[Step] | None:
         board = self.board
@@ -85,8 +102,11 @@ class Timer:
             yield list(map(_start, opened))
 
 
-def _start(engine: RemoteEngine) -> Start:
+def runtime_of(engine: Engine) -> Runtime:
     info = engine.info
-    runtime = Runtime(info.runtime, info.version, info.device, info.precision, info.threads)
+    return Runtime(info.runtime, info.version, info.device, info.precision, info.threads)
+
+
+def _start(engine: RemoteEngine) -> Start:
     snr_db = None if isinstance(engine.bundle, Wrapped) else check_reference(engine)
-    return Start(runtime, reference_snr_db=snr_db, **engine.costs)
+    return Start(runtime_of(engine), reference_snr_db=snr_db, **engine.costs)

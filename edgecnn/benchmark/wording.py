@@ -1,5 +1,8 @@
 """Figures as people read them, the same in the terminal and in the report."""
 
+from collections.abc import Sequence
+from dataclasses import astuple
+
 from rich.filesize import decimal
 
 from edgecnn.benchmark.cautions import sensed
@@ -8,6 +11,8 @@ from edgecnn.board.machine import Conditions, Machine
 
 LATENCY_COLUMNS = ("bundle", "p50 ms", "p90 ms", "p99 ms")
 START_COLUMNS = ("bundle", "runtime", "calls", "load ms", "first ms", "memory")
+ENERGY_COLUMNS = ("bundle", "watts", "idle watts", "mJ per frame", "of which above idle")
+BLOCK_ENERGY_COLUMNS = ("block", "dense mJ", "separable mJ")
 DEPTHWISE_COLUMNS = ("block", "verdict", "predicted", "measured", "ms", "dw time", "dw MACs")
 DEPTHWISE_KEY = (
     "Speed-ups are over a dense convolution, with 95% intervals. ms is the separable block's "
@@ -61,6 +66,22 @@ def start_row(timing: Timing) -> tuple[str, ...]:
         number(timing.first_ms),
         "?" if memory is None else decimal(memory, precision=0),
     )
+
+
+def energy_row(timing: Timing) -> tuple[str, ...]:
+    figures = map(number, astuple(timing.energy)) if timing.energy else ["unknown"] * 4
+    return (subject_name(timing), *figures)
+
+
+def block_energy_rows(rows: Sequence[Row], whole: Whole | None) -> list[tuple[str, ...]]:
+    """None at all where the machine has no sensor."""
+    parts: list[tuple[str, Row | Whole]] = [(block_name(row), row) for row in rows]
+    parts += [(f"all of {whole.model}", whole)] if whole else []
+    return [
+        (name, number(part.dense_millijoules), number(part.separable_millijoules))
+        for name, part in parts
+        if (part.dense_millijoules, part.separable_millijoules) != (None, None)
+    ]
 
 
 def subject_name(timing: Timing) -> str:

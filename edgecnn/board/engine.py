@@ -111,6 +111,11 @@ class Engine(ABC):
         return pip(cls.modules[0])
 
     @classmethod
+    def how_to_repair(cls, error: str) -> str | None:
+        """For a module that is there, and fails to import. By default, it is installed again."""
+        return None
+
+    @classmethod
     def read(cls, file: Path) -> Contents:
         """Of anyone's file for this runtime. A damaged one raises whatever the runtime does."""
         raise NotImplementedError
@@ -145,7 +150,7 @@ class Engine(ABC):
         return self.info
 
     def profile(self, stored: Feed, calls: int) -> list[Step] | None:
-        """Times per call from the runtime's own profiler, in running order. None if it has none."""
+        """Each step's time per call, in running order. None if the runtime cannot tell."""
         return None
 
     @abstractmethod

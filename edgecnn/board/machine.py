@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Optional, Tuple
 
@@ -21,10 +22,18 @@ class Machine:
     l4t: Optional[str] = None
     vnni: bool = False
     emulated: bool = False
+    soc: Optional[str] = None  # a Jetson's, such as tegra234
+    bits: int = 64  # of its Python, which on a Pi may have fewer than the kernel
 
     @property
     def is_arm(self) -> bool:
         return self.arch.startswith(("arm", "aarch"))
+
+    @property
+    def pi(self) -> Optional[str]:
+        """The generation of a Raspberry Pi: a 400 and a Compute Module 4 are both a 4."""
+        found = re.search(r"Raspberry Pi (?:Compute Module )?(\d)", self.board or "")
+        return found[1] if found else None
 
     @property
     def hardware(self) -> str:
@@ -51,3 +60,5 @@ class Conditions:
     governor: Optional[str]
     power_mode: Optional[str]
     readings: Tuple[Reading, ...]
+    idle_watts: Optional[float] = None
+    power_sensor: Optional[str] = None

@@ -8,16 +8,18 @@ from typing import Dict, Iterable, Optional, Tuple
 
 from ..core.arrays import Feed, arrays_of, feed_of
 from .head import HeadSpec
+from .machine import Machine
 from .spec import Precision, Preprocessing, Tensor, Weights
 
 FORMAT = 2  # the newest that we read
+DLA = "DLA"  # as a target's device
 KEPT = "kept"  # as a calibration's effort: the scales are those of a quantised source
 _HEADS_OF_FORMAT_1 = ("classifier", "yolov1", "yolov1-darknet", "yolov8", "raw")
 
 
 @dataclass(frozen=True)
 class Target:
-    """What a bundle keeps of its devices.yaml entry. `device` is OpenVINO's: CPU, GPU or NPU."""
+    """What a bundle keeps of its devices.yaml entry. `device` is CPU, GPU, NPU or DLA."""
 
     name: str
     runtime: str
@@ -86,6 +88,18 @@ class Accuracy:
 
 
 @dataclass(frozen=True)
+class BoardCheck:
+    """The board that verified an export. It computed the `kept` layers wrongly, until they were
+    given a higher precision."""
+
+    machine: Machine
+    threads: Optional[int]
+    p50_ms: float
+    p90_ms: float
+    kept: Tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Verification:
     """`thin_evidence` says what these images could not show."""
 
@@ -100,6 +114,7 @@ class Verification:
     thin_evidence: Tuple[str, ...] = ()
     pixel_agreement: Optional[float] = None
     embedding_agreement: Optional[float] = None
+    board: Optional[BoardCheck] = None
 
 
 @dataclass(frozen=True)
@@ -123,6 +138,14 @@ class Layer:
     name: str
     kind: str
     macs: int
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """A layer that the target's DLA cannot run, so that the GPU does."""
+
+    layer: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -152,6 +175,7 @@ class Manifest:
     layers: Tuple[Layer, ...] = ()
     labels: Optional[Tuple[str, ...]] = None
     more_inputs: Tuple[Tensor, ...] = ()
+    fallbacks: Tuple[Fallback, ...] = ()
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:
@@ -178,7 +202,12 @@ class Manifest:
         )
         floats = not any(tensor.integer for tensor in self.outputs)
         known = self.head.kind in _HEADS_OF_FORMAT_1 and not (self.head.traits or self.head.stride)
-        return 1 if plain and floats and known else 2
+        return 1 if plain and floats and known and self.target.device != DLA else 2
+
+    @property
+    def has_scales(self) -> bool:
+        """Whether they are in a file of their own, beside a float graph."""
+        return self.target.device == DLA and self.precision.integer
 
     def encode(self, real: Feed) -> Feed:
         return feed_of(map(Tensor.encode, self.inputs, arrays_of(real)))

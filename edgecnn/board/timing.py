@@ -14,7 +14,7 @@ Clock = Callable[[], float]
 
 _WINDOW_S, _STEADY_WINDOWS, _STEADY_SPREAD = 0.05, 3, 1.05
 _MOST_WARM_UP_S, _FEWEST_WINDOWS_TO_GIVE_UP = 3.0, 6
-_BLOCK_S = 0.1
+_BLOCK_S, _BRIEF_S = 0.1, 0.01
 _FEWEST_ROUNDS, _USUAL_ROUNDS, _MOST_ROUNDS = 10, 20, 300
 _LEAD_IN_SHARE, _LONGEST_LEAD_IN_S = 0.2, 0.1
 
@@ -89,3 +89,9 @@ def median_times(calls: Sequence[Call], seconds: float) -> list[float]:
     """Roughly, from about `seconds` each."""
     times = interleave(calls, [warm_up(call, most_s=seconds) for call in calls], seconds)
     return [statistics.median(t for block in rounds for t in block) for rounds in times]
+
+
+def brief_median(call: Call) -> float:
+    """For something too small to be worth a warm-up and rounds."""
+    call()
+    return statistics.median(t for _ in range(3) for t in _block(call, _BRIEF_S, time.perf_counter))

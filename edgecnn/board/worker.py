@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Callable, Iterator
 
+from ..core import progress
 from ..core.errors import EdgeCNNError
 from .agent.sensors import Sensors, peak_memory
 from .agent.wire import Message, receive, send
@@ -75,6 +78,21 @@ class Worker:
         }
         return reply, [b"".join(block.tobytes() for block in rounds) for rounds in times]
 
+    def do_repeat(self, index: int, seconds: float) -> Message:
+        """Keep one engine busy, while the agent measures the power."""
+        engine, calls, start = self._engines[index], 0, time.perf_counter()
+        stored = engine.bundle.reference()[0]
+        while (elapsed := time.perf_counter() - start) < seconds:
+            engine.run(stored)
+            calls += 1
+        return {"ms": elapsed / calls * 1e3}, []
+
+    @contextmanager
+    def display(self, description: str, total: int | None) -> Iterator[Callable[[], None]]:
+        """Passes a build's progress on to the workstation."""
+        steps = itertools.count(1)
+        yield lambda: send(self._replies, {"progress": next(steps) / (total or 1)})
+
     def do_profile(self, calls: int) -> Message:
         (engine,) = self._engines
         steps = engine.profile(engine.bundle.reference()[0], calls)
@@ -85,6 +103,7 @@ def main() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # the runtimes print from C
     worker = Worker(replies)
+    progress.display.set(worker.display)
     while True:
         try:
             request, blobs = receive(sys.stdin.buffer)

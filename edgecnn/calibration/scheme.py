@@ -105,8 +105,8 @@ class Quantisation:
 class Plan:
     """How a file stores its numbers, and how its target computes with them.
 
-    `fp32_layers` are the nodes, by output, that fp16 cannot hold. A constant is stored in fp16 if
-    its peak is within `half_constants`.
+    `fp32_layers` are the nodes, by output, that fp16 cannot hold, or that a board gets wrong at a
+    lower precision. A constant is stored in fp16 if its peak is within `half_constants`.
     """
 
     quantisation: Quantisation = field(default_factory=Quantisation)

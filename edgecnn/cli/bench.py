@@ -42,7 +42,7 @@ def _counts(context: click.Context, option: click.Option, text: str | None) -> l
     help=f"Seconds of timing for each. [default: {Options.seconds:g}]",
 )
 @click.option("--budget", type=Positive(), metavar="MS", help="Exit with 1 if a p90 is above it.")
-@click.option("--layers", is_flag=True, help="Also time each layer, with the runtime's profiler.")
+@click.option("--layers", is_flag=True, help="Also time each layer.")
 @click.option(
     "--input-shape",
     multiple=True,
@@ -63,7 +63,7 @@ def main(
     input_shape: Shape | dict[str, Shape] | None,
     outputs: tuple[str, ...],
 ) -> None:
-    """Measure latency, here or on boards.
+    """Measure latency and energy, here or on boards.
 
     Several bundles are timed in interleaved rounds, and compared with the first. A FILE is a
     .tflite, an OpenVINO .xml or an .onnx that another tool wrote.
@@ -92,11 +92,16 @@ def _shown(results: Sequence[Timing]) -> Iterator[RenderableType]:
         yield table(wording.LATENCY_COLUMNS, map(wording.latency_row, timings), right=3)
         yield ""
         yield table(wording.START_COLUMNS, map(wording.start_row, timings), right=4)
+        if any(timing.energy for timing in timings):
+            yield from (
+                "",
+                table(wording.ENERGY_COLUMNS, map(wording.energy_row, timings), right=4),
+            )
         yield f"\nIn brackets are 95% intervals. The times include {includes}."
         yield from filter(None, map(wording.comparison, timings))
         for timing in timings:
             if timing.layers:
-                yield f"\n{wording.subject_name(timing)}, by the runtime's profiler:"
+                yield f"\n{wording.subject_name(timing)}, layer by layer:"
                 yield table(wording.LAYER_COLUMNS, wording.layer_rows(timing.layers), right=5)
         if timings[-1] is not results[-1]:
             yield ""

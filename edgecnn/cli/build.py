@@ -8,7 +8,6 @@ from edgecnn.cli.command import command
 from edgecnn.cli.terminal import Terminal
 from edgecnn.core.errors import UsageError
 from edgecnn.core.files import write_atomically
-from edgecnn.core.progress import stage
 
 
 @command
@@ -28,8 +27,7 @@ def main(terminal: Terminal, bundle: str, output: str | None) -> None:
     copy = Path(output).expanduser() if output else None
     if copy and (copy.is_dir() or copy.name in (MANIFEST, *opened.manifest.files)):
         raise UsageError(f"-o needs a file of its own, such as model.engine, not '{output}'.")
-    with stage("Building the engine"):
-        engine = TensorRtEngine(opened, None)
+    engine = TensorRtEngine(opened, None)
     if copy:
         write_atomically(copy, engine.file.read_bytes())
     file, info = copy or engine.file, engine.info

@@ -36,6 +36,7 @@ from edgecnn.verification.errors import MIN_AGREEMENT
     metavar="FRACTION",
     help=f"The least share of answers to keep. [default: {MIN_AGREEMENT}]",
 )
+@click.option("--host", metavar="H", help="Also verify and time it on this board, over SSH.")
 @devices_option
 @click.option(
     "--input-shape",

@@ -11,7 +11,8 @@ from edgecnn.board.engine import Engine, open_engine
 from edgecnn.cli.command import devices_option
 from edgecnn.core.errors import UsageError
 from edgecnn.remote.board import find_hosts
-from edgecnn.remote.engine import naming, remote_engine
+from edgecnn.remote.engine import naming
+from edgecnn.remote.opening import remote_engine
 from edgecnn.runtime.model import with_warnings
 from edgecnn.verification.board import check_reference
 

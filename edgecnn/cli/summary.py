@@ -7,8 +7,9 @@ from typing import Any
 from rich.filesize import decimal
 from rich.table import Table
 
+from edgecnn.benchmark.wording import number
 from edgecnn.board.bundle import Bundle
-from edgecnn.board.manifest import KEPT, Calibration, Manifest, OutputCheck, Verification
+from edgecnn.board.manifest import DLA, KEPT, Calibration, Manifest, OutputCheck, Verification
 from edgecnn.board.spec import Precision, Preprocessing, Tensor
 from edgecnn.cli.terminal import facts
 from edgecnn.core.errors import option
@@ -36,6 +37,7 @@ def summary(bundle: Bundle) -> Table:
             ("outputs", "\n".join(map(tensor_line, manifest.outputs))),
             ("head", _head(manifest)),
             ("kept in fp32", ", ".join(manifest.fp32_layers) or None),
+            ("on the GPU", _fallbacks(manifest)),
             *(_calibration(manifest.calibration) if manifest.calibration else ()),
             *(_verification(verified, manifest.precision is Precision.FP16) if verified else ()),
         ]
@@ -45,6 +47,8 @@ def summary(bundle: Bundle) -> Table:
 def next_step(bundle: Bundle) -> str:
     manifest, path = bundle.manifest, shlex.quote(str(bundle.path))
     built = manifest.verification and manifest.verification.runtime.startswith("tensorrt")
+    if board := manifest.verification and manifest.verification.board:
+        return f"Next: edgecnn bench {path} --host {shlex.quote(str(board.machine.host))}"
     if manifest.trtexec is None or built:
         return f"Next: edgecnn run {path} {'IMAGE' if manifest.preprocessing else 'SAMPLES.npz'}"
     start = "The TensorRT engine is built on the board. Copy the bundle there, and run"
@@ -84,6 +88,16 @@ def _head(manifest: Manifest) -> str:
 def _assumed(manifest: Manifest) -> str | None:
     flags = ", ".join(map(option, manifest.assumed))
     return f"{flags}: set any that were different in training" if flags else None
+
+
+def _fallbacks(manifest: Manifest) -> str | None:
+    if manifest.target.device != DLA:
+        return None
+    layers: dict[str, list[str]] = {}
+    for fallback in manifest.fallbacks:
+        layers.setdefault(fallback.reason, []).append(fallback.layer)
+    lines = (f"{', '.join(names)}: {reason}" for reason, names in layers.items())
+    return "\n".join(lines) or "no layer, by NVIDIA's stated limits"
 
 
 def _calibration(calibration: Calibration) -> list[tuple[str, object]]:
@@ -126,6 +140,10 @@ def _verification(result: Verification, half: bool) -> list[tuple[str, object]]:
     if result.embedding_agreement is not None:
         lines.append(f"{result.embedding_agreement:.0%} of the vectors match the source model's")
     rows: list[tuple[str, object]] = [("verified", "\n".join(lines))]
+    if board := result.board:
+        times = f"p50 {number(board.p50_ms)} ms, p90 {number(board.p90_ms)} ms"
+        rows.append(("board", f"{board.machine.label}: {times}"))
+        rows.append(("wrong there, so in float", ", ".join(board.kept) or None))
     rows.append(("thin evidence", "\n".join(result.thin_evidence) or None))
     if score := result.accuracy:
         text = f"{score.exported:.2%}, and {score.source:.2%} in float, on {score.images} images"

@@ -1,17 +1,18 @@
 """Lets long work report its progress without printing. The CLI plugs in the display."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from __future__ import annotations
+
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Callable, ContextManager, Iterable, Iterator, Optional, TypeVar
 
 T = TypeVar("T")
 
 # Given a description and the number of steps (None if unknown), yields a function to call per step.
-Display = Callable[[str, int | None], AbstractContextManager[Callable[[], None]]]
+Display = Callable[[str, Optional[int]], ContextManager[Callable[[], None]]]
 
 
-def silent(description: str, total: int | None) -> AbstractContextManager[Callable[[], None]]:
+def silent(description: str, total: int | None) -> ContextManager[Callable[[], None]]:
     return nullcontext(lambda: None)
 
 

@@ -51,6 +51,7 @@ class Draft:
         manifest = replace(
             manifest, operators=written.operators, trtexec=written.trtexec, layers=layers
         )
+        manifest = replace(manifest, fallbacks=written.fallbacks)
         return Bundle(
             folder,
             replace(manifest, format=manifest.oldest_format, fp32_layers=self.plan.fp32_layers),
@@ -58,12 +59,14 @@ class Draft:
 
     def trial(self, scratch: Path, part: Graph | None = None) -> Engine:
         """The file in its runtime, and nowhere on disk. `part` is a graph that ends earlier."""
-        draft = self
-        if part:
-            manifest = replace(self.manifest, head=RAW, outputs=plain_ends(part)[1])
-            draft = replace(self, graph=part, manifest=manifest)
         with TemporaryDirectory(dir=scratch) as folder:
-            return open_written(draft.write(Path(folder)))
+            return open_written(self.up_to(part).write(Path(folder)))
+
+    def up_to(self, part: Graph | None) -> "Draft":
+        if part is None:
+            return self
+        manifest = replace(self.manifest, head=RAW, outputs=plain_ends(part)[1])
+        return replace(self, graph=part, manifest=manifest)
 
 
 def open_written(bundle: Bundle) -> Engine:
@@ -71,7 +74,7 @@ def open_written(bundle: Bundle) -> Engine:
         return open_engine(bundle, stand_in=True)
 
 
-def seal(engine: Engine, feed: Feed, verification: Verification) -> Manifest:
+def seal(engine: Engine, feed: Feed, verification: Verification | None) -> Manifest:
     """Writes the reference for `feed`, the header, and last the manifest with all hashes."""
     folder, manifest = engine.bundle.path, engine.bundle.manifest
     reference, (inputs, outputs) = manifest.encode(feed), reference_files(manifest)
@@ -80,7 +83,7 @@ def seal(engine: Engine, feed: Feed, verification: Verification) -> Manifest:
     ):
         array.tofile(folder / name)
     (folder / HEADER).write_text(render_header(manifest), "utf-8")
-    files = {file.name: sha256(file) for file in sorted(folder.iterdir())}
+    files = {file.name: sha256(file) for file in sorted(folder.iterdir()) if file.name != MANIFEST}
     manifest = replace(manifest, verification=verification, files=files)
     document = json.dumps(asdict(manifest), indent=1, ensure_ascii=False, allow_nan=False)
     (folder / MANIFEST).write_text(document + "\n", "utf-8")

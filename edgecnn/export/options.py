@@ -15,6 +15,7 @@ from edgecnn.data.datasets import read_calibration
 from edgecnn.data.labels import read_labels
 from edgecnn.data.samples import Sample
 from edgecnn.devices import Device, find_device
+from edgecnn.remote.board import Host, find_hosts
 from edgecnn.runtime.heads import head_names
 from edgecnn.verification.errors import MIN_AGREEMENT
 
@@ -35,6 +36,7 @@ class Options:
     min_agreement: float = MIN_AGREEMENT
     effort: str = "default"
     devices: str | Path | None = None
+    host: str | None = None
     input_shape: Sequence[int] | Mapping[str, Sequence[int]] | None = None
     scale: float | None = None
     mean: Sequence[float] | None = None
@@ -119,6 +121,7 @@ class Job:
     labels: tuple[str, ...] | None = None
     arrays: Mapping[str, Array] | None = None  # to calibrate on, in place of pictures
     without: frozenset[str] = frozenset()
+    host: Host | None = None
 
     @staticmethod
     def of(target: str, folder: Path | None, options: Options) -> "Job":
@@ -141,6 +144,7 @@ class Job:
             samples,
             None if labels is None else tuple(labels),
             arrays,
+            host=None if options.host is None else find_hosts([options.host], options.devices)[0],
         )
 
     def destination(self, model: str) -> Path:

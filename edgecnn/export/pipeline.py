@@ -2,16 +2,15 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from edgecnn.backends import backend_for
 from edgecnn.board.bundle import Bundle
 from edgecnn.board.manifest import Manifest, Verification
 from edgecnn.calibration.effort import EFFORTS
-from edgecnn.calibration.images import run_all, split_images
+from edgecnn.calibration.images import Images, run_all, split_images
 from edgecnn.calibration.scheme import Quantisation
 from edgecnn.core.errors import option
 from edgecnn.core.memory import give_back_memory
@@ -24,13 +23,17 @@ from edgecnn.export.draft import Draft, open_written, seal
 from edgecnn.export.fields import with_fields, with_gains
 from edgecnn.export.gate import Judge
 from edgecnn.export.numbers import calibrated
+from edgecnn.export.on_board import Trials
 from edgecnn.export.options import Job, Options
 from edgecnn.export.source import prepared
 from edgecnn.frontend.source import Source
+from edgecnn.graph.core import Node
+from edgecnn.remote.board import Board
+from edgecnn.remote.opening import connected
 from edgecnn.verification.board import most_telling
 from edgecnn.verification.errors import ArithmeticMismatch
 from edgecnn.verification.evidence import Reference
-from edgecnn.verification.locate import located
+from edgecnn.verification.locate import located, suspects
 from edgecnn.verification.rewritten import check_rewritten, check_source
 from edgecnn.verification.simulation import simulate
 from edgecnn.verification.verdict import verify
@@ -44,6 +47,13 @@ _WORTH_KEEPING = 128 << 20  # bytes of weights that may stay in memory beside th
 
 def run_export(open_source: Callable[[], Source], job: Job) -> Bundle:
     """Opens the source itself, so that it can let go of each copy of the weights in turn."""
+    if job.host is None:
+        return _export(open_source, job, None)
+    with connected(job.host, job.device.runtime) as board:  # first, so that a fault costs no time
+        return _export(open_source, job, board)
+
+
+def _export(open_source: Callable[[], Source], job: Job, board: Board | None) -> Bundle:
 
     def opened() -> Source:
         return prepared(open_source(), job.options.head)
@@ -80,13 +90,18 @@ def run_export(open_source: Callable[[], Source], job: Job) -> Bundle:
     if fallback:
         drafts.append(replace(drafts[0], backend=fallback[0]))
         with suppress(ArithmeticMismatch):
-            return _finish(drafts, reference, judge, job.options, folder)
+            return _finish(drafts, reference, judge, job.options, folder, board)
         log.warning("%s", fallback[1])
-    return _finish(drafts, reference, judge, job.options, folder)
+    return _finish(drafts, reference, judge, job.options, folder, board)
 
 
 def _finish(
-    drafts: list[Draft], reference: Reference, judge: Judge | None, options: Options, folder: Path
+    drafts: list[Draft],
+    reference: Reference,
+    judge: Judge | None,
+    options: Options,
+    folder: Path,
+    board: Board | None,
 ) -> Bundle:
     """Takes the first of `drafts` out of the list, so that its weights can be freed."""
     draft, images, accuracy = drafts.pop(0), reference.images, None
@@ -98,7 +113,7 @@ def _finish(
         give_back_memory()
         simulated = simulate(draft.graph, draft.plan, images.checked, draft.manifest.outputs)
         bundle = draft.write(scratch)
-        kept = None if drafts or draft.graph.nbytes > _WORTH_KEEPING else draft
+        kept = draft if board or draft.graph.nbytes <= _WORTH_KEEPING else None
         del draft
 
         engine = open_written(bundle)
@@ -106,10 +121,15 @@ def _finish(
         try:
             verification = verify(bundle.manifest, evidence, options.min_agreement)
         except ArithmeticMismatch as error:
-            if kept is None:
+            if kept is None or drafts:
                 raise
-            load = partial(kept.trial, scratch)
-            raise located(error, kept.graph, kept.plan, images.checked, load) from None
+            raise located(error, _suspects(error, kept, images.checked, scratch)) from None
+        if board and kept:
+            trials = Trials(board, reference, options.min_agreement, scratch)
+            mended, verification = trials.passed(kept)
+            if mended is not kept:
+                del engine
+                engine, accuracy = open_written(mended.write(scratch)), None
         if judge:
             accuracy = accuracy or judge.score(engine)
             if not judge.passes(accuracy):
@@ -119,6 +139,13 @@ def _finish(
         manifest = seal(engine, images.checked[telling], replace(verification, accuracy=accuracy))
     _warn(manifest, verification)
     return Bundle(folder, manifest)
+
+
+def _suspects(error: ArithmeticMismatch, draft: Draft, images: Images, scratch: Path) -> list[Node]:
+    graph, plan = draft.graph, draft.plan
+    return suspects(
+        error, graph, plan, images, lambda part: nullcontext(draft.trial(scratch, part))
+    )
 
 
 def _warn(manifest: Manifest, verification: Verification) -> None:

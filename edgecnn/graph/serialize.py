@@ -1,6 +1,6 @@
 """A graph to an ONNX model that the oldest TensorRT that we serve can read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,8 @@ IR_VERSION = 7
 class OnnxWriter:
     """Writes nodes as they come. A target overrides `node` to change types or add Q/DQ pairs."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, fp32_layers: Collection[str] = ()) -> None:
+        self.graph, self.fp32_layers = graph, fp32_layers
         self.model = onnx.ModelProto(ir_version=IR_VERSION, producer_name="edgecnn")
         self.model.opset_import.add(domain="", version=OPSET)
         self.model.graph.name = "model"

@@ -37,6 +37,7 @@ sys.path[:] = [folder for folder in sys.path if folder]
 import importlib.util, json, shutil
 print("\\n" + json.dumps({
     "version": sys.version_info[:3],
+    "bits": 64 if sys.maxsize > 2**32 else 32,
     "modules": [name for name in sys.argv[2:] if importlib.util.find_spec(name)],
     "trtexec": shutil.which(sys.argv[1]) or shutil.which("trtexec"),
 }))
@@ -91,18 +92,18 @@ class Board:
         self.modules: set[str] = set(found["modules"])
         self.trtexec: str | None = found["trtexec"]
         python = ".".join(map(str, self.python_version))
-        self.machine = from_json(
-            Machine, hello["machine"] | {"host": self.host.name, "python": python}
-        )
+        own = {"host": self.host.name, "python": python, "bits": found["bits"]}
+        self.machine = from_json(Machine, hello["machine"] | own)
 
     def close(self) -> None:
         self.link.close()
 
     @property
     def needs_trtexec(self) -> bool:
-        """JetPack 4, which is release 32 of Linux for Tegra, is too old for our own code."""
+        """JetPack 4, which is release 32 of Linux for Tegra, is too old for our own code. Other
+        boards may have TensorRT without its Python module."""
         too_old = self.python_version < (3, 8) or self.machine.l4t == "32"
-        return too_old and self.trtexec is not None
+        return (too_old or not self.modules >= {"numpy", "tensorrt"}) and self.trtexec is not None
 
     def label(self, work: str) -> str:
         return f"{self.host.name}: {work}" if self.host.name else work

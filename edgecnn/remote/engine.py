@@ -1,8 +1,11 @@
 """Bundles that are loaded on a machine, and run there. Pre- and post-processing stay here."""
 
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
+
+import numpy as np
 
 from edgecnn.board.bundle import Bundle
 from edgecnn.board.engine import Engine, EngineInfo
@@ -11,7 +14,6 @@ from edgecnn.core import progress
 from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.remote.board import BUILD_S, LONG_S, Board, Host
-from edgecnn.remote.install import lack
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,18 @@ class Subject:
     keep: bool = True
 
 
-class RemoteEngine(Engine):
-    """`first` are its outputs for the reference input, and `costs` those of getting that far."""
+class BoardEngine(Engine):
+    """`first` are its outputs for the reference input."""
+
+    first: list[Array]
+
+    @abstractmethod
+    def latencies(self, seconds: float) -> Array:
+        """In milliseconds, of the calls in about that time."""
+
+
+class RemoteEngine(BoardEngine):
+    """In the board's Python. `costs` are those of getting as far as the first outputs."""
 
     def __init__(self, board: Board, subject: Subject, path: str) -> None:
         super().__init__(subject.bundle, subject.threads)
@@ -52,6 +64,11 @@ class RemoteEngine(Engine):
             )
         return self._unpack(reply[1])
 
+    def latencies(self, seconds: float) -> Array:
+        limit_s = LONG_S + self.costs["first_ms"] / 1e3 * 40
+        _, blobs = self._board.work("timing", limit_s, op="time", seconds=seconds)
+        return np.asarray(np.frombuffer(blobs[self._index], "<f8") * 1e3)
+
     def _unpack(self, blobs: Sequence[bytes]) -> list[Array]:
         return list(map(Tensor.from_bytes, self.bundle.manifest.outputs, blobs))
 
@@ -63,34 +80,14 @@ def loaded(board: Board, subjects: Sequence[Subject]) -> Iterator[list[RemoteEng
     for subject, path in zip(subjects, paths, strict=True):
         if subject.bundle.engine.builds and path not in board.built:
             # In a process of its own, or the builder would count as load time and memory.
-            with board.worker(), progress.stage(board.label("Building the engine")):
-                board.work("building the engine", BUILD_S, op="open", path=path, threads=None)
+            with board.worker(), progress.percent_bar(board.label("Building the engine")) as done:
+                request = {"op": "open", "path": path, "threads": None}
+                board.work("building the engine", BUILD_S, done=done, **request)
             board.built.add(path)
     with board.worker():
         with progress.stage(board.label("Loading")):
             opened = [RemoteEngine(board, *pair) for pair in zip(subjects, paths, strict=True)]
         yield opened
-
-
-@contextmanager
-def remote_engine(bundle: Bundle, host: Host, threads: int | None) -> Iterator[RemoteEngine]:
-    """The board is ours until the end."""
-    with ExitStack() as stack:
-        board = Board(host)
-        stack.callback(board.close)
-        with naming(host):
-            with progress.stage("Connecting"):
-                board.connect()
-            if bundle.engine.builds and board.needs_trtexec:
-                raise EdgeCNNError(
-                    "JetPack 4 is too old to run a model through edgecnn. `bench` can time it "
-                    f"there; for its answers, leave out {option('host')}."
-                )
-            if missing := lack(board, bundle.engine.runtime):
-                raise EdgeCNNError(missing)
-            stack.enter_context(board.turn())
-            [engine] = stack.enter_context(loaded(board, [Subject(bundle, threads)]))
-        yield engine
 
 
 @contextmanager

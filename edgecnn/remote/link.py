@@ -61,7 +61,7 @@ class Link:
 
     def __init__(self, destination: str | None) -> None:
         folder = Path(agent.__file__).parent
-        names = ("wire", "sensors", "store", "serve")
+        names = ("wire", "sensors", "power", "store", "serve")
         sources = [(name, (folder / f"{name}.py").read_text("utf-8")) for name in names]
         loader = _LOADER.format(sources=sources, silence_s=SILENCE_S).encode()
         self._process = subprocess.Popen(

@@ -8,7 +8,7 @@ import numpy as np
 from edgecnn.board.manifest import Manifest, OutputCheck
 from edgecnn.board.spec import Precision
 from edgecnn.core.errors import EdgeCNNError
-from edgecnn.remote.engine import RemoteEngine
+from edgecnn.remote.engine import BoardEngine
 from edgecnn.verification.comparison import SCORE_ERROR, Comparison, Runs, compare
 from edgecnn.verification.floors import FLOOR_DB
 
@@ -32,7 +32,7 @@ class Finding:
         return self.needed_db is not None and self.snr_db < self.needed_db
 
 
-def check_reference(engine: RemoteEngine) -> float:
+def check_reference(engine: BoardEngine) -> float:
     """The worst part's signal-to-noise against the stored reference. Raises if any is wrong."""
     manifest, info = engine.bundle.manifest, engine.info
     stored, actual = (

@@ -27,9 +27,8 @@ static bool may_have(const edgecnn_view *view, int32_t channels) {
 static bool is_objects(const edgecnn_objects *o) {
     return o && is_count(o->items) && is_count(o->candidates) && has(&o->boxes, 4) &&
            is_view(&o->scores) && (int64_t)o->items * o->scores.channels <= INT32_MAX &&
-           may_have(&o->objectness, 1) && may_have(&o->classes, 1) &&
-           has(&o->x, o->y.channels) && has(&o->y, o->x.channels) &&
-           may_have(&o->visibility, o->x.channels) &&
+           may_have(&o->objectness, 1) && may_have(&o->classes, 1) && has(&o->x, o->y.channels) &&
+           has(&o->y, o->x.channels) && may_have(&o->visibility, o->x.channels) &&
            has(&o->coefficients, o->prototypes.values.channels) &&
            (!o->coefficients.channels || is_map(&o->prototypes)) &&
            (!o->grids.stride || (is_side(o->grids.stride) && o->grids.priors >= 0));
@@ -52,23 +51,23 @@ edgecnn_status edgecnn_check_objects(const edgecnn_input *input, int32_t frame_w
     return check_view(&map->values, map->width * map->height, tensors, tensor_count);
 }
 
-cell edgecnn_item_cell(const edgecnn_input *input, const edgecnn_grids *grids, int32_t item) {
+grid_cell edgecnn_item_cell(const edgecnn_input *input, const edgecnn_grids *grids, int32_t item) {
     const int32_t groups = (int32_t)(sizeof grids->sizes / sizeof *grids->sizes / 2);
     for (int32_t group = 0, stride = grids->stride; group < groups && is_side(stride); group++) {
         const int32_t columns = (input->width - 1) / stride + 1;
         const int32_t rows = (input->height - 1) / stride + 1;
         if (item / columns < rows)
-            return (cell){((float)(item % columns) + 0.5f) * (float)stride,
-                          ((float)(item / columns) + 0.5f) * (float)stride, (float)stride,
-                          &grids->sizes[2 * group]};
+            return (grid_cell){((float)(item % columns) + 0.5f) * (float)stride,
+                               ((float)(item / columns) + 0.5f) * (float)stride, (float)stride,
+                               &grids->sizes[2 * group]};
         item -= columns * rows;
         if ((group + 1) % MAX(grids->priors, 1) == 0)
             stride *= 2;
     }
-    return (cell){NAN, NAN, NAN, grids->sizes};
+    return (grid_cell){NAN, NAN, NAN, grids->sizes};
 }
 
-static edgecnn_box cell_box(cell c, bool has_prior, const float v[4]) {
+static edgecnn_box cell_box(grid_cell c, bool has_prior, const float v[4]) {
     if (!has_prior)
         return (edgecnn_box){c.x - v[0] * c.side, c.y - v[1] * c.side, c.x + v[2] * c.side,
                              c.y + v[3] * c.side};

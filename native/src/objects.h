@@ -14,9 +14,9 @@ edgecnn_status edgecnn_check_objects(const edgecnn_input *input, int32_t frame_w
 typedef struct {
     float x, y, side;
     const float *prior;
-} cell;
+} grid_cell;
 
-cell edgecnn_item_cell(const edgecnn_input *input, const edgecnn_grids *grids, int32_t item);
+grid_cell edgecnn_item_cell(const edgecnn_input *input, const edgecnn_grids *grids, int32_t item);
 
 /* In the input's pixels. */
 edgecnn_box edgecnn_item_box(const edgecnn_input *input, const edgecnn_objects *objects,

@@ -12,9 +12,9 @@ edgecnn_status edgecnn_keypoints(const edgecnn_input *input, int32_t frame_width
         return status;
     if (item < 0 || item >= objects->items || !keypoints || capacity < (size_t)objects->x.channels)
         return EDGECNN_BAD_ARGUMENT;
-    const cell origin = objects->flags & EDGECNN_CELL_POINTS
-                            ? edgecnn_item_cell(input, &objects->grids, item)
-                            : (cell){0, 0, 1, NULL};
+    const grid_cell origin = objects->flags & EDGECNN_CELL_POINTS
+                                 ? edgecnn_item_cell(input, &objects->grids, item)
+                                 : (grid_cell){0, 0, 1, NULL};
     for (int32_t k = 0; k < objects->x.channels; k++)
         keypoints[k] = (edgecnn_keypoint){
             in_frame(origin.x + origin.side * value_at(&objects->x, tensors, item, k), at.x),

@@ -78,9 +78,9 @@ void objects_case(void) {
         o.prototypes.width = columns;
         o.prototypes.height = rows;
         o.grids = grids;
-        edgecnn_view *views[] = {&o.boxes,      &o.scores,       &o.objectness,
-                                 &o.classes,    &o.x,            &o.y,
-                                 &o.visibility, &o.coefficients, &o.prototypes.values};
+        edgecnn_view *views[] = {
+            &o.boxes, &o.scores,     &o.objectness,   &o.classes,          &o.x,
+            &o.y,     &o.visibility, &o.coefficients, &o.prototypes.values};
         if (round == 2)
             spoil(&s, views, COUNT(views));
         const size_t size = edgecnn_objects_scratch(&o);
@@ -92,9 +92,9 @@ void objects_case(void) {
         int32_t items[ROOM];
         size_t found;
         digest = before;
-        const edgecnn_status status = edgecnn_find_objects(
-            &s.input, s.width, s.height, &o, s.tensors, 2, &options, best, items, ROOM, &found,
-            scratch, size);
+        const edgecnn_status status =
+            edgecnn_find_objects(&s.input, s.width, s.height, &o, s.tensors, 2, &options, best,
+                                 items, ROOM, &found, scratch, size);
         CHECK(status == EDGECNN_OK ? found <= (size_t)candidates : found == 0);
         record(best, found * sizeof *best);
         for (size_t i = 0; i < found; i++) {

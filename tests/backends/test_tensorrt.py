@@ -29,7 +29,7 @@ def test_all_20_convolutions_of_resnet18_are_built_in_int8(tmp_path):
 
 @pytest.fixture
 def quantised(model):
-    bundle = export_model(model, "jetson", precision="int8", effort="fast")
+    bundle = export_model(model, "jetson-xavier-jp4", precision="int8", effort="fast")
     return onnx.load(bundle.model_files[0])
 
 
@@ -52,12 +52,18 @@ def per_input_channel(model):
     next(node for node in model.graph.node if node.attribute).attribute[0].i = 1
 
 
+def int8_weights(model):
+    rounding = next(node for node in model.graph.node if node.attribute)
+    rounding.op_type = "DequantizeLinear"
+
+
 @pytest.mark.parametrize(
     ("spoil", "expected"),
     [
         (lambda m: replace_first(m, "QuantizeLinear", 2, np.array(0, np.uint8)), "not symmetric"),
         (lambda m: replace_first(m, "QuantizeLinear", 1, np.ones(3, np.float32)), "per channel"),
         (lambda m: replace_first(m, "QuantizeLinear", 1, np.zeros((), np.float32)), "positive"),
+        (int8_weights, "reads an int8 constant"),
         (per_input_channel, "another axis"),
         (lambda m: setattr(m.opset_import[0], "version", 18), "opset 18"),
         (lambda m: setattr(m, "ir_version", 10), "IR version is 10"),
@@ -108,6 +114,42 @@ def test_what_would_overflow_fp16_stays_in_fp32(tmp_path):
     assert rtx.build(bundle.model_files[0])
     with pytest.raises(EdgeCNNError, match="fp16 cannot hold the values in square, sum, root"):
         export_model(file, "jetson-nano", tmp_path / "out")
+
+
+def test_before_8_5_an_fp16_engine_is_built_from_an_fp32_graph(tmp_path):
+    net = Net()
+    file = net.save(tmp_path / "net.onnx", net.conv(net.Clip(net.conv("x", 4), 0.0, 6.0), 4))
+    old, new = (
+        onnx.load(export_model(file, target, tmp_path / target).model_files[0])
+        for target in ("jetson-nano", "jetson-xavier-nx")
+    )
+    assert {tensor.data_type for tensor in old.graph.initializer} == {onnx.TensorProto.FLOAT}
+    with pytest.raises(EdgeCNNError, match="has fp16 operands"):
+        check_model(new, (8, 2))
+
+
+def test_before_10_weights_are_floats_that_round_to_the_same_integers(model):
+    old, new = (
+        export_model(model, target, precision="int8", effort="fast")
+        for target in ("jetson-xavier-nx", "jetson")
+    )
+    assert old.manifest.operators == new.manifest.operators
+    assert np.array_equal(old.reference()[1][0], new.reference()[1][0])
+    assert old.model_bytes > 2 * new.model_bytes
+
+
+@pytest.mark.parametrize("shape", [(1, 360), (1, 3, 120)])
+def test_every_part_of_a_dense_layer_is_pinned(tmp_path, shape):
+    net = Net()
+    large = net.MatMul(net.Reshape(net.conv("x", 3), shape), net.weight(shape[-1], 4) * 1e5)
+    file = net.save(tmp_path / "net.onnx", net.Mul(net.Add(large, np.ones(4)), large))
+    options = {"head": "raw"}
+    bundle = export_model(file, "jetson-xavier-nx", tmp_path / "out", **options)
+    nodes = onnx.load(bundle.model_files[0]).graph.node
+    dense = [node for node in nodes if node.op_type in ("Gemm", "MatMul", "Add", "Mul")]
+    assert "Gemm" not in {node.op_type for node in dense}
+    assert {node.name for node in dense} <= set(bundle.manifest.fp32_layers)
+    assert rtx.build(bundle.model_files[0])
 
 
 @pytest.mark.slow

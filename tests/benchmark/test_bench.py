@@ -42,11 +42,10 @@ def test_each_runtime_with_its_layers(capfd, bundle, tmp_path):
         assert "no pre- or post-processing" in result["includes"]
     assert [result["runtime"]["precision"] for result in results] == ["int8", "fp32", "int8"]
     assert intel["comparison"] is None and arm["comparison"]["baseline"] == str(paths[0])
-    for path, result in ((paths[0], intel), (paths[1], onnx)):
+    for path, result in zip(paths, (intel, onnx, arm), strict=True):
         found = {layer["name"]: layer["macs"] for layer in result["layers"] if layer["macs"]}
         assert found == {layer.name: layer.macs for layer in open_bundle(path).manifest.layers}
         assert sum(layer["ms"] for layer in result["layers"]) > 0
-    assert arm["layers"] is None and "no profiler" in run.err
     lines = list(csv.DictReader(files[1].read_text().splitlines()))
     assert [float(line["p50_ms"]) for line in lines] == pytest.approx(
         [result["p50_ms"] for result in results], rel=1e-5

@@ -1,4 +1,8 @@
-"""A stand-in for TensorRT 8.2's trtexec: its options and its files, with made-up times."""
+"""A stand-in for trtexec: its options and its files, with made-up times.
+
+ONNX Runtime gives the outputs. Files in the home folder steer it: `version` holds its banner's
+number, and `faulty` the start of the names of layers that go wrong unless they are pinned to fp32.
+"""
 
 import json
 import sys
@@ -7,8 +11,16 @@ from pathlib import Path
 
 KNOWN = {
     *("-h", "--onnx", "--saveEngine", "--loadEngine", "--workspace", "--fp16", "--exposeDMA"),
-    *("--warmUp", "--duration", "--iterations", "--exportTimes", "--exportProfile"),
+    *("--warmUp", "--duration", "--iterations", "--exportTimes", "--exportProfile", "--noTF32"),
+    *("--loadInputs", "--exportOutput", "--timingCacheFile", "--int8", "--calib", "--useDLACore"),
+    "--allowGPUFallback",
 }
+LATER = {"--memPoolSize", "--precisionConstraints", "--layerPrecisions", "--layerOutputTypes"}
+HOME = Path.home()
+
+
+def setting(name, usual=None):
+    return (HOME / name).read_text() if (HOME / name).exists() else usual
 
 
 def fail(reason):
@@ -16,24 +28,66 @@ def fail(reason):
     sys.exit(1)
 
 
+def build(options):
+    with (HOME / "builds").open("a") as log:
+        print(*sys.argv[1:], file=log)
+        if "--calib" in options:
+            print(Path(options["--calib"]).read_text().split()[0], file=log)
+    if setting("hang") is not None:
+        time.sleep(100)
+    if setting("refuse") is not None:
+        fail("Failed to parse onnx file")
+    Path(options["--timingCacheFile"]).touch()
+    model = Path(options["--onnx"]).read_bytes()
+    if setting("faulty") and "--fp16" in options:
+        model = spoilt(model, options.get("--layerPrecisions", ""))
+    Path(options["--saveEngine"]).write_bytes(b"engine" + model)
+
+
+def spoilt(content, pinned):
+    import onnx
+
+    model = onnx.load_from_string(content)
+    for node in model.graph.node:
+        if node.name.startswith(setting("faulty")) and f"{node.name}:fp32" not in pinned:
+            node.op_type = node.op_type.replace("Relu", "Abs")
+    return model.SerializeToString()
+
+
+def answer(model, options):
+    import numpy as np
+    from tensorrt_stand_in import session
+
+    runner, files = (
+        session(model),
+        dict(x.rsplit(":", 1) for x in options["--loadInputs"].split(",")),
+    )
+    feeds = {x.name: np.fromfile(files[x.name], "f4").reshape(x.shape) for x in runner.get_inputs()}
+    entries = (
+        f'{{ "name" : "{y.name}"\n  , "dimensions" : "{"x".join(map(str, values.shape))}"\n'
+        f'  , "values" : [ {", ".join(format(v, "g") for v in values.ravel())} ]\n  }}\n'
+        for y, values in zip(runner.get_outputs(), runner.run(None, feeds))  # noqa: B905
+    )
+    Path(options["--exportOutput"]).write_text(f"[\n  {', '.join(entries)}]\n")
+
+
 def main():
-    options = dict(word.partition("=")[::2] for word in sys.argv[1:])
-    print("&&&& RUNNING TensorRT.trtexec [TensorRT v8201] # trtexec")
+    options, version = (
+        dict(word.partition("=")[::2] for word in sys.argv[1:]),
+        setting("version", "8201"),
+    )
+    print(f"&&&& RUNNING TensorRT.trtexec [TensorRT v{version}] # trtexec")
     print("[01/01/2024-00:00:00] [I] Selected Device: NVIDIA Tegra X1")
-    for option in options.keys() - KNOWN:
+    for option in options.keys() - KNOWN - (LATER if version != "8201" else set()):
         fail(f"Unknown option: {option}")
     if "--onnx" in options:
-        with Path.home().joinpath("builds").open("a") as log:
-            print(*sys.argv[1:], file=log)
-        if Path.home().joinpath("hang").exists():
-            time.sleep(100)
-        if Path.home().joinpath("refuse").exists():
-            fail("Failed to parse onnx file")
-        Path(options["--saveEngine"]).write_bytes(b"engine" + Path(options["--onnx"]).read_bytes())
+        build(options)
     if "--loadEngine" in options:
         engine = Path(options["--loadEngine"])
         if not engine.exists() or not engine.read_bytes().startswith(b"engine"):
             fail("Engine set up failed")
+    if "--exportOutput" in options:
+        answer(engine.read_bytes()[len("engine") :], options)
     if "--exportTimes" in options:
         # The warm-up is in the file too. Its calls take 50 ms, and the rest 10.
         warm_up, rows, now = int(options["--warmUp"]), [], 0
@@ -42,8 +96,9 @@ def main():
             rows.append({"startComputeMs": now, "computeMs": ms - 1, "latencyMs": ms})
             now += ms
         Path(options["--exportTimes"]).write_text(json.dumps(rows))
+        time.sleep(int(options["--duration"]) * bool(setting("real-time")))
     if "--exportProfile" in options:
-        manifest = next(Path.home().glob(".cache/edgecnn/received/*/manifest.json"))
+        manifest = next(HOME.glob(".cache/edgecnn/received/*/manifest.json"))
         layers = json.loads(manifest.read_text())["layers"]
         rows = [{"name": f"{layer['name']} + relu", "averageMs": 3} for layer in layers]
         Path(options["--exportProfile"]).write_text(json.dumps([{"count": 100}, *rows]))

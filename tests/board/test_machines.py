@@ -9,6 +9,7 @@ from loopback import script
 from edgecnn.benchmark.cautions import about_machine
 from edgecnn.benchmark.doctor import Finding, fitting
 from edgecnn.board.agent.sensors import Sensors
+from edgecnn.board.engines.tflite import TfliteEngine
 from edgecnn.board.machine import Machine
 from edgecnn.devices import load_devices
 
@@ -77,6 +78,39 @@ def test_only_new_throttling_counts_on_x86(tmp_path):
     assert pc.read()["throttled"] is True
 
 
+def test_an_orins_over_current_and_a_thors_clock(tmp_path):
+    events = "sys/class/hwmon/hwmon2/oc3_event_cnt"
+    clocks = {
+        f"sys/class/devfreq/gpu-{x}-0/cur_freq": mhz * 10**6
+        for x, mhz in (("gpc", 315), ("nvd", 1692))
+    }
+    chip = {"proc/device-tree/compatible": "nvidia,p3768-0000\0nvidia,tegra234\0"}
+    jetson = sensors(tmp_path, {events: 7, **clocks, **chip})
+    assert jetson.machine()["soc"] == "tegra234"
+    assert list(jetson.read().values()) == [None, None, 315, False]
+    (tmp_path / events).write_text("8\n")
+    assert jetson.read()["throttled"] is True
+
+
+def test_a_pis_throttling_through_a_stand_in_for_vcgencmd(tmp_path, monkeypatch):
+    def flags(text):
+        script(tmp_path / "vcgencmd", f'[ "$1" = get_throttled ] && echo {text}')
+
+    monkeypatch.setenv("PATH", str(tmp_path))
+    flags("throttled=0x10000")
+    pi, seen = sensors(tmp_path, {}), []
+    for text in (
+        "throttled=0x10000",
+        "throttled=0x50000",
+        "throttled=0x50000",
+        "throttled=0x50005",
+        "error=1",
+    ):
+        flags(text)
+        seen.append(pi.read()["throttled"])
+    assert seen == [False, True, False, True, None]
+
+
 def arm(board, l4t=None):
     return replace(PC, arch="aarch64", board=board, l4t=l4t)
 
@@ -90,7 +124,15 @@ def arm(board, l4t=None):
         (arm("Raspberry Pi 3 Model B"), None, "arm"),
         (arm("NVIDIA Jetson Nano Developer Kit", "32"), "8.2.1", "jetson-nano"),
         (arm("NVIDIA Jetson Orin Nano Developer Kit", "36"), "10.3.0", "jetson-orin-nano"),
-        (arm("NVIDIA Jetson Orin Nano Developer Kit", "35"), "8.5.2.2", "jetson-xavier-nx"),
+        (arm("NVIDIA Jetson Orin Nano Developer Kit", "35"), "8.5.2.2", "jetson-orin-jp5"),
+        (arm("NVIDIA Jetson AGX Orin Developer Kit", "36"), "8.6.2", "jetson-orin-jp5"),
+        (arm("NVIDIA Jetson Nano Developer Kit", "32"), None, "jetson-nano"),
+        (arm("quill", "32"), "8.2.1", "jetson-tx2"),
+        (replace(arm("lanai-3636", "32"), soc="tegra186"), "8.2.1", "jetson-tx2"),
+        (arm("Jetson-AGX", "32"), "8.2.1", "jetson-xavier-jp4"),
+        (arm("NVIDIA Jetson Xavier NX Developer Kit", "35"), None, "jetson-xavier-nx"),
+        (arm("NVIDIA Jetson AGX Thor Developer Kit", "38"), "10.13.2", "jetson-thor"),
+        (arm("Raspberry Pi Compute Module 5 Rev 1.0"), None, "rpi5"),
         (arm("NVIDIA Jetson AGX Orin Developer Kit", "36"), "10.3.0", "jetson"),
         (arm("NVIDIA Jetson AGX Orin Developer Kit", "36"), None, "jetson"),
     ],
@@ -98,6 +140,24 @@ def arm(board, l4t=None):
 def test_the_entry_that_fits(machine, tensorrt, best):
     findings = [Finding("tensorrt", True, version=tensorrt), Finding("openvino", False)]
     assert fitting(machine, findings, load_devices())[0] == best
+
+
+@pytest.mark.parametrize(
+    ("board", "dla"), [("Orin NX", True), ("Orin Nano", False), ("AGX Thor", False)]
+)
+def test_a_dla_is_offered_where_there_is_one(board, dla):
+    findings = [Finding("tensorrt", True, version="10.3.0")]
+    found = fitting(arm(f"NVIDIA Jetson {board} Developer Kit", "36"), findings, load_devices())
+    assert ("jetson-orin-dla" in found) == dla
+
+
+@pytest.mark.parametrize(
+    ("bits", "python", "advice"),
+    [(64, "3.11.2", "ai-edge-litert"), (32, "3.11.2", "tflite-runtime"), (32, "3.13.5", "64-bit")],
+)
+def test_a_pis_runtime_goes_by_its_python_and_not_its_kernel(bits, python, advice):
+    pi = replace(arm("Raspberry Pi 5 Model B"), bits=bits, python=python)
+    assert advice in TfliteEngine.how_to_install(pi, str)
 
 
 def test_openvinos_devices_add_their_entries():
@@ -112,6 +172,7 @@ def test_openvinos_devices_add_their_entries():
         (PC, "arm", True),
         (PC, "jetson", True),
         (arm("Raspberry Pi 5 Model B"), "rpi5", False),
+        (arm("Raspberry Pi Compute Module 5 Rev 1.0"), "rpi5", False),
         (arm("Raspberry Pi 5 Model B"), "rpi4", True),
     ],
 )

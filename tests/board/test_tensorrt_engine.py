@@ -16,6 +16,7 @@ import subprocess
 import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,6 +31,7 @@ from edgecnn.board.bundle import open_bundle
 from edgecnn.board.engine import Unavailable, open_engine
 from edgecnn.board.engines.tensorrt import build, cuda
 from edgecnn.board.engines.tensorrt.build import TensorRt
+from edgecnn.core import progress
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.export import export_model
 from edgecnn.runtime import load
@@ -158,6 +160,25 @@ def test_a_damaged_engine_is_built_again(monkeypatch, exported, half, content):
     stand_in.install(monkeypatch)
     open_engine(half).file.write_bytes(content)
     check_answers(load(half), exported[0], "fp16")
+
+
+def test_builds_share_a_timing_cache_that_may_be_damaged(monkeypatch, exported):
+    trt, bundles = stand_in.install(monkeypatch), exported[1]
+    for precision in ("fp32", "fp16"):
+        open_engine(bundles[precision])
+    [timings] = (build.cache_folder() / "engines").glob("*.timings")
+    assert timings.read_bytes() == b"++"
+    timings.write_bytes(b"damaged")
+    open_engine(bundles["int8"])
+    assert timings.read_bytes() == b"+" and len(trt.builds) == 3
+
+
+def test_a_build_shows_its_progress(monkeypatch, half):
+    stand_in.install(monkeypatch)
+    shares = []
+    monkeypatch.setattr(progress, "percent_bar", lambda label: nullcontext(shares.append))
+    open_engine(half)
+    assert shares == [0.1, 0.5, 1]
 
 
 def test_another_models_engine_is_never_run(monkeypatch, bundle, half):
@@ -296,8 +317,11 @@ def test_our_build_drives_nvidias_own_builder(monkeypatch, rtx, exported, precis
     stand_in.install(monkeypatch)  # for its driver
     monkeypatch.setitem(sys.modules, "tensorrt", rtx)
     monkeypatch.setattr(rtx, "__version__", VERSIONS[-1])
+    shares = []
+    monkeypatch.setattr(progress, "percent_bar", lambda label: nullcontext(shares.append))
     file = TensorRt().build(exported[1][precision])
     assert cached() == [file] and file.stat().st_size > 1000
+    assert 0 < min(shares) < max(shares) <= 1
 
 
 def _fits(argument, declared):

@@ -37,7 +37,8 @@ static void answer(const edgecnn_tensor *outputs) {
             uint8_t mask[WIDTH * HEIGHT] = {0};
             check(edgecnn_mask(&model_input, WIDTH, HEIGHT, &model_objects, outputs, MODEL_OUTPUTS,
                                items[i], 1, mask, sizeof mask, scratch, sizeof scratch));
-            for (int n = 0; n < WIDTH * HEIGHT; n++) printf("%d\n", mask[n]);
+            for (int n = 0; n < WIDTH * HEIGHT; n++)
+                printf("%d\n", mask[n]);
         }
     }
 }
@@ -46,14 +47,16 @@ static void answer(const edgecnn_tensor *outputs) {
     static uint16_t classes[WIDTH * HEIGHT];
     check(edgecnn_segment(&model_input, WIDTH, HEIGHT, &model_segmentation, outputs, MODEL_OUTPUTS,
                           classes, WIDTH * HEIGHT, scratch, sizeof scratch));
-    for (int n = 0; n < WIDTH * HEIGHT; n++) printf("%d\n", classes[n]);
+    for (int n = 0; n < WIDTH * HEIGHT; n++)
+        printf("%d\n", classes[n]);
 }
 #elif MODEL_HAS_EMBEDDING
 static void answer(const edgecnn_tensor *outputs) {
     float vector[MOST];
     (void)scratch;
     check(edgecnn_embed(&model_embedding, outputs, MODEL_OUTPUTS, vector, MOST));
-    for (int n = 0; n < model_embedding.channels; n++) printf("%.9g\n", vector[n]);
+    for (int n = 0; n < model_embedding.channels; n++)
+        printf("%.9g\n", vector[n]);
 }
 #endif
 
@@ -62,7 +65,8 @@ int main(int count, char **files) {
     edgecnn_tensor outputs[MODEL_OUTPUTS];
     for (int n = 0; n < MODEL_OUTPUTS; n++) {
         FILE *file = n + 1 < count ? fopen(files[n + 1], "rb") : NULL;
-        if (!file) return 1;
+        if (!file)
+            return 1;
         outputs[n].data = stored[n];
         outputs[n].size = fread(stored[n], 1, sizeof stored[n], file);
         fclose(file);

@@ -74,6 +74,23 @@ def test_emulated_aarch64(capfd, bundle, lab):
     assert result["machine"]["emulated"] == ("emulated" in run.err)
 
 
+@pytest.mark.slow
+def test_emulated_32_bit_pi_os(capfd, model, pictures, lab):
+    lab.add("pi32", boards.pi_os())
+    words = ("--target", "rpi4", "--calib", pictures, "--host", "pi32", "--json")
+    found = invoke(capfd, "export", model, *words).json["verification"]
+    assert found["runtime"].startswith("tflite-runtime 2.14") and found["outputs"][0]["snr_db"] > 30
+    assert (found["board"]["machine"]["arch"], found["board"]["machine"]["bits"]) == ("armv7l", 32)
+    [result] = invoke(
+        capfd, "bench", "net-rpi4", "--host", "pi32", *QUICK, "--layers", "--json"
+    ).json["results"]
+    assert [layer["kind"] for layer in result["layers"] if layer["macs"]] == [
+        "Conv",
+        "Conv",
+        "Linear",
+    ]
+
+
 def test_each_bundle_goes_to_the_boards_that_have_its_runtime(capfd, bundle, lab, pi):
     lab.add("nuc", boards.old_python("intel"))
     paths = [bundle(target) for target in ("arm", "intel", "onnx")]
@@ -81,7 +98,7 @@ def test_each_bundle_goes_to_the_boards_that_have_its_runtime(capfd, bundle, lab
     results = invoke(capfd, "bench", *paths, *hosts, *QUICK, "--layers", "--json").json["results"]
     pairs = [(result["machine"]["host"], result["target"]) for result in results]
     assert pairs == [("pi", "arm"), ("nuc", "intel"), ("nuc", "onnx")]
-    for result in results[1:]:
+    for result in results:
         assert sum(layer["macs"] is not None for layer in result["layers"]) == 3
 
 

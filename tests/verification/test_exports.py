@@ -204,7 +204,7 @@ def test_a_source_that_opens_with_other_weights_gives_no_more_evidence(export):
     [
         ("ppocr_v4_det", "jetson", [""]),
         ("openseeface_landmarks", "intel", [":, 0:66]", ":, 66:198]"]),
-        ("ultraface_rfb320", "arm", [":, :, 0:1]", ":, :, 1:2]", ":, :, 0:2]", ":, :, 2:4]"]),
+        ("ultraface_rfb320", "arm", [":, :, 0:1]", ":, :, 1:2]", ""]),
     ],
 )
 def test_real_models_export_on_photos_that_hold_little_for_them(name, target, parts, tmp_path):

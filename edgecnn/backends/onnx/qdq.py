@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from edgecnn.calibration.scheme import Quantisation
+from edgecnn.calibration.simulate import real_layer
 from edgecnn.calibration.weights import counts
 from edgecnn.graph.build import Builder
 from edgecnn.graph.core import Graph, Node
@@ -49,11 +50,20 @@ def skip_branches(graph: Graph) -> dict[Node, str]:
 
 
 class QdqWriter(OnnxWriter):
-    """A tensor is written as uint8, unless its zero point is 0. Biases stay in float."""
+    """A tensor is written as uint8, unless its zero point is 0. Biases stay in float.
 
-    def __init__(self, graph: Graph, quantisation: Quantisation) -> None:
-        super().__init__(graph)
-        self.quantisation = quantisation
+    With `real_weights`, so do the weights, which the runtime then rounds to the same integers.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        quantisation: Quantisation,
+        fp32_layers: Collection[str] = (),
+        real_weights: bool = False,
+    ) -> None:
+        super().__init__(graph, fp32_layers)
+        self.quantisation, self._real_weights = quantisation, real_weights
 
     def node(self, node: Node) -> None:
         if node.op == "Quantize":
@@ -62,12 +72,17 @@ class QdqWriter(OnnxWriter):
             self.emit("Identity", node.inputs[:1], node.outputs)  # gains that nothing could use
         elif layer := self.quantisation.layers.get(node.output):
             x, weight, bias = node.inputs
-            parts = [
-                self.store(f"{weight}.int8", lambda: layer.weight),
+            stored, axis = f"{weight}.int8", node.facts.weight_axis
+            grid = [
                 self.store(f"{weight}.scale", lambda: layer.scales),
                 self.store(f"{weight}.zero", lambda: np.zeros(len(layer.scales), np.int8)),
             ]
-            self.emit("DequantizeLinear", parts, [weight], axis=node.facts.weight_axis)
+            if self._real_weights:
+                real = self.store(f"{weight}.real", lambda: real_layer(node, layer, None)[0])
+                self.emit("QuantizeLinear", [real, *grid], [stored], axis=axis)
+            else:
+                self.store(stored, lambda: layer.weight)
+            self.emit("DequantizeLinear", [stored, *grid], [weight], axis=axis)
             self.operator(node, [x, weight, self.store(bias, lambda: layer.bias)])
         else:
             super().node(node)

@@ -39,13 +39,12 @@ class HalfWriter(OnnxWriter):
     """The input and the outputs stay fp32, and casts go wherever the type changes."""
 
     def __init__(self, graph: Graph, fp32_layers: Collection[str]) -> None:
-        super().__init__(graph)
-        self._fp32_layers = fp32_layers
+        super().__init__(graph, fp32_layers)
         self._half: set[str] = set()
         self._casts: set[str] = set()
 
     def node(self, node: Node) -> None:
-        exact = node.output in self._fp32_layers or node.output in self.graph.types
+        exact = node.output in self.fp32_layers or node.output in self.graph.types
         half = node.operator.any_float and not exact
         inputs = [self._typed(name, half) for name in node.inputs]
         self.operator(node, inputs, np.float16 if half else np.float32)

@@ -52,7 +52,7 @@ class TfliteBackend(Backend):
         return integer_form(graph)
 
     def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:
-        lowering = Lowering(graph, plan.quantisation)
+        lowering = Lowering(graph, plan.quantisation, plan.fp32_layers)
         source, outputs = lowering.run()
         lowering.file.save(folder / "model.tflite")
         return Written(source, outputs, read_operators(folder / "model.tflite"))

@@ -6,7 +6,7 @@ needs an order that it does not have.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,8 +71,10 @@ def in_order(rank: int) -> Layout:
 
 
 class Lowering:
-    def __init__(self, graph: Graph, quantisation: Quantisation | None = None) -> None:
-        self.graph = graph
+    def __init__(
+        self, graph: Graph, quantisation: Quantisation | None = None, floats: Collection[str] = ()
+    ) -> None:
+        self.graph, self._floats = graph, floats
         self.quantisation = quantisation or Quantisation()
         self.file = ModelFile()
         self.non_negative = graph.non_negative()
@@ -208,7 +210,7 @@ class Lowering:
         if node.weighted:
             return node.output in self.quantisation.layers
         rounded = self.quantisation.tensors.keys() >= {*node.operands, self._result(node)}
-        return rounded and not FACTS[node.op].floats
+        return rounded and not FACTS[node.op].floats and node.output not in self._floats
 
     def _grid(self, name: str) -> tuple[list[float], int, int] | None:
         if not self.integer:

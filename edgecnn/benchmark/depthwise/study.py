@@ -145,8 +145,10 @@ class _Sitting:
         try:
             for block in progress.track(exported.stacks, label, len(exported.stacks)):
                 bundles = exported.stacks[block]
-                times = dict(zip(bundles, self._time(list(bundles.values()), seconds), strict=True))
-                self.rows.append(make_row(block, counts[block], times, host, target))
+                found = dict(zip(bundles, self._time(list(bundles.values()), seconds), strict=True))
+                times = {stack: series.rounds for stack, series in found.items()}
+                row = make_row(block, counts[block], times, host, target)
+                self.rows.append(_with_energy(row, block, found))
             if pair and exported.pair:
                 self._whole = _make_whole(pair, *self._time(exported.pair, 4 * seconds))
         except EdgeCNNError as error:
@@ -159,7 +161,7 @@ class _Sitting:
         words = advice(self.rows, f"{machine.hardware} with {runtime_name(runtime)}")
         return Study(device.name, machine, runtime, self._whole, words, warnings, conditions)
 
-    def _time(self, bundles: Sequence[Bundle], seconds: float) -> list[Rounds]:
+    def _time(self, bundles: Sequence[Bundle], seconds: float) -> list[Series]:
         subjects = [Subject(bundle, self._options.threads, keep=False) for bundle in bundles]
         began = time.monotonic() - self._start
         series, conditions = self._timer.time(subjects, seconds)
@@ -168,7 +170,7 @@ class _Sitting:
         self._readings += [
             replace(r, seconds=round(began + r.seconds, 2)) for r in conditions.readings
         ]
-        return [own.rounds for own in series]
+        return series
 
 
 def make_row(
@@ -202,8 +204,20 @@ def make_row(
     )
 
 
-def _make_whole(pair: exports.Pair, dense: Rounds, separable: Rounds) -> Whole:
-    measured = speed_up(medians(dense), medians(separable))
-    dense_ms, separable_ms = (float(np.median(np.concatenate(x))) for x in (dense, separable))
+def _with_energy(row: Row, block: Block, found: Mapping[Stack, Series]) -> Row:
+    def millijoules(kind: str) -> float | None:
+        short, long = (found[stack].energy for stack in stacks(block, kind))
+        return (long.millijoules - short.millijoules) / EXTRA_BLOCKS if short and long else None
+
+    dense, separable, _ = map(millijoules, KINDS)
+    return replace(row, dense_millijoules=dense, separable_millijoules=separable)
+
+
+def _make_whole(pair: exports.Pair, dense: Series, separable: Series) -> Whole:
+    measured = speed_up(medians(dense.rounds), medians(separable.rounds))
     found = (measured.value, measured.interval, verdict(measured, pair.predicted))
-    return Whole(pair.name, pair.predicted, *found, dense_ms, separable_ms)
+    dense_ms, separable_ms = (
+        float(np.median(np.concatenate(x.rounds))) for x in (dense, separable)
+    )
+    energies = (x.energy.millijoules if x.energy else None for x in (dense, separable))
+    return Whole(pair.name, pair.predicted, *found, dense_ms, separable_ms, *energies)

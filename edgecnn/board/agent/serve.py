@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 from typing import Any, List, NoReturn, Optional
 
+from .power import Meter
 from .sensors import Sensors
 from .store import Store
 from .wire import GREETING, Header, Message, receive, send
@@ -28,6 +29,7 @@ class Agent:
         self._child: Optional[subprocess.Popen[bytes]] = None
         self._child_guard = threading.RLock()
         self._turn: Optional[int] = None
+        self._meter: Optional[Meter] = None
         self._heard = time.monotonic()
 
     def serve(self, silence_s: float) -> None:
@@ -84,6 +86,15 @@ class Agent:
     def do_sense(self) -> Header:
         return {"settings": self._sensors.settings(), "reading": self._sensors.read()}
 
+    def do_start_meter(self) -> Header:
+        self._meter = self._meter or Meter()
+        if self._meter.sensor:
+            self._meter.start()
+        return {"sensor": self._meter.sensor}
+
+    def do_stop_meter(self, earliest: float, latest: float) -> Header:
+        return {"watts": self._meter and self._meter.stop(earliest, latest)}
+
     def do_take_turn(self) -> Header:
         """The lock is shared by all users, and the kernel drops it however we end."""
         file = str(Path(tempfile.gettempdir()) / "edgecnn.lock")
@@ -116,14 +127,19 @@ class Agent:
     def do_scratch(self) -> Header:
         return {"path": str(self._store.scratch())}
 
+    def do_put(self, content: bytes, name: str) -> None:
+        (self._store.scratch() / name).write_bytes(content)
+
     def do_read(self, path: str) -> Header:
         file = Path(path)
         text = file.read_bytes().decode(errors="replace")
         file.unlink()  # so that it cannot pass for the output of a later command
         return {"text": text}
 
+    def do_make_folder(self, path: str) -> None:
+        Path(path).mkdir(parents=True, exist_ok=True)
+
     def do_move(self, source: str, target: str) -> None:
-        Path(target).parent.mkdir(parents=True, exist_ok=True)
         Path(source).replace(target)
 
     def do_execute(self, command: List[str], folder: Optional[str] = None) -> Header:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 import tempfile
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Iterable, Sequence
+
+import numpy as np
 
 from ...core.arrays import Array, Feed, arrays_of
 from ...core.errors import require
@@ -13,6 +15,7 @@ from ...core.files import existing
 from ..bundle import Bundle
 from ..engine import Contents, Engine, EngineInfo, Step, median_steps
 from ..manifest import Operator, count_operators
+from ..scales import read_scales
 from ..spec import Precision, Tensor
 
 _KERNEL = "_kernel_time"
@@ -60,9 +63,8 @@ class OnnxRuntimeEngine(Engine):
             options.add_session_config_entry("session.disable_quant_qdq", "1")
             # Packing keeps a second copy of every dense layer's weights.
             options.add_session_config_entry("session.disable_prepacking", "1")
-        self._session = ort.InferenceSession(
-            str(bundle.model_files[0]), options, providers=["CPUExecutionProvider"]
-        )
+        model = _rounding(bundle) if bundle.manifest.has_scales else str(bundle.model_files[0])
+        self._session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         self._names = [tensor.name for tensor in bundle.manifest.inputs]
         self._outputs = [tensor.name for tensor in bundle.manifest.outputs]
         precision = Precision.FP32 if stand_in else bundle.manifest.precision
@@ -91,6 +93,34 @@ class OnnxRuntimeEngine(Engine):
             if event["name"].endswith(_KERNEL)
             for name in [event["name"][: -len(_KERNEL)]]
         )
+
+
+def _rounding(bundle: Bundle) -> bytes:
+    """Its float graph, with a Q/DQ pair after each tensor that has a scale."""
+    onnx, scales = require("onnx", "export"), read_scales(bundle.path)
+    model = onnx.load(bundle.model_files[0])
+    graph, nodes = model.graph, []
+    graph.initializer.append(onnx.numpy_helper.from_array(np.array(0, np.int8), ".zero"))
+
+    def round_each(names: Iterable[str]) -> None:
+        for name in filter(scales.__contains__, names):
+            scale, stored = np.array(scales[name], np.float32), f"{name}.int8"
+            graph.initializer.append(onnx.numpy_helper.from_array(scale, f"{name}.scale"))
+            grid = [f"{name}.scale", ".zero"]
+            nodes.append(onnx.helper.make_node("QuantizeLinear", [name, *grid], [stored]))
+            nodes.append(
+                onnx.helper.make_node("DequantizeLinear", [stored, *grid], [f"{name}.real"])
+            )
+
+    round_each(value.name for value in graph.input)
+    for node in graph.node:
+        node.input[:] = [f"{name}.real" if name in scales else name for name in node.input]
+        nodes.append(node)
+        round_each(node.output)
+    rounded = onnx.GraphProto(node=nodes)
+    del graph.node[:]
+    graph.MergeFrom(rounded)
+    return bytes(model.SerializeToString())
 
 
 def onnx_operators(model: Any) -> tuple[Operator, ...]:

@@ -16,6 +16,7 @@ from ..manifest import Target, count_operators
 from ..spec import Precision, Tensor
 
 _WEIGHTED = ("Convolution", "Deconvolution", "FullyConnected")
+_WEIGHTED = ("Convolution", "GroupConvolution", "Deconvolution", "FullyConnected", "MatMul")
 _PLUMBING = ("Constant", "Convert", "Parameter", "Result")
 _PRECISIONS = {"u8": "int8", "i8": "int8", "f16": "fp16", "f32": "fp32"}
 
@@ -97,7 +98,9 @@ class OpenVinoEngine(Engine):
             request.infer(list(arrays_of(stored)))
         steps = []
         for entry in request.get_profiling_info():
-            if entry.status == entry.Status.EXECUTED:
+            # It calls a layer that takes under a microsecond "not run".
+            layer = entry.node_name in kernels and entry.node_type in _WEIGHTED
+            if layer or entry.status == entry.Status.EXECUTED:
                 name = entry.node_name
                 seconds = (entry.real_time * (calls + 1) - first[name]).total_seconds() / calls
                 sources = kernels.get(name, {}).get("originalLayersNames", "").split(",")

@@ -122,7 +122,8 @@ def _read_matmul(b: Builder, n: Call) -> str:
 
 
 def _write_linear(writer: OnnxWriter, node: Node, inputs: list[str]) -> str:
-    if len(writer.graph.shapes[node.output]) == 2:
+    """TensorRT adds a Gemm's bias in a layer without a name, which nothing could pin to fp32."""
+    if len(writer.graph.shapes[node.output]) == 2 and node.output not in writer.fp32_layers:
         return writer.emit("Gemm", inputs, node.outputs, transB=1)
     x, weight, bias = inputs
     weight = writer.emit("Transpose", [weight], [f"{node.output}.matrix"], perm=[1, 0])

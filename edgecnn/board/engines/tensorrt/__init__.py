@@ -12,8 +12,8 @@ from ....core.errors import EdgeCNNError, option
 from ...bundle import Bundle
 from ...engine import Engine, EngineInfo, Step, median_steps
 from ...machine import Machine
-from ...manifest import Target
-from .build import TensorRt
+from ...manifest import DLA, Target
+from .build import TensorRt, repair
 
 
 class TensorRtEngine(Engine):
@@ -33,10 +33,16 @@ class TensorRtEngine(Engine):
             "made with --system-site-packages."
         )
 
+    @classmethod
+    def how_to_repair(cls, error: str) -> str:
+        return repair(error)
+
     def __init__(self, bundle: Bundle, threads: int | None) -> None:
         super().__init__(bundle, threads)
         self._tensorrt = tensorrt = TensorRt()
         self._runtime = tensorrt.module.Runtime(tensorrt.logger)  # must outlive the engine
+        if bundle.manifest.target.device == DLA and self._runtime.num_DLA_cores:
+            self._runtime.DLA_core = 0
         self.file = tensorrt.cache_file(bundle)
         self._engine = None
         if self.file.exists():
@@ -60,8 +66,9 @@ class TensorRtEngine(Engine):
                     f"The engine has no tensor '{tensor.name}'. Delete '{self.file}', and it "
                     "will be built again."
                 )
+        device = processor_name(bundle.manifest.target, tensorrt.gpu.name)
         self.info = EngineInfo(
-            "tensorrt", tensorrt.version, tensorrt.gpu.name, bundle.manifest.precision, None
+            "tensorrt", tensorrt.version, device, bundle.manifest.precision, None
         )
 
     def _run(self, stored: Sequence[Array]) -> list[Array]:
@@ -92,6 +99,10 @@ class TensorRtEngine(Engine):
             engine.run(stored)
         del engine, profiler  # in this order, since the context points to the profiler
         return median_steps(steps)
+
+
+def processor_name(target: Target, gpu: str) -> str:
+    return f"the DLA of {gpu}" if target.device == DLA else gpu
 
 
 def tensorrt_step(name: str, ms: float) -> Step:

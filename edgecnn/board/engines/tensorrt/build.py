@@ -6,23 +6,34 @@ import hashlib
 import importlib
 import logging
 import platform
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterator
 
 from ....core.errors import EdgeCNNError
 from ....core.files import cache_folder, sha256, write_atomically
 from ...bundle import Bundle
 from ...engine import Unavailable
+from ...scales import as_cache, read_scales
 from ...spec import Precision
 from ..onnxruntime import OnnxRuntimeEngine
+from .callbacks import calibrator, reporting
 from .cuda import Gpu
-from .options import WORKSPACE_MIB, build_options, parse_version
+from .options import WORKSPACE_MIB, options_for, parse_version
 
 log = logging.getLogger(__name__)
 
 
 def on_jetson() -> bool:
     return Path("/etc/nv_tegra_release").exists()
+
+
+def repair(error: str) -> str:
+    if "libnvdla_compiler" in error:
+        return "Run on the Jetson: sudo apt install nvidia-l4t-dla-compiler"
+    if "numpy" in error.lower():
+        return "JetPack's modules need numpy 1. Run there: pip install 'numpy<2'"
+    return "Install what that names, or on a Jetson run: sudo apt install nvidia-jetpack"
 
 
 def _missing(message: str) -> Unavailable:
@@ -37,9 +48,13 @@ class TensorRt:
         try:
             self.module: Any = importlib.import_module("tensorrt")
         except ImportError as error:
+            if isinstance(error, ModuleNotFoundError) and error.name == "tensorrt":
+                raise _missing(
+                    "TensorRT is not installed here. Run this on the Jetson, where it comes from "
+                    "JetPack; a virtual environment there needs --system-site-packages to see it."
+                ) from error
             raise _missing(
-                "TensorRT is not installed here. Run this on the Jetson, where it comes from "
-                "JetPack; a virtual environment there needs --system-site-packages to see it."
+                f"TensorRT is installed, but cannot be imported: {error}. {repair(str(error))}"
             ) from error
         try:
             self.gpu = Gpu()
@@ -62,6 +77,8 @@ class TensorRt:
             manifest.files.get("model.onnx") or sha256(bundle.model_files[0]),
             str(manifest.precision),
             manifest.fp32_layers,
+            manifest.target.device,
+            read_scales(bundle.path) if manifest.has_scales else None,
             self.gpu.name,
             platform.machine(),
             self.version,
@@ -79,7 +96,7 @@ class TensorRt:
     def _serialize(self, bundle: Bundle) -> Any:
         trt, manifest = self.module, bundle.manifest
         version = parse_version(self.version)
-        options = build_options(version, manifest.precision, manifest.fp32_layers)
+        options = options_for(self.version, manifest)
         creation = 0
         if version < (10,):
             creation = 1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH)
@@ -106,10 +123,39 @@ class TensorRt:
                 if layer.name in options.pinned:
                     layer.precision = trt.float32
                     layer.set_output_type(0, trt.float32)
-        plan = builder.build_serialized_network(network, config)
+        if options.dla:
+            self._use_dla(builder, config, bundle)
+        with self._timing_cache(config), reporting(trt, config):
+            plan = builder.build_serialized_network(network, config)
         if plan is None:
             raise EdgeCNNError(
                 f"TensorRT {self.version} could not build an engine for {self.gpu.name}. "
                 "The verbose output gives its reason; on a small board, free some memory first."
             )
         return plan
+
+    def _use_dla(self, builder: Any, config: Any, bundle: Bundle) -> None:
+        trt = self.module
+        if not builder.num_DLA_cores:
+            raise EdgeCNNError(
+                f"{self.gpu.name} has no DLA that TensorRT {self.version} can use. Export for the "
+                "entry that `edgecnn doctor` names first."
+            )
+        config.default_device_type, config.DLA_core = trt.DeviceType.DLA, 0
+        config.set_flag(trt.BuilderFlag.GPU_FALLBACK)
+        if bundle.manifest.has_scales:
+            config.int8_calibrator = calibrator(
+                trt, as_cache(read_scales(bundle.path), self.version)
+            )
+
+    @contextmanager
+    def _timing_cache(self, config: Any) -> Iterator[None]:
+        """The kernels' times from earlier builds, which spare a later one most of its work."""
+        key = repr((self.gpu.name, platform.machine(), self.version)).encode()
+        file = cache_folder() / "engines" / f"{hashlib.sha256(key).hexdigest()[:32]}.timings"
+        for content in (file.read_bytes() if file.exists() else b"", b""):  # it may be damaged
+            cache = config.create_timing_cache(content)
+            if cache is not None and config.set_timing_cache(cache, False):
+                break
+        yield
+        write_atomically(file, memoryview(config.get_timing_cache().serialize()))

@@ -6,6 +6,8 @@ import shlex
 from dataclasses import dataclass
 from typing import Sequence
 
+from ...manifest import DLA, Manifest
+from ...scales import SCALES
 from ...spec import Precision
 
 TRTEXEC = "/usr/src/tensorrt/bin/trtexec"
@@ -25,24 +27,30 @@ class BuildOptions:
     strongly_typed: bool
     flags: tuple[str, ...] = ()
     pinned: tuple[str, ...] = ()
+    dla: bool = False
 
 
 def build_options(
-    version: tuple[int, ...], precision: Precision, fp32_layers: Sequence[str]
+    version: tuple[int, ...], precision: Precision, fp32_layers: Sequence[str], dla: bool = False
 ) -> BuildOptions:
     # Opset 13 has no fp16 Q/DQ, so an int8 graph's other layers are fp32. Staying weakly typed
     # for as long as TensorRT allows lets those run in fp16.
-    if version >= (11,) or (version >= (10,) and not precision.integer):
+    if not dla and (version >= (11,) or (version >= (10,) and not precision.integer)):
         return BuildOptions(strongly_typed=True)
     if precision is Precision.FP32:
         return BuildOptions(strongly_typed=False)
     flags = ("INT8", "FP16") if precision.integer else ("FP16",)
-    return BuildOptions(False, flags, tuple(fp32_layers))
+    return BuildOptions(False, flags, tuple(fp32_layers), dla)
 
 
-def trtexec_line(version: tuple[int, ...], precision: Precision, fp32_layers: Sequence[str]) -> str:
+def options_for(version: str, manifest: Manifest) -> BuildOptions:
+    """By the version that builds, which may be later than the one that the bundle is for."""
+    dla = manifest.target.device == DLA
+    return build_options(parse_version(version), manifest.precision, manifest.fp32_layers, dla)
+
+
+def trtexec_line(version: tuple[int, ...], precision: Precision, options: BuildOptions) -> str:
     """The command that builds model.engine, when run in the bundle's folder."""
-    options = build_options(version, precision, fp32_layers)
     words = [TRTEXEC, "--onnx=model.onnx", "--saveEngine=model.engine"]
     if version < (8, 4):
         words.append(f"--workspace={WORKSPACE_MIB}")
@@ -51,6 +59,9 @@ def trtexec_line(version: tuple[int, ...], precision: Precision, fp32_layers: Se
     if options.strongly_typed and version < (11,):
         words.append("--stronglyTyped")
     words += [f"--{flag.lower()}" for flag in options.flags]
+    if options.dla:
+        words += ["--useDLACore=0", "--allowGPUFallback"]
+        words += [f"--calib={SCALES}"] * precision.integer
     if precision is Precision.FP32:
         words.append("--noTF32")
     if options.pinned:

@@ -5,22 +5,29 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import re
+import sys
 from pathlib import Path
 from typing import Any, Callable, Sequence
 
 import numpy as np
 
-from ...core.arrays import Array
-from ...core.errors import missing_extra
-from ..bundle import Bundle
-from ..engine import Contents, Engine, EngineInfo
-from ..machine import Machine
-from ..manifest import Target, count_operators
-from ..spec import Precision, Tensor
+from ....core.arrays import Array, Feed
+from ....core.errors import missing_extra
+from ....core.progress import track
+from ...bundle import Bundle
+from ...engine import Contents, Engine, EngineInfo, Step
+from ...machine import Machine
+from ...manifest import Target, count_operators
+from ...spec import Precision, Tensor
+from ...timing import brief_median
+from .alone import one_operator
+
+_WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
 
 
 class TfliteEngine(Engine):
-    runtime, files, extra = "tflite", ("model.tflite",), "arm"
+    runtime, files = "tflite", ("model.tflite",)
+    extra = "arm" if sys.maxsize > 2**32 else "arm32"
     modules = ("ai_edge_litert", "tflite_runtime")
     precisions = (Precision.INT8, Precision.FP32)
     probe = 'importlib.import_module(module.__name__ + ".interpreter"); ' + Engine.probe
@@ -28,12 +35,15 @@ class TfliteEngine(Engine):
     @classmethod
     def made_for(cls, target: Target, machine: Machine) -> bool:
         pi = re.fullmatch(r"rpi(\d)", target.name)
-        return machine.is_arm and (pi is None or f"Pi {pi[1]}" in (machine.board or ""))
+        return machine.is_arm and (pi is None or pi[1] == machine.pi)
 
     @classmethod
     def how_to_install(cls, machine: Machine, pip: Callable[[str], str]) -> str:
         """LiteRT has no wheels for 32-bit ARM or Python 3.9, and its predecessor needs numpy 1."""
-        old = machine.arch.startswith("armv") or re.match(r"3\.\d\b", machine.python)
+        minor = int(machine.python.split(".")[1])
+        if machine.bits == 32 and minor > 11:
+            return "No TFLite runtime exists for 32-bit Python after 3.11. Install a 64-bit system."
+        old = machine.bits == 32 or minor < 10
         return pip("tflite-runtime 'numpy<2'" if old else "ai-edge-litert")
 
     @classmethod
@@ -44,9 +54,10 @@ class TfliteEngine(Engine):
         return package
 
     @classmethod
-    def _open(cls, file: Path, threads: int | None = None) -> Any:
+    def _open(cls, model: Path | bytes, threads: int | None = None) -> Any:
         module = importlib.import_module(f"{cls._package()}.interpreter")
-        return module.Interpreter(model_path=str(file), num_threads=threads)
+        given = {"model_content": model} if isinstance(model, bytes) else {"model_path": str(model)}
+        return module.Interpreter(num_threads=threads, **given)
 
     @classmethod
     def read(cls, file: Path) -> Contents:
@@ -82,6 +93,34 @@ class TfliteEngine(Engine):
             self._interpreter.set_tensor(place, array)
         self._interpreter.invoke()
         return [self._interpreter.get_tensor(index) for index in self._outputs]
+
+    def profile(self, stored: Feed, calls: int) -> list[Step]:
+        """Python cannot reach its profiler, so each operator is timed as a model of its own."""
+        file, layers = self.bundle.model_files[0], self.bundle.manifest.layers
+        whole, content = self._open(file), file.read_bytes()
+        operators, tensors = whole._get_ops_details(), self._interpreter.get_tensor_details()
+        by_index = {tensor["index"]: tensor for tensor in tensors}
+        computed = {*self._places, *(int(index) for op in operators for index in op["outputs"])}
+        weighted = [op["index"] for op in operators if op["op_name"] in _WEIGHTED]
+        # A layer that applies its activation bears that one's name, but the order is the same.
+        names = dict(zip(weighted, layers)) if len(weighted) == len(layers) else {}
+        steps = []
+        for op in track(operators, "Profiling", len(operators)):
+            inputs = [x for x in dict.fromkeys(map(int, op["inputs"])) if x in computed]
+            alone = self._open(
+                one_operator(content, op["index"], inputs, op["outputs"]), self.threads
+            )
+            for index in inputs:
+                alone.resize_tensor_input(index, by_index[index]["shape"])
+            alone.allocate_tensors()
+            for index in inputs:
+                alone.set_tensor(
+                    index, np.zeros(by_index[index]["shape"], by_index[index]["dtype"])
+                )
+            name = by_index[int(op["outputs"][0])]["name"]
+            source = names[op["index"]].name if op["index"] in names else name * (not names)
+            steps.append(Step(name, op["op_name"], brief_median(alone.invoke) * 1e3, (source,)))
+        return steps
 
 
 def _tensor(details: dict[str, Any]) -> Tensor:

@@ -1,0 +1,100 @@
+"""Verifying an export on the board itself, and mending what goes wrong only there."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from edgecnn.board.bundle import Bundle
+from edgecnn.board.manifest import BoardCheck, Verification
+from edgecnn.core.errors import option
+from edgecnn.core.progress import stage
+from edgecnn.export.draft import Draft, open_written, seal
+from edgecnn.graph.core import Graph
+from edgecnn.remote.board import Board
+from edgecnn.remote.engine import BoardEngine, Subject
+from edgecnn.remote.opening import opened
+from edgecnn.verification.advice import listed
+from edgecnn.verification.errors import ArithmeticMismatch, VerificationError
+from edgecnn.verification.evidence import Reference
+from edgecnn.verification.locate import suspects
+from edgecnn.verification.simulation import simulate
+from edgecnn.verification.verdict import verify
+
+log = logging.getLogger(__name__)
+
+_MOST_REPAIRS = 8
+_TIMING_S = 0.5
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Of a file that has passed on the workstation. `scratch` is a folder to work in."""
+
+    board: Board
+    reference: Reference
+    min_agreement: float
+    scratch: Path
+
+    def passed(self, draft: Draft) -> tuple[Draft, Verification]:
+        """The draft, with a higher precision wherever the board needs that."""
+        kept: list[str] = []
+        with self.board.turn():
+            for _ in range(_MOST_REPAIRS):
+                try:
+                    return draft, self._verified(draft, kept)
+                except ArithmeticMismatch as error:
+                    draft, layers = self._mended(draft, error)
+                    kept += layers
+            try:
+                return draft, self._verified(draft, kept)
+            except ArithmeticMismatch as error:
+                raise self._failure(
+                    error, f"That is with {listed(kept)} in float already."
+                ) from None
+
+    def _verified(self, draft: Draft, kept: list[str]) -> Verification:
+        images = self.reference.images.checked
+        simulated = simulate(draft.graph, draft.plan, images, draft.manifest.outputs)
+        with self._opened(draft) as engine:
+            evidence = self.reference.evidence(simulated, engine)
+            verification = verify(engine.bundle.manifest, evidence, self.min_agreement)
+            with stage(self.board.label("Timing")):
+                p50, p90 = np.percentile(engine.latencies(_TIMING_S), (50, 90)).round(6).tolist()
+        layers = tuple(dict.fromkeys(kept))
+        check = BoardCheck(self.board.machine, engine.info.threads, p50, p90, layers)
+        return replace(verification, board=check)
+
+    def _mended(self, draft: Draft, error: ArithmeticMismatch) -> tuple[Draft, list[str]]:
+        graph, plan, images = draft.graph, draft.plan, self.reference.images.checked
+        nodes = suspects(error, graph, plan, images, lambda part: self._opened(draft, part))
+        layers = [node.layer for node in nodes]
+        better = draft.backend.more_precise(graph, plan, nodes) if nodes else None
+        if better is None or set(better.fp32_layers) == set(plan.fp32_layers):
+            where = f"The error arises in {listed(layers)}." if nodes else ""
+            raise self._failure(error, where) from None
+        log.warning(
+            "%s computes %s wrongly in %s, so they stay in float. %s",
+            *(self.board.host.name, listed(layers), draft.manifest.precision, error.finding),
+        )
+        return replace(draft, plan=better), layers
+
+    def _failure(self, error: ArithmeticMismatch, where: str) -> VerificationError:
+        """Not a mismatch, for which the workstation would try other weights."""
+        return VerificationError(
+            f"The file is right here, but wrong on {self.board.host.name}. {error.finding} {where} "
+            f"Use a higher {option('precision')}, or the entry that `edgecnn doctor` names for it."
+        )
+
+    @contextmanager
+    def _opened(self, draft: Draft, part: Graph | None = None) -> Iterator[BoardEngine]:
+        with TemporaryDirectory(dir=self.scratch) as folder:
+            here = open_written(draft.up_to(part).write(Path(folder)))
+            bundle = Bundle(Path(folder), seal(here, self.reference.images.checked[0], None))
+            del here
+            with opened(self.board, Subject(bundle, keep=False)) as engine:
+                yield engine

@@ -1,0 +1,49 @@
+"""One bundle on one board, in whichever way that board can run it."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+from edgecnn.board.bundle import Bundle
+from edgecnn.board.engine import engines
+from edgecnn.core import progress
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.remote.board import Board, Host
+from edgecnn.remote.engine import BoardEngine, Subject, loaded, naming
+from edgecnn.remote.install import lack
+from edgecnn.remote.trtexec import TrtexecEngine
+
+
+@contextmanager
+def connected(host: Host, runtime: str) -> Iterator[Board]:
+    """Fails if the board lacks the runtime."""
+    with closing(Board(host)) as board:
+        with naming(host):
+            with progress.stage("Connecting"):
+                board.connect()
+            if not _through_trtexec(board, runtime) and (missing := lack(board, runtime)):
+                raise EdgeCNNError(missing)
+        yield board
+
+
+@contextmanager
+def opened(board: Board, subject: Subject) -> Iterator[BoardEngine]:
+    with ExitStack() as stack:
+        with naming(board.host):
+            if _through_trtexec(board, subject.bundle.engine.runtime):
+                engine: BoardEngine = TrtexecEngine(board, subject)
+            else:
+                [engine] = stack.enter_context(loaded(board, [subject]))
+        yield engine
+
+
+@contextmanager
+def remote_engine(bundle: Bundle, host: Host, threads: int | None) -> Iterator[BoardEngine]:
+    """The board is ours until the end."""
+    with connected(host, bundle.engine.runtime) as board, ExitStack() as stack:
+        with naming(host):
+            stack.enter_context(board.turn())
+        yield stack.enter_context(opened(board, Subject(bundle, threads)))
+
+
+def _through_trtexec(board: Board, runtime: str) -> bool:
+    return engines()[runtime].builds and board.needs_trtexec
