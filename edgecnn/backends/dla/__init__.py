@@ -7,7 +7,7 @@ from pathlib import Path
 from edgecnn.backends.base import Written
 from edgecnn.backends.dla import passes
 from edgecnn.backends.dla.limits import obstacle
-from edgecnn.backends.onnx.qdq import QdqWriter
+from edgecnn.backends.onnx.qdq import QdqWriter, integer_layers
 from edgecnn.backends.tensorrt import TensorRtBackend
 from edgecnn.board.manifest import DLA, Fallback, count_operators
 from edgecnn.board.scales import SCALES, as_cache
@@ -61,9 +61,9 @@ class DlaBackend(TensorRtBackend):
     def _in_int8(self, graph: Graph) -> list[Node]:
         """The last layers stay in fp16 with all that follows them: an answer needs finer steps."""
         able = {node for node in graph.nodes if not obstacle(graph, node, self.version)}
-        read: set[str] = set()
+        read, layers = set[str](), set(integer_layers(graph))
         for node in reversed(graph.nodes):
-            if (node.weighted and node in able) or read.intersection(node.outputs):
+            if (node in layers and node in able) or read.intersection(node.outputs):
                 read.update(graph.activations(node))
         chosen = (node for node in graph.nodes if node in able and node.output in read)
         return [n for n in chosen if graph.exact.isdisjoint([*n.inputs, n.output])]
