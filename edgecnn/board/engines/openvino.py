@@ -15,7 +15,6 @@ from ..machine import Machine
 from ..manifest import Target, count_operators
 from ..spec import Precision, Tensor
 
-_WEIGHTED = ("Convolution", "Deconvolution", "FullyConnected")
 _WEIGHTED = ("Convolution", "GroupConvolution", "Deconvolution", "FullyConnected", "MatMul")
 _PLUMBING = ("Constant", "Convert", "Parameter", "Result")
 _PRECISIONS = {"u8": "int8", "i8": "int8", "f16": "fp16", "f32": "fp32"}
