@@ -35,7 +35,7 @@ peers: .tools/peers/nncf/ready .tools/peers/litert/ready  ## What benchmarks/ co
 clean:
 	rm -rf $(VENV) .tools build demo
 
-$(READY): pyproject.toml native/CMakeLists.txt $(wildcard native/include/* native/src/* native/python/*)
+$(READY): pyproject.toml native/CMakeLists.txt $(wildcard native/include/* native/src/* native/model/* native/python/*)
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
 	touch $@

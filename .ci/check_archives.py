@@ -20,5 +20,9 @@ with zipfile.ZipFile(sys.argv[2]) as wheel:
     files = {name: wheel.read(name) for name in wheel.namelist() if not name.endswith("/")}
 for name in (name for name in tracked if name.startswith("edgecnn/")):
     assert files.pop(name, None) == (root / name).read_bytes(), f"the wheel lacks {name}"
+sdk = {name: files.pop(name) for name in list(files) if name.startswith("edgecnn/sdk/")}
+for name in (name for name in tracked if name.startswith(("native/src/", "native/model/"))):
+    assert sdk.pop(name.replace("native", "edgecnn/sdk/source")), f"the wheel lacks {name}"
+assert {Path(name).suffix for name in sdk} == {".h", ".a", ".so", ".cmake", ".pc"}, list(sdk)
 rest = sorted(name.rpartition("/")[2].partition(".")[0] for name in files)
 assert rest == ["LICENSE", "METADATA", "RECORD", "WHEEL", "_native", "entry_points"], list(files)

@@ -94,7 +94,13 @@ JOBS = {
 
 def edgecnn_model(job: Job) -> Model:
     manifest = SimpleNamespace(
-        preprocessing=job.spec, head=job.head, input=job.input, outputs=[job.output], labels=None
+        preprocessing=job.spec,
+        frame=job.spec,
+        head=job.head,
+        input=job.input,
+        sample_outputs=[job.output],
+        labels=None,
+        batch=1,
     )
     engine: Any = SimpleNamespace(
         bundle=SimpleNamespace(manifest=manifest), run=lambda _: [job.stored]

@@ -1,4 +1,4 @@
-# cmake -S examples -B build/examples -DBUNDLE=resnet18-intel
+# cmake -S examples -B build/examples -DBUNDLE=resnet18-arm
 cmake_minimum_required(VERSION 3.13...3.31)
 project(edgecnn_examples LANGUAGES C)
 
@@ -14,6 +14,7 @@ set(CMAKE_C_STANDARD 99)
 # An installed library if there is one, or else the one in this checkout.
 find_package(edgecnn 1 QUIET)
 if(NOT edgecnn_FOUND)
+  option(EDGECNN_RUNNER "" OFF)
   add_subdirectory(../native edgecnn)
 endif()
 
@@ -23,12 +24,3 @@ target_link_libraries(pipeline PUBLIC edgecnn::edgecnn)
 
 add_executable(any_runtime any_runtime.c)
 target_link_libraries(any_runtime pipeline)
-
-if(EXISTS "${BUNDLE}/model.xml")
-  enable_language(CXX) # OpenVINO's package asks for it
-  find_package(OpenVINO COMPONENTS Runtime)
-endif()
-if(OpenVINO_FOUND)
-  add_executable(with_openvino with_openvino.c)
-  target_link_libraries(with_openvino pipeline openvino::runtime::c)
-endif()

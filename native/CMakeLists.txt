@@ -3,7 +3,8 @@ project(edgecnn VERSION 1.0.0 LANGUAGES C)
 
 option(EDGECNN_PORTABLE "Use neither AVX2 nor NEON" OFF)
 option(EDGECNN_TESTS "Build the C tests" OFF)
-option(EDGECNN_PYTHON "Build the Python extension, and install nothing else" OFF)
+option(EDGECNN_PYTHON "Build the Python extension, and install as the wheel does" OFF)
+option(EDGECNN_RUNNER "Build the runner, which needs dlopen" ${UNIX})
 
 if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
   set(CMAKE_BUILD_TYPE Release)
@@ -11,11 +12,15 @@ endif()
 set(CMAKE_C_STANDARD 99)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
+if(EDGECNN_PYTHON)
+  set(CMAKE_INSTALL_LIBDIR edgecnn/sdk/lib)
+  set(CMAKE_INSTALL_INCLUDEDIR edgecnn/sdk/include)
+endif()
 include(GNUInstallDirs)
 
 # Depending on the folder makes a build notice a new file. CONFIGURE_DEPENDS would need CMake 3.12.
 aux_source_directory(src sources)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src model)
 add_library(edgecnn ${sources})
 add_library(edgecnn::edgecnn ALIAS edgecnn)
 target_include_directories(edgecnn PUBLIC
@@ -30,8 +35,14 @@ if(EDGECNN_PORTABLE)
   target_compile_definitions(edgecnn PRIVATE EDGECNN_PORTABLE)
 endif()
 if(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang")
-  target_compile_options(edgecnn PRIVATE -fno-fast-math -ffp-contract=off
-    -Wall -Wextra -Wpedantic -Wconversion -Wshadow)
+  set(own_flags -fno-fast-math -ffp-contract=off -Wall -Wextra -Wpedantic -Wconversion -Wshadow)
+endif()
+target_compile_options(edgecnn PRIVATE ${own_flags})
+set(libraries edgecnn)
+
+if(EDGECNN_RUNNER)
+  include(model/runner.cmake)
+  list(APPEND libraries edgecnn_model)
 endif()
 
 if(EDGECNN_TESTS)
@@ -45,14 +56,14 @@ if(EDGECNN_PYTHON)
   set_target_properties(_native PROPERTIES C_STANDARD 11)
   target_link_libraries(_native PRIVATE edgecnn)
   install(TARGETS _native LIBRARY DESTINATION edgecnn/runtime)
-  return()
+  # `edgecnn bench` compiles these on a board.
+  install(DIRECTORY src model DESTINATION edgecnn/sdk/source)
 endif()
 
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/edgecnn)
-install(TARGETS edgecnn EXPORT edgecnn
+install(TARGETS ${libraries} EXPORT edgecnn
   ARCHIVE DESTINATION ${CMAKE_INSTALL_LIBDIR} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
-install(FILES include/edgecnn.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT edgecnn NAMESPACE edgecnn:: FILE edgecnn-config.cmake DESTINATION ${package_dir})
 write_basic_package_version_file(edgecnn-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/edgecnn-config-version.cmake DESTINATION ${package_dir})
@@ -60,5 +71,8 @@ install(FILES ${PROJECT_BINARY_DIR}/edgecnn-config-version.cmake DESTINATION ${p
 # Relative paths keep the file right under `cmake --install --prefix`, and inside a sysroot.
 file(RELATIVE_PATH include_from_pc
   ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-configure_file(edgecnn.pc.in edgecnn.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/edgecnn.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+foreach(library ${libraries})
+  configure_file(${library}.pc.in ${library}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${library}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+  install(FILES include/${library}.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+endforeach()

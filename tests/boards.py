@@ -30,7 +30,7 @@ print(json.dumps(results))
 """
 
 
-def _folder(name):
+def folder(name):
     if not (TOOLS / name / "ready").exists():
         needs.unavailable(f"run .ci/boards to set up {name}")
     return TOOLS / name
@@ -38,12 +38,12 @@ def _folder(name):
 
 def old_python(runtimes="tflite"):
     """Python 3.8 with numpy and either `tflite` (2.14) or `intel` (OpenVINO, ONNX Runtime)."""
-    return [str(_folder(f"python3.8-{runtimes}") / "bin" / "python")]
+    return [str(folder(f"python3.8-{runtimes}") / "bin" / "python")]
 
 
 def emulated_arm(runtime="tflite-runtime"):
     """Python on aarch64 under qemu, with one of ARM_RUNTIMES."""
-    root = _folder("aarch64")
+    root = folder("aarch64")
     return [
         *("env", "-u", "OPENBLAS_CORETYPE", "-u", "OPENBLAS_L2_SIZE", "-u", "LD_PRELOAD"),
         f"PYTHONPATH={root / runtime}",
@@ -54,7 +54,7 @@ def emulated_arm(runtime="tflite-runtime"):
 
 def pi_os():
     """32-bit Pi OS under qemu: Debian's Python 3.11 and numpy, with tflite-runtime."""
-    root = _folder("armhf")
+    root = folder("armhf")
     libraries = ":".join(f"{root}/usr/lib/arm-linux-gnueabihf/{x}" for x in ("blas", "lapack"))
     return [
         *("env", "-u", "LD_PRELOAD", f"PYTHONPATH={root}/tflite-runtime"),
@@ -66,7 +66,7 @@ def pi_os():
 def jetpack(lab, name, number, tensorrt=None):
     """A board with that JetPack's Python and numpy. TensorRT is a stand-in of the version
     `tensorrt`, or else the board has only a stand-in for trtexec."""
-    python = _folder({4: "python3.6", 5: "jetpack5", 6: "jetpack6"}[number]) / "bin" / "python"
+    python = folder({4: "python3.6", 5: "jetpack5", 6: "jetpack6"}[number]) / "bin" / "python"
     path = f"PYTHONPATH={lab.folder / name}:{Path(__file__).parent}"
     board = lab.add(name, ["env", path, python])
     if tensorrt:
@@ -74,21 +74,21 @@ def jetpack(lab, name, number, tensorrt=None):
         (board.folder / "tensorrt.py").write_text(text)
     else:
         program = Path(__file__).parent / "benchmark/trtexec_stand_in.py"
-        board.add_program("trtexec", ["env", path, _folder("jetpack5") / "bin/python", program])
+        board.add_program("trtexec", ["env", path, folder("jetpack5") / "bin/python", program])
     return board
 
 
-def run_references(python, bundles, folder):
+def run_references(python, bundles, place):
     """Run each bundle's reference input there, with a copy of the board-side code alone.
 
     Yields the runtime's name, and the float outputs there and at export.
     """
     for part in ("core", "board"):
         code = Path(edgecnn.__file__).parent / part
-        shutil.copytree(code, folder / "sent" / part, dirs_exist_ok=True)
+        shutil.copytree(code, place / "sent" / part, dirs_exist_ok=True)
     paths = [str(Path(bundle).resolve()) for bundle in bundles]
     done = subprocess.run(
-        [*python, "-c", _RUN_REFERENCES, *paths], cwd=folder, capture_output=True, text=True
+        [*python, "-c", _RUN_REFERENCES, *paths], cwd=place, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
     for path, (runtime, outputs) in zip(paths, json.loads(done.stdout), strict=True):

@@ -7,6 +7,7 @@ import numpy as np
 
 from edgecnn.benchmark import cautions, statistics
 from edgecnn.benchmark.choose import NoRuntime, Timers
+from edgecnn.benchmark.frames import Camera
 from edgecnn.benchmark.layers import with_macs
 from edgecnn.benchmark.results import Bench, Comparison, Timing
 from edgecnn.benchmark.timers import Series, Start, Timer
@@ -26,6 +27,7 @@ class Options:
     threads: Sequence[int | None] = (None,)
     seconds: float = 3.0
     layers: bool = False
+    camera: Camera | None = None
 
 
 def run_bench(bundles: Sequence[Bundle], hosts: Sequence[Host], options: Options) -> Bench:
@@ -51,7 +53,7 @@ class _Visit:
         self.no_runtime: list[Failure] = []
 
     def run(self, bundles: Sequence[Bundle]) -> "_Visit":
-        board, timers = self._board, Timers(self._board)
+        board, timers = self._board, Timers(self._board, self._options.camera)
         groups: dict[Timer, list[tuple[Subject, Start]]] = {}
         with board.turn():
             for bundle in bundles:
@@ -139,4 +141,5 @@ def _summarise(
         rounds=tuple(map(len, rounds)),
         samples_ms=tuple(np.concatenate(rounds).tolist()),
         energy=series.energy,
+        frames=series.frames,
     )

@@ -54,6 +54,19 @@ class Energy:
 
 
 @dataclass(frozen=True)
+class Frames:
+    """The times are medians. `fps` is for one frame after another, and from the mean time."""
+
+    format: str
+    width: int
+    height: int
+    before_ms: float
+    model_ms: float
+    after_ms: float
+    fps: float
+
+
+@dataclass(frozen=True)
 class Timing:
     """One bundle, at one thread count, on one machine. `rounds` counts each round's samples."""
 
@@ -83,6 +96,7 @@ class Timing:
     rounds: tuple[int, ...]
     samples_ms: tuple[float, ...]
     energy: Energy | None = None
+    frames: Frames | None = None
 
 
 def _now() -> str:

@@ -10,6 +10,7 @@ from edgecnn.benchmark.results import (
     Bench,
     Depthwise,
     Energy,
+    Frames,
     Interval,
     Row,
     Study,
@@ -84,6 +85,10 @@ def _timing_line(timing: Timing) -> dict[str, Any]:
         "verdict": comparison and comparison.verdict,
         **_circumstances(timing),
         **{field.name: getattr(timing.energy, field.name, None) for field in fields(Energy)},
+        **{
+            f"frames_{field.name}": getattr(timing.frames, field.name, None)
+            for field in fields(Frames)
+        },
     }
 
 

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from edgecnn.benchmark.energy import Meter
 from edgecnn.benchmark.files import Wrapped
-from edgecnn.benchmark.results import Energy, Runtime
+from edgecnn.benchmark.frames import Camera, runner_on
+from edgecnn.benchmark.results import Energy, Frames, Runtime
 from edgecnn.board.engine import Engine, Step
 from edgecnn.board.machine import Conditions
 from edgecnn.core import progress
 from edgecnn.core.arrays import Array
+from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.core.records import from_json
 from edgecnn.remote.board import LONG_S, Board
 from edgecnn.remote.engine import RemoteEngine, Subject, loaded
@@ -44,6 +46,7 @@ class Series:
     warm_up_calls: int | None = None
     steady: bool = True
     energy: Energy | None = None
+    frames: Frames | None = None
 
 
 class Timer:
@@ -52,8 +55,17 @@ class Timer:
         "but no pre- or post-processing"
     )
 
-    def __init__(self, board: Board) -> None:
-        self.board = board
+    def __init__(self, board: Board, camera: Camera | None = None) -> None:
+        self.board, self._camera = board, camera
+        if camera:
+            self.includes = (
+                f"all from a {camera.width}×{camera.height} frame of {camera.format} in memory to "
+                "the answers"
+            )
+
+    @cached_property
+    def _frames(self) -> dict[str, object] | None:
+        return self._camera.for_worker(runner_on(self.board)) if self._camera else None
 
     @cached_property
     def meter(self) -> Meter:
@@ -61,18 +73,24 @@ class Timer:
 
     def start(self, subject: Subject) -> Start:
         """In a fresh process, so that the load time and the memory are this bundle's alone."""
+        if self._frames and subject.bundle.manifest.preprocessing is None:
+            raise EdgeCNNError(
+                f"'{subject.bundle}' does not say how a picture becomes its input. Leave out "
+                f"{option('frames')}, or give a bundle that takes pictures."
+            )
         with self._loaded([subject]) as starts:
             return starts[0]
 
     def time(self, subjects: Sequence[Subject], seconds: float) -> tuple[list[Series], Conditions]:
         """In interleaved rounds, for about `seconds` each."""
         board, meter = self.board, self.meter
+        request = {"op": "time", "seconds": seconds, "frames": self._frames}
         with self._loaded(subjects) as starts:
             # However slow a model is, it is called some twenty times.
             slow_s = sum(start.first_ms or 0 for start in starts) / 1e3 * 40
             limit_s = LONG_S + 3 * seconds * len(subjects) + slow_s
             with progress.percent_bar(board.label("Timing")) as done:
-                reply, blobs = board.work("timing", limit_s, op="time", seconds=seconds, done=done)
+                reply, blobs = board.work("timing", limit_s, done=done, **request)
             busy_s = min(max(seconds, _FOR_POWER_S[0]), _FOR_POWER_S[1])
             loads = (partial(self._repeat, index, busy_s, limit_s) for index in range(len(starts)))
             energies = [meter.energy(load, busy_s * _STEADY) for load in loads]
@@ -81,6 +99,11 @@ class Timer:
         for start, blob, counts, warm, energy in parts:
             rounds = np.split(np.frombuffer(blob, "<f8") * 1e3, np.cumsum(counts)[:-1])
             series.append(Series(start.runtime, rounds, warm["calls"], warm["steady"], energy))
+        if self._camera:
+            series = [
+                replace(each, frames=self._camera.result(split, np.concatenate(each.rounds).mean()))
+                for each, split in zip(series, reply["parts"], strict=True)
+            ]
         return series, meter.noted(from_json(Conditions, reply["conditions"]))
 
     def _repeat(self, index: int, seconds: float, limit_s: float) -> float:

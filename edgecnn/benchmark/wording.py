@@ -11,6 +11,7 @@ from edgecnn.board.machine import Conditions, Machine
 
 LATENCY_COLUMNS = ("bundle", "p50 ms", "p90 ms", "p99 ms")
 START_COLUMNS = ("bundle", "runtime", "calls", "load ms", "first ms", "memory")
+FRAME_COLUMNS = ("bundle", "before ms", "model ms", "after ms", "frames/s")
 ENERGY_COLUMNS = ("bundle", "watts", "idle watts", "mJ per frame", "of which above idle")
 BLOCK_ENERGY_COLUMNS = ("block", "dense mJ", "separable mJ")
 DEPTHWISE_COLUMNS = ("block", "verdict", "predicted", "measured", "ms", "dw time", "dw MACs")
@@ -66,6 +67,14 @@ def start_row(timing: Timing) -> tuple[str, ...]:
         number(timing.first_ms),
         "?" if memory is None else decimal(memory, precision=0),
     )
+
+
+def frame_rows(timings: Sequence[Timing]) -> list[tuple[str, ...]]:
+    return [
+        (subject_name(timing), *map(number, (x.before_ms, x.model_ms, x.after_ms, x.fps)))
+        for timing in timings
+        if (x := timing.frames)
+    ]
 
 
 def energy_row(timing: Timing) -> tuple[str, ...]:

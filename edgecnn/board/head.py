@@ -21,3 +21,11 @@ class HeadSpec:
         0  # with `boxes` and `priors`, it describes a further output: see runtime/cells.py
     )
     priors: Tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class CHead:
+    """A struct of edgecnn.h that describes the outputs, with its members in their order."""
+
+    struct: str
+    members: Tuple[float, ...]

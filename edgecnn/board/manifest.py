@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Dict, Iterable, Optional, Tuple
 
 from ..core.arrays import Feed, arrays_of, feed_of
-from .head import HeadSpec
+from .head import CHead, HeadSpec
 from .machine import Machine
 from .spec import Precision, Preprocessing, Tensor, Weights
 
@@ -176,6 +176,7 @@ class Manifest:
     labels: Optional[Tuple[str, ...]] = None
     more_inputs: Tuple[Tensor, ...] = ()
     fallbacks: Tuple[Fallback, ...] = ()
+    c_head: Optional[CHead] = None
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:
@@ -186,6 +187,13 @@ class Manifest:
         """How many samples one run takes, where each input and output has one row for each."""
         firsts = {(*tensor.shape, 1)[0] for tensor in (*self.inputs, *self.outputs)}
         return firsts.pop() if len(firsts) == 1 and len(self.input.shape) > 1 else 1
+
+    @property
+    def sample_outputs(self) -> tuple[Tensor, ...]:
+        """The outputs for one sample of a fixed batch."""
+        if self.batch == 1:
+            return self.outputs
+        return tuple(replace(y, shape=(1, *y.shape[1:])) for y in self.outputs)
 
     @property
     def frame(self) -> Preprocessing:

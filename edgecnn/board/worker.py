@@ -16,10 +16,11 @@ from ..core import progress
 from ..core.errors import EdgeCNNError
 from .agent.sensors import Sensors, peak_memory
 from .agent.wire import Message, receive, send
+from .around import WholeFrame, compile_runner
 from .bundle import Bundle, read_manifest
 from .engine import Engine, open_engine
 from .spec import Tensor
-from .timing import interleave, warm_up
+from .timing import Call, interleave, warm_up
 
 _SENSE_EVERY_S = 0.5
 
@@ -30,6 +31,7 @@ class Worker:
     def __init__(self, replies: IO[bytes]) -> None:
         self._replies = replies
         self._engines: list[Engine] = []
+        self._calls: list[Call] = []
 
     def do_open(self, path: str, threads: int | None) -> Message:
         """Load a bundle, whose hashes were checked on the way, and run its reference input."""
@@ -55,9 +57,17 @@ class Worker:
         stored = tuple(map(Tensor.from_bytes, engine.bundle.manifest.inputs, contents))
         return {}, [output.tobytes() for output in engine.run(stored)]
 
-    def do_time(self, seconds: float) -> Message:
-        """Time all open engines. Each block of bytes holds one engine's times, in seconds."""
-        calls = [partial(engine.run, engine.bundle.reference()[0]) for engine in self._engines]
+    def do_compile(self, library: str) -> Message:
+        compile_runner(Path(library))
+        return {}, []
+
+    def do_time(self, seconds: float, frames: dict[str, Any] | None = None) -> Message:
+        """Time all open engines, alone or with `frames`. Each block of bytes holds one engine's
+        times, in seconds."""
+        wholes = [WholeFrame(engine, **frames) for engine in self._engines] if frames else []
+        alone = (partial(engine.run, engine.bundle.reference()[0]) for engine in self._engines)
+        self._calls = [*wholes] if frames else [*alone]
+        calls = self._calls
         sensors = Sensors()
         settings = sensors.settings()
         warm_ups = [warm_up(call) for call in calls]
@@ -74,16 +84,16 @@ class Worker:
         reply = {
             "conditions": dict(settings, readings=readings),
             "warm_ups": [asdict(warm) for warm in warm_ups],
+            "parts": [whole.medians_ms() for whole in wholes],
             "counts": [[len(block) for block in rounds] for rounds in times],
         }
         return reply, [b"".join(block.tobytes() for block in rounds) for rounds in times]
 
     def do_repeat(self, index: int, seconds: float) -> Message:
-        """Keep one engine busy, while the agent measures the power."""
-        engine, calls, start = self._engines[index], 0, time.perf_counter()
-        stored = engine.bundle.reference()[0]
+        """Go on with one of the calls that were timed, while the agent measures the power."""
+        calls, start = 0, time.perf_counter()
         while (elapsed := time.perf_counter() - start) < seconds:
-            engine.run(stored)
+            self._calls[index]()
             calls += 1
         return {"ms": elapsed / calls * 1e3}, []
 

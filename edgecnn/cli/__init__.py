@@ -10,7 +10,7 @@ import sys
 
 import click
 
-_COMMANDS = "export build run eval bench depthwise train report inspect models devices doctor"
+_COMMANDS = "export build run eval bench depthwise train report inspect models devices doctor sdk"
 
 
 class _Commands(click.Group):

@@ -7,6 +7,7 @@ from rich.console import RenderableType
 from edgecnn.benchmark import wording
 from edgecnn.benchmark.bench import Options, run_bench
 from edgecnn.benchmark.files import as_bundles
+from edgecnn.benchmark.frames import Camera
 from edgecnn.benchmark.results import Timing
 from edgecnn.cli import values
 from edgecnn.cli.command import command
@@ -42,6 +43,9 @@ def _counts(context: click.Context, option: click.Option, text: str | None) -> l
     help=f"Seconds of timing for each. [default: {Options.seconds:g}]",
 )
 @click.option("--budget", type=Positive(), metavar="MS", help="Exit with 1 if a p90 is above it.")
+@click.option(
+    "--frames", metavar="FORMAT:WxH", help="Time from frame to answers, as for nv12:1920x1080."
+)
 @click.option("--layers", is_flag=True, help="Also time each layer.")
 @click.option(
     "--input-shape",
@@ -59,6 +63,7 @@ def main(
     threads: list[int | None],
     duration: float,
     budget: float | None,
+    frames: str | None,
     layers: bool,
     input_shape: Shape | dict[str, Shape] | None,
     outputs: tuple[str, ...],
@@ -69,7 +74,7 @@ def main(
     .tflite, an OpenVINO .xml or an .onnx that another tool wrote.
     """
     files, machines = check_outputs(outputs), find_hosts(hosts, devices)
-    options = Options(threads, duration, layers)
+    options = Options(threads, duration, layers, None if frames is None else Camera.parse(frames))
     shapes = input_shape if isinstance(input_shape, dict) else {"": input_shape or ()}
     with as_bundles(bundles, shapes) as opened:
         result = run_bench(opened, machines, options)
@@ -90,6 +95,8 @@ def _shown(results: Sequence[Timing]) -> Iterator[RenderableType]:
         timings = list(group)
         yield from (machine_lines(machine, timings[0].conditions), "")
         yield table(wording.LATENCY_COLUMNS, map(wording.latency_row, timings), right=3)
+        if rows := wording.frame_rows(timings):
+            yield from ("", table(wording.FRAME_COLUMNS, rows, right=4))
         yield ""
         yield table(wording.START_COLUMNS, map(wording.start_row, timings), right=4)
         if any(timing.energy for timing in timings):

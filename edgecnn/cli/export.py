@@ -21,7 +21,9 @@ from edgecnn.verification.errors import MIN_AGREEMENT
 @click.option("--weights", metavar="FILE|random", help="[default: the public ones]")
 @click.option("--precision", metavar="|".join(Precision), help="[default: the target's]")
 @click.option(
-    "--calib", metavar="DATA", help=("A hundred or more real images, or a .npy or .npz file.")
+    "--calib",
+    metavar="DATA",
+    help="A hundred or more real images, a video, or a .npy or .npz file.",
 )
 @click.option("--calib-split", metavar="NAME", help="A part of --calib. [default: train]")
 @click.option("--effort", metavar="|".join(EFFORTS), default="default", help="For int8's accuracy.")

@@ -1,7 +1,8 @@
 import io
 import itertools
 import logging
-from collections.abc import Sequence
+import signal
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,11 @@ from rich.console import RenderableType
 from edgecnn.cli.command import command
 from edgecnn.cli.hosts import model_options, open_model
 from edgecnn.cli.terminal import Terminal, table
+from edgecnn.cli.watching import watch
 from edgecnn.core.errors import EdgeCNNError, UsageError
 from edgecnn.core.files import existing, write_atomically
 from edgecnn.core.images import read_image
+from edgecnn.core.video import Video
 from edgecnn.data.arrays import holds_arrays, read_arrays
 from edgecnn.data.datasets import read_images
 from edgecnn.remote.link import LinkLost
@@ -24,11 +27,13 @@ from edgecnn.runtime.model import Model
 
 log = logging.getLogger(__name__)
 
+Entry = dict[str, Any]
+
 
 @command
 @click.argument("bundle")
-@click.argument("images", metavar="IMAGE...", nargs=-1, required=True)
-@click.option("--draw", "folder", metavar="DIR", help="Write each image with its answers on it.")
+@click.argument("images", metavar="IMAGE|VIDEO|CAMERA...", nargs=-1, required=True)
+@click.option("--draw", "folder", metavar="DIR", help="Write each again, with its answers on it.")
 @click.option(
     "--score", type=float, metavar="S", help=f"A box's lowest score. [default: {DEFAULT_SCORE}]"
 )
@@ -45,17 +50,20 @@ def main(
     iou: float | None,
     **where: Any,
 ) -> None:
-    """Run a bundle on images, on folders of them, or on the samples in .npy or .npz files.
+    """Run a bundle on images, folders of them, .npy or .npz files, videos or a camera.
 
-    An image that cannot be read does not stop the others, but makes the exit status 1.
+    A video gives a line of JSON for each frame. A CAMERA is a device such as /dev/video0, a URL,
+    or - for a stream on stdin. What cannot be read does not stop the rest, but makes the exit
+    status 1.
     """
     given = (score, iou) != (None, None)
     score, iou = DEFAULT_SCORE if score is None else score, DEFAULT_IOU if iou is None else iou
     limits = Limits(None, score, iou)  # a mistake is reported before any engine is built
     files = [file for image in images for file in _files(image)]
-    drawings = {} if folder is None else _drawings(files, Path(folder).expanduser())
+    videos = {file: video for file in files if (video := Video.named(file))}
+    drawings = {} if folder is None else _drawings(files, videos, Path(folder).expanduser())
 
-    entries: list[dict[str, Any]] = []
+    entries: list[Entry] = []
     with open_model(bundle, **where) as engine:
         manifest, model = engine.bundle.manifest, Model(engine)
         head = head_of(manifest.head)
@@ -69,39 +77,57 @@ def main(
             log.warning("'%s' is not a detector, so --score and --iou have no effect.", bundle)
         for file in files:
             try:
-                if holds_arrays(file):
-                    for index, each in enumerate(model._answers(read_arrays(file), limits)):
-                        described = head.as_json(each, manifest.outputs)
-                        entries.append({"image": f"{file}[{index}]", head.key: described})
-                    continue
-                answers = model.predict(pixels := read_image(file), score=score, iou=iou)
+                if video := videos.get(file):
+                    if not watch(terminal, model, video, limits, drawings.get(file)):
+                        continue
+                    if video.live:  # Ctrl-C is how a camera's run ends
+                        break
+                    raise SystemExit(128 + signal.SIGINT)
+                found = _entries(model, file, limits, drawings.get(file))
             except EdgeCNNError as error:
                 if isinstance(error.__cause__, LinkLost):
                     raise
-                entries.append({"image": file, "error": str(error)})
-                continue
-            entries.append({"image": file, head.key: head.as_json(answers, manifest.outputs)})
-            if drawings:
-                head.draw(canvas := Canvas(pixels), answers)
-                _save(canvas, drawings[file])
-                entries[-1]["drawing"] = str(drawings[file])
+                place = {"video": video.name} if video else {"image": file}
+                found = [place | {"error": str(error)}]
+            entries += found
+            for entry in found if videos and not video else ():
+                terminal.line(entry)
 
     done = [entry for entry in entries if "error" not in entry]
     rows = ((entry["image"], *row) for entry in done for row in head.rows(entry[head.key]))
     words, numbers = head.columns
     shown: list[RenderableType] = [table(("image", *words, *numbers), rows, right=len(numbers))]
     shown += [f"Drawn in {folder}"] if drawings else []
-    terminal.result(entries, *(shown if done else ()))
+    if not videos:
+        terminal.result(entries, *(shown if done else ()))
     if len(done) < len(entries):
         raise EdgeCNNError("\n".join(entry["error"] for entry in entries if "error" in entry))
 
 
+def _entries(model: Model, file: str, limits: Limits, drawing: Path | None) -> list[Entry]:
+    head, outputs = model._head, model._manifest.outputs
+    if holds_arrays(file):
+        return [
+            {"image": f"{file}[{index}]", head.key: head.as_json(answers, outputs)}
+            for index, answers in enumerate(model._answers(read_arrays(file), limits))
+        ]
+    answers = model._see(pixels := read_image(file), limits)
+    entry: Entry = {"image": file, head.key: head.as_json(answers, outputs)}
+    if drawing:
+        head.draw(canvas := Canvas(pixels), answers)
+        _save(canvas, drawing)
+        entry["drawing"] = str(drawing)
+    return [entry]
+
+
 def _files(image: str) -> list[str]:
+    if Video.named(image):
+        return [image]
     path = existing(image, "image")
     return [sample.name for sample in read_images(path)] if path.is_dir() else [image]
 
 
-def _drawings(files: Sequence[str], folder: Path) -> dict[str, Path]:
+def _drawings(files: Sequence[str], videos: Mapping[str, Video], folder: Path) -> dict[str, Path]:
     """A place for each image's drawing that is neither an input nor another's."""
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"--draw needs a folder, but '{folder}' is a file.")
@@ -110,6 +136,8 @@ def _drawings(files: Sequence[str], folder: Path) -> dict[str, Path]:
     for file in dict.fromkeys(files):
         source = Path(file)
         suffix = ".jpg" if source.suffix.lower() in (".jpg", ".jpeg") else ".png"
+        if file in videos:
+            source, suffix = Path("camera" if videos[file].live else videos[file].name), ".mp4"
         for number in itertools.count(1):
             place = folder / f"{source.stem}-drawn{number if number > 1 else ''}{suffix}"
             if (key := str(place.resolve()).lower()) not in taken:

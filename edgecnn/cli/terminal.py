@@ -24,7 +24,7 @@ class Terminal(logging.Handler):
 
     def __init__(self, out: TextIO, err: TextIO, as_json: bool) -> None:
         super().__init__()
-        self._out, self._err, self._as_json = _console(out), _console(err), as_json
+        self._out, self._err, self.as_json = _console(out), _console(err), as_json
         self._bars = bars.Progress(
             bars.TextColumn("{task.description}", markup=False),
             bars.BarColumn(),
@@ -40,11 +40,15 @@ class Terminal(logging.Handler):
     def result(self, document: object, *shown: RenderableType) -> None:
         """Call once: `document` is for --json, and `shown` is for people."""
         self.stop_bars()
-        if self._as_json:
+        if self.as_json:
             print(json.dumps(document, indent=1, allow_nan=False), file=self._out.file)
             return
         for item in shown:
             self._out.print(item, soft_wrap=isinstance(item, str))
+
+    def line(self, document: object) -> None:
+        """In place of `result`: one of many, each on a line of its own."""
+        print(json.dumps(document, allow_nan=False), file=self._out.file, flush=True)
 
     def emit(self, record: logging.LogRecord) -> None:
         start = Text("Warning: " if record.levelno >= logging.WARNING else "", "yellow")

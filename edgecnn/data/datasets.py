@@ -8,6 +8,7 @@ from pathlib import Path
 
 from edgecnn.core.errors import EdgeCNNError, UsageError, option, unknown
 from edgecnn.core.files import existing
+from edgecnn.core.video import Video
 from edgecnn.data.folders import SUFFIXES, check_folder, entries, image_files
 from edgecnn.data.layouts import coco, data_yaml, idx, listing, masks, voc, yolo
 from edgecnn.data.samples import (
@@ -18,6 +19,7 @@ from edgecnn.data.samples import (
     file_sample,
     is_split_name,
 )
+from edgecnn.data.videos import read_video
 
 log = logging.getLogger(__name__)
 
@@ -100,6 +102,8 @@ def read_labelled(folder: str | Path, split: str | None = None) -> list[Sample]:
 
 def read_calibration(folder: str | Path, split: str | None = None) -> list[Sample]:
     """All of a plain folder. Of a data set with splits, an even spread of its training images."""
+    if video := Video.named(str(folder)):
+        return read_video(video)
     data = open_data(existing(folder, "image folder"), split)
     if split is None and "" in data.splits and data.root.is_dir() and not masks.find(data.root):
         return read_images(folder)

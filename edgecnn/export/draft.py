@@ -16,6 +16,7 @@ from edgecnn.core.files import sha256
 from edgecnn.core.progress import stage
 from edgecnn.export.header import HEADER, render_header
 from edgecnn.graph.core import Graph
+from edgecnn.runtime.c_head import c_head
 from edgecnn.runtime.heads import RAW
 
 _FOR_OVERFLOW = 32
@@ -84,7 +85,7 @@ def seal(engine: Engine, feed: Feed, verification: Verification | None) -> Manif
         array.tofile(folder / name)
     (folder / HEADER).write_text(render_header(manifest), "utf-8")
     files = {file.name: sha256(file) for file in sorted(folder.iterdir()) if file.name != MANIFEST}
-    manifest = replace(manifest, verification=verification, files=files)
+    manifest = replace(manifest, verification=verification, files=files, c_head=c_head(manifest))
     document = json.dumps(asdict(manifest), indent=1, ensure_ascii=False, allow_nan=False)
     (folder / MANIFEST).write_text(document + "\n", "utf-8")
     return manifest

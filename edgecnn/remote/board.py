@@ -145,7 +145,7 @@ class Board:
     def place(self, bundle: Bundle, keep: bool = True) -> str:
         """The bundle's path on the machine. Unless `keep`, it is removed there at the end."""
         names = [MANIFEST, *bundle.manifest.files]
-        return self._send(bundle.path, names, f"'{bundle.path.name}'", keep)
+        return self.send(bundle.path, names, f"'{bundle.path.name}'", keep)
 
     @contextmanager
     def worker(self) -> Iterator[None]:
@@ -153,7 +153,7 @@ class Board:
         folder = Path(__file__).parents[1]
         files = (file for part in ("core", "board") for file in (folder / part).rglob("*.py"))
         names = [file.relative_to(folder).as_posix() for file in files]
-        code = self._send(folder, names, "edgecnn's code", keep=True)
+        code = self.send(folder, names, "edgecnn's code", keep=True)
         self.ask("starting Python", SHORT_S, op="start", command=[self.python, "-c", _WORKER, code])
         try:
             yield
@@ -176,7 +176,7 @@ class Board:
         if not self.link.lost:
             self.ask("tidying up", SHORT_S, op=op)
 
-    def _send(self, folder: Path, names: Sequence[str], what: str, keep: bool) -> str:
+    def send(self, folder: Path, names: Sequence[str], what: str, keep: bool) -> str:
         if self.host.name is None:
             return str(folder.resolve())
         if folder in self._sent:

@@ -1,6 +1,7 @@
 """The binding in native/python. A status other than OK raises ValueError."""
 
 from edgecnn.core.arrays import Array
+from edgecnn.runtime.frames import Frame
 from edgecnn.runtime.structs import Input, Output
 from edgecnn.runtime.views import Objects, Segmentation, View
 
@@ -9,6 +10,9 @@ def nms(boxes: object, scores: object, iou: object, classes: object, /) -> Array
 
 def preprocess(input: Input, pixels: Array, tensor: Array, /) -> bool:
     """Fills `tensor` from HWC pixels. False if their strides are not those of a frame."""
+
+def preprocess_planes(input: Input, frame: Frame, tensor: Array, /) -> bool:
+    """The same. False if a plane's rows have gaps in them."""
 
 def classify(output: Output, tensor: Array, limit: int, /) -> list[tuple[int, float]]: ...
 def detect(

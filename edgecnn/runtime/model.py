@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +23,7 @@ from edgecnn.runtime.answers import (
     Segment,
 )
 from edgecnn.runtime.feeds import as_source_takes, feeds
+from edgecnn.runtime.frames import Frame, frame_of, size_of
 from edgecnn.runtime.heads import head_of
 from edgecnn.runtime.preprocess import Preprocessor
 
@@ -38,11 +38,8 @@ class Model:
         self._manifest = manifest = engine.bundle.manifest
         spec, self._batch = manifest.preprocessing, manifest.batch
         self._preprocess = Preprocessor(spec, manifest.input) if spec else None
-        outputs = manifest.outputs
-        if self._batch > 1:
-            outputs = tuple(replace(y, shape=(1, *y.shape[1:])) for y in outputs)
         self._head = head_of(manifest.head)
-        self._decode = self._head.decoder(outputs, manifest.frame, manifest.labels)
+        self._decode = self._head.decoder(manifest.sample_outputs, manifest.frame, manifest.labels)
 
     def predict(
         self,
@@ -51,6 +48,7 @@ class Model:
         top: int | None = None,
         score: float = DEFAULT_SCORE,
         iou: float = DEFAULT_IOU,
+        format: str | None = None,
     ) -> list[Prediction] | list[Detection] | list[Segment] | list[Array]:
         """The answers for a path, a PIL image or an HWC RGB or HW grey array, best first.
 
@@ -58,13 +56,18 @@ class Model:
         score at least `score` and survive NMS within their class at `iou`: all, or the `top` best.
         A segmentation gives each class that it finds, and an embedding one vector of length 1.
         Any other model gives its outputs.
+
+        `format` says that the array is a camera's frame, in the shape that OpenCV has for it:
+        nv12, i420, yuyv, rgb, bgr, rgba or bgra.
         """
         limits = Limits(top, score, iou)
+        return self._see(read_image(image) if format is None else frame_of(image, format), limits)
+
+    def _see(self, pixels: Array | Frame, limits: Limits) -> list[Any]:
         if self._preprocess is None:
             raise EdgeCNNError("This model takes arrays, and not pictures. Call infer().")
-        pixels = read_image(image)
         stored = self._engine.run(self._preprocess(pixels))
-        return self._decode(self._row(stored, 0), (pixels.shape[1], pixels.shape[0]), limits)
+        return self._decode(self._row(stored, 0), size_of(pixels), limits)
 
     def infer(self, batch: ArrayLike | Mapping[str, ArrayLike]) -> list[Array]:
         """The outputs for preprocessed samples, as the source model takes and gives them.

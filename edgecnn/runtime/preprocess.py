@@ -6,6 +6,7 @@ from edgecnn.board.spec import Preprocessing, Tensor
 from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.runtime import _native
+from edgecnn.runtime.frames import Frame, size_of
 from edgecnn.runtime.structs import input_struct
 
 _MAX_SIDE = 65535
@@ -22,33 +23,51 @@ class Preprocessor:
         (self._batch, *self._shape), self._dtype = tensor.stored_shape, np.dtype(tensor.dtype)
         self._depth = spec.depth
 
-    def __call__(self, pixels: Array) -> Array:
+    def __call__(self, pixels: Array | Frame) -> Array:
         """A model with a fixed batch gets the picture in each place of it."""
-        if _DEPTHS.get(pixels.dtype) != self._depth:
-            pixels = self._converted(pixels)
-        frame = pixels[..., None] if pixels.ndim == 2 else pixels
         stored = np.empty((1, *self._shape), self._dtype)
         try:
-            if _native.preprocess(self._input, frame, stored) or _native.preprocess(
-                self._input, frame.copy(), stored
-            ):
-                return stored if self._batch == 1 else stored.repeat(self._batch, 0)
+            if isinstance(pixels, Frame):
+                self._fill_from_planes(pixels, stored)
+            else:
+                self._fill(pixels, stored)
         except ValueError as error:
+            width, height = size_of(pixels)
             raise EdgeCNNError(
-                f"Cannot turn an image of {frame.shape[1]}×{frame.shape[0]} pixels into an input "
+                f"Cannot turn an image of {width}×{height} pixels into an input "
                 f"of {self._input.width}×{self._input.height}. Each side must be from 1 to "
                 f"{_MAX_SIDE}, and the model's mean and std must be finite, with no std of 0."
             ) from error
-        raise EdgeCNNError(
-            f"Pixels must be [height, width, 3] or [height, width], not {list(pixels.shape)}."
-        )
+        return stored if self._batch == 1 else stored.repeat(self._batch, 0)
+
+    def _fill(self, pixels: Array, stored: Array) -> None:
+        if _DEPTHS.get(pixels.dtype) != self._depth:
+            pixels = self._converted(pixels)
+        frame = pixels[..., None] if pixels.ndim == 2 else pixels
+        if not (
+            _native.preprocess(self._input, frame, stored)
+            or _native.preprocess(self._input, frame.copy(), stored)
+        ):
+            raise EdgeCNNError(
+                f"Pixels must be [height, width, 3] or [height, width], not {list(pixels.shape)}."
+            )
+
+    def _fill_from_planes(self, frame: Frame, stored: Array) -> None:
+        if self._depth != 8:
+            raise self._wrong_depth(frame.planes[0])
+        if not _native.preprocess_planes(self._input, frame, stored):
+            packed = frame._replace(planes=tuple(plane.copy() for plane in frame.planes))
+            _native.preprocess_planes(self._input, packed, stored)
 
     def _converted(self, pixels: Array) -> Array:
         """16 bits can be put into the units of 8, or be taken for floats, and lose nothing."""
         if pixels.dtype == np.uint16:
             return pixels / np.float32(257) if self._depth == 8 else pixels
+        raise self._wrong_depth(pixels)
+
+    def _wrong_depth(self, pixels: Array) -> EdgeCNNError:
         wanted = {8: "uint8 or uint16", 16: "uint16", 32: "float32"}[self._depth]
-        raise EdgeCNNError(
+        return EdgeCNNError(
             f"This model takes pixels of {wanted}, not {pixels.dtype}. Give such images, or export "
             f"it with {option('calib')} images like this one."
         )

@@ -75,7 +75,7 @@ def is_record(values: Array, structure: Structure) -> bool:
     """
     if values.ndim < 3 or values[0].size != values.shape[2]:
         return False
-    origins, scores = structure.along(1, values.shape[1:])
+    origins, scores = structure.of_first_sample().along(1, values.shape[1:])
     if scores.any():
         return not scores.all()
     rows = values.reshape(len(values), -1)

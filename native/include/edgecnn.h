@@ -26,7 +26,14 @@ enum {
     EDGECNN_OK = 0,
     EDGECNN_BAD_ARGUMENT = 1,  /* a null pointer, or a value outside its stated range */
     EDGECNN_SMALL_SCRATCH = 2, /* less scratch than the *_scratch function asks for */
-    EDGECNN_WRONG_SIZE = 3     /* the tensor's size is not the one that its description gives */
+    EDGECNN_WRONG_SIZE = 3,    /* the tensor's size is not the one that its description gives */
+    /* Only edgecnn_model.h gives the rest. */
+    EDGECNN_BAD_BUNDLE = 4,
+    EDGECNN_NEWER_BUNDLE = 5,
+    EDGECNN_NO_RUNTIME = 6,
+    EDGECNN_RUNTIME_FAILED = 7,
+    EDGECNN_WRONG_HEAD = 8,
+    EDGECNN_NO_MEMORY = 9
 };
 
 /* A sentence for any status. On an error, *found is 0 and no other result is written. */
@@ -64,6 +71,17 @@ enum { EDGECNN_RGB = 1, EDGECNN_BGR = 2, EDGECNN_GREY = 3 };
 /* For frames alone, such as a thermal camera's: a uint16_t or a float per pixel, in the machine's
  * byte order. Values are resized without rounding, and one that is not finite counts as 0. */
 enum { EDGECNN_GREY16 = 4, EDGECNN_GREY_FLOAT = 5 };
+/* Also for frames alone. Here YUV is BT.601 in limited range, and its planes follow one another
+ * with no gap. Two pixels in a row share a U and a V, and an odd last one has a whole pair's. */
+enum {
+    EDGECNN_NV12 =
+        6, /* Y, and then for every two rows one of U and V in turn, at the same stride */
+    EDGECNN_I420 =
+        7, /* Y, and then the same rows as a plane of U and one of V, at half the stride */
+    EDGECNN_YUYV = 8,
+    EDGECNN_RGBA = 9, /* in these two, the fourth byte is ignored */
+    EDGECNN_BGRA = 10
+};
 
 /* Otherwise one byte per channel. Every width and height here is from 1 to 65535. */
 typedef struct {
@@ -72,6 +90,17 @@ typedef struct {
     size_t stride; /* from one row to the next; the last row needs no padding */
     int32_t format;
 } edgecnn_frame;
+
+enum { EDGECNN_BT601 = 1, EDGECNN_BT709 = 2 };
+
+/* A YUV frame whose planes lie apart, or that has other colours. HD video is mostly BT.709. */
+typedef struct {
+    const uint8_t *planes[3]; /* NV12 uses two, and YUYV one */
+    size_t strides[3];
+    int32_t width, height;
+    int32_t format, matrix;
+    int32_t full_range; /* if not 0, black is 0 and white 255, and not 16 and 235 */
+} edgecnn_yuv;
 
 enum {
     EDGECNN_STRETCH = 1,
@@ -113,6 +142,11 @@ size_t edgecnn_preprocess_scratch(const edgecnn_input *input, int32_t frame_widt
 edgecnn_status edgecnn_preprocess(const edgecnn_input *input, const edgecnn_frame *frame,
                                   void *tensor, size_t tensor_size, void *scratch,
                                   size_t scratch_size);
+
+/* Both give the tensor that converting the whole frame to RGB first would give. */
+edgecnn_status edgecnn_preprocess_yuv(const edgecnn_input *input, const edgecnn_yuv *frame,
+                                      void *tensor, size_t tensor_size, void *scratch,
+                                      size_t scratch_size);
 
 /* ---- Tensor to answers ---------------------------------------------------------------------- */
 

@@ -123,35 +123,43 @@ static int to_output(PyObject *tuple, edgecnn_output *out) {
 
 /* ---- preprocess ---- */
 
+/* Whether each of the rows holds `step` bytes for each of its pixels, with no gaps between them. */
+static bool has_rows(const Py_buffer *pixels, Py_ssize_t step, size_t *stride) {
+    const Py_ssize_t *shape = pixels->shape, *strides = pixels->strides;
+    *stride = (size_t)(shape[0] > 1 ? strides[0] : shape[1] * step);
+    return shape[0] <= INT32_MAX && shape[1] <= INT32_MAX && (shape[1] < 2 || strides[1] == step) &&
+           (shape[0] < 2 || strides[0] >= shape[1] * step);
+}
+
 static bool to_frame(const Py_buffer *pixels, edgecnn_frame *frame) {
     const Py_ssize_t *shape = pixels->shape, *strides = pixels->strides, item = pixels->itemsize;
     if (pixels->ndim != 3 || !(item == 1 || ((item == 2 || item == 4) && shape[2] == 1)))
         return false;
     const bool backwards = shape[2] == 3 && strides[2] == -1; /* a view such as bgr[..., ::-1] */
-    const Py_ssize_t pixel = shape[2] * item;
-    if (shape[0] > INT32_MAX || shape[1] > INT32_MAX || (shape[1] > 1 && strides[1] != pixel) ||
-        (shape[0] > 1 && strides[0] < shape[1] * pixel) ||
+    if (!has_rows(pixels, shape[2] * item, &frame->stride) ||
         !(shape[2] == 1 || backwards || (shape[2] == 3 && strides[2] == 1)))
         return false;
     frame->pixels = (const uint8_t *)pixels->buf - (backwards ? 2 : 0);
     frame->width = (int32_t)shape[1];
     frame->height = (int32_t)shape[0];
-    frame->stride = (size_t)(shape[0] > 1 ? strides[0] : shape[1] * pixel);
     frame->format = shape[2] == 1 ? EDGECNN_GREY : backwards ? EDGECNN_BGR : EDGECNN_RGB;
     if (item > 1)
         frame->format = item == 2 ? EDGECNN_GREY16 : EDGECNN_GREY_FLOAT;
     return true;
 }
 
+/* `yuv` counts only if `frame` has a format of YUV. */
 static PyObject *run_preprocess(const edgecnn_input *input, const edgecnn_frame *frame,
-                                const Py_buffer *tensor) {
+                                const edgecnn_yuv *yuv, const Py_buffer *tensor) {
     const size_t size = edgecnn_preprocess_scratch(input, frame->width, frame->height);
     void *scratch = PyMem_RawMalloc(size);
     if (!scratch)
         return PyErr_NoMemory();
     PyThreadState *thread = PyEval_SaveThread();
     const edgecnn_status status =
-        edgecnn_preprocess(input, frame, tensor->buf, (size_t)tensor->len, scratch, size);
+        frame->format >= EDGECNN_NV12 && frame->format <= EDGECNN_YUYV
+            ? edgecnn_preprocess_yuv(input, yuv, tensor->buf, (size_t)tensor->len, scratch, size)
+            : edgecnn_preprocess(input, frame, tensor->buf, (size_t)tensor->len, scratch, size);
     PyEval_RestoreThread(thread);
     PyMem_RawFree(scratch);
     return status ? raise_status(status) : Py_NewRef(Py_True);
@@ -165,10 +173,34 @@ static PyObject *preprocess(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "O&Ow*", to_input, &input, &array, &tensor))
         return NULL;
     if (PyObject_GetBuffer(array, &pixels, PyBUF_STRIDES) == 0) {
-        result = to_frame(&pixels, &frame) ? run_preprocess(&input, &frame, &tensor)
+        result = to_frame(&pixels, &frame) ? run_preprocess(&input, &frame, NULL, &tensor)
                                            : Py_NewRef(Py_False);
         PyBuffer_Release(&pixels);
     }
+    PyBuffer_Release(&tensor);
+    return result;
+}
+
+static PyObject *preprocess_planes(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    edgecnn_input input;
+    edgecnn_yuv yuv = {0};
+    PyObject *arrays, *result = NULL;
+    Py_buffer planes[3] = {{0}}, tensor;
+    if (!PyArg_ParseTuple(arguments, "O&(O!iiiip)w*", to_input, &input, &PyTuple_Type, &arrays,
+                          &yuv.width, &yuv.height, &yuv.format, &yuv.matrix, &yuv.full_range,
+                          &tensor))
+        return NULL;
+    bool ready = true;
+    for (Py_ssize_t i = 0; ready && i < Py_MIN(PyTuple_GET_SIZE(arrays), 3); i++) {
+        ready = !PyObject_GetBuffer(PyTuple_GET_ITEM(arrays, i), &planes[i], PyBUF_STRIDES) &&
+                planes[i].ndim == 2 && has_rows(&planes[i], 1, &yuv.strides[i]);
+        yuv.planes[i] = planes[i].buf;
+    }
+    const edgecnn_frame frame = {yuv.planes[0], yuv.width, yuv.height, yuv.strides[0], yuv.format};
+    if (!PyErr_Occurred())
+        result = ready ? run_preprocess(&input, &frame, &yuv, &tensor) : Py_NewRef(Py_False);
+    for (int i = 0; i < 3; i++)
+        PyBuffer_Release(&planes[i]);
     PyBuffer_Release(&tensor);
     return result;
 }
@@ -258,6 +290,7 @@ static PyObject *detect(PyObject *Py_UNUSED(module), PyObject *arguments) {
 static PyMethodDef methods[] = {
     {"nms", (PyCFunction)(void (*)(void))nms, METH_FASTCALL, NULL},
     {"preprocess", preprocess, METH_VARARGS, NULL},
+    {"preprocess_planes", preprocess_planes, METH_VARARGS, NULL},
     {"classify", classify, METH_VARARGS, NULL},
     {"detect", detect, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},

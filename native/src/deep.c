@@ -18,14 +18,14 @@ static double pixel_at(const uint8_t *row, size_t x, int32_t format) {
     return isfinite(real) ? (double)real : 0;
 }
 
-void edgecnn_resize_deep(const column_taps *taps, const edgecnn_frame *frame, const uint8_t *pixels,
+void edgecnn_resize_deep(const column_taps *taps, const picture *frame, const uint8_t *pixels,
                          const int32_t *row_weights, int32_t count, int32_t *result) {
     for (int32_t x = 0; x < taps->pitch; x++) {
         const int32_t *weights = taps->weights + tap_index(x, taps->count);
         double sum = 0, total = 0;
         for (int32_t row = 0; row < count; row++) {
             const double down = count == 1 ? 1 : weight_of(taps->kind, row_weights[row]);
-            const uint8_t *line = pixels + (size_t)row * frame->stride;
+            const uint8_t *line = pixels + (size_t)row * frame->strides[0];
             for (int32_t tap = 0; tap < taps->count; tap++) {
                 if (!weights[tap * MAX_LANES]) /* it may lie beyond the frame */
                     continue;

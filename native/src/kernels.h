@@ -25,11 +25,20 @@
 #define SPECIALISED static inline
 #endif
 
+#define RAMP_BITS 20
+
+/* A level's int8 value is (level * gain + offset) >> RAMP_BITS, saturated. */
+typedef struct {
+    int32_t gain, offset;
+} ramp;
+
 typedef struct {
     int32_t lanes;
     void (*nms)(nms_job *job);
 
     void (*to_grey)(const uint8_t *pixels, int32_t format, int32_t count, uint8_t *grey);
+    /* Converts row y from `left`, which is even, to at least `right` and at most 16 pixels more. */
+    void (*from_yuv)(const picture *from, int32_t y, int32_t left, int32_t right, uint8_t *to);
     /* Resizes one row of interleaved pixels into planes. */
     void (*resize_across)(const column_taps *taps, const uint8_t *pixels, int32_t *planes);
     /* Blends `count` such rows, of `length` values each. */
@@ -38,6 +47,9 @@ typedef struct {
     /* From such a result to the bits of real values, or to int8 values. */
     void (*normalise)(const edgecnn_input *input, int32_t channel, arithmetic kind,
                       const int32_t *levels, int32_t length, int32_t *values);
+    /* From three rows of whole levels to interleaved int8 values. `to` has four bytes for each. */
+    void (*quantise)(const ramp ramps[3], const int32_t *const levels[3], int32_t length,
+                     int8_t *to);
 
     /* Raises each of best[0..columns) to the largest value in its column. Ignores NaNs. */
     void (*column_max_float)(const float *matrix, size_t rows, size_t columns, float *best);

@@ -104,6 +104,37 @@ static inline void load_bytes(const uint8_t *from, const int32_t *offsets, int c
         bytes[k] = _mm256_shuffle_epi8(halves[k / 4], i_add(lowest, i_all(k % 4)));
 }
 
+static inline vi load_words(const uint8_t *from, int size) {
+    const void *at = from;
+    return size == 1   ? _mm256_cvtepu8_epi32(_mm_loadl_epi64(at))
+           : size == 2 ? _mm256_cvtepu16_epi32(_mm_loadu_si128(at))
+                       : i_load(at);
+}
+
+static inline vi in_both_halves(__m128i half) { return _mm256_broadcastsi128_si256(half); }
+
+static inline vi as_pixels(const vi v[3]) {
+    const vi planes =
+        _mm256_packus_epi16(_mm256_packs_epi32(v[0], v[1]), _mm256_packs_epi32(v[2], v[2]));
+    const __m128i order = _mm_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    return _mm256_shuffle_epi8(planes, in_both_halves(order));
+}
+
+static inline void store_pixel_pairs(uint8_t *to, const vi even[3], const vi odd[3]) {
+    const vi a = as_pixels(even), b = as_pixels(odd);
+    const vi low = _mm256_unpacklo_epi32(a, b), high = _mm256_unpackhi_epi32(a, b);
+    i_store(to, _mm256_permute2x128_si256(low, high, 0x20));
+    i_store(to + 32, _mm256_permute2x128_si256(low, high, 0x31));
+}
+
+static inline void store_triples(int8_t *to, const vi v[3]) {
+    const vi planes =
+        _mm256_packs_epi16(_mm256_packs_epi32(v[0], v[1]), _mm256_packs_epi32(v[2], v[2]));
+    const __m128i order = _mm_setr_epi8(0, 4, 8, 1, 5, 9, 2, 6, 10, 3, 7, 11, 0, 0, 0, 0);
+    const vi halves = _mm256_shuffle_epi8(planes, in_both_halves(order));
+    i_store(to, _mm256_permutevar8x32_epi32(halves, _mm256_setr_epi32(0, 1, 2, 4, 5, 6, 0, 0)));
+}
+
 static inline vf load_two_boxes(const edgecnn_box *low, const edgecnn_box *high) {
     const vf v = _mm256_castps128_ps256(_mm_loadu_ps((const float *)low));
     return _mm256_insertf128_ps(v, _mm_loadu_ps((const float *)high), 1);

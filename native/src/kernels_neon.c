@@ -83,6 +83,34 @@ static inline void load_bytes(const uint8_t *from, const int32_t *offsets, int c
         bytes[k] = i_and(i_shift(halves.val[k / 4], 8 * (k % 4)), i_all(255));
 }
 
+static inline vi load_words(const uint8_t *from, int size) {
+    if (size == 4)
+        return vreinterpretq_s32_u8(vld1q_u8(from));
+    if (size == 2)
+        return vreinterpretq_s32_u32(vmovl_u16(vreinterpret_u16_u8(vld1_u8(from))));
+    uint32_t bytes;
+    memcpy(&bytes, from, sizeof bytes);
+    const uint16x8_t wide = vmovl_u8(vreinterpret_u8_u32(vdup_n_u32(bytes)));
+    return vreinterpretq_s32_u32(vmovl_u16(vget_low_u16(wide)));
+}
+
+static inline uint8x8_t in_turns(vi even, vi odd) {
+    return vqmovun_s16(vreinterpretq_s16_s32(vsliq_n_s32(even, odd, 16)));
+}
+
+static inline void store_pixel_pairs(uint8_t *to, const vi even[3], const vi odd[3]) {
+    const uint8x8x4_t pixels = {{in_turns(even[0], odd[0]), in_turns(even[1], odd[1]),
+                                 in_turns(even[2], odd[2]), vdup_n_u8(0)}};
+    vst4_u8(to, pixels);
+}
+
+static inline void store_triples(int8_t *to, const vi v[3]) {
+    const int8x8x2_t planes = {{vqmovn_s16(vcombine_s16(vqmovn_s32(v[0]), vqmovn_s32(v[1]))),
+                                vqmovn_s16(vcombine_s16(vqmovn_s32(v[2]), vdup_n_s16(0)))}};
+    vst1_s8(to, vtbl2_s8(planes, (int8x8_t){0, 4, 8, 1, 5, 9, 2, 6}));
+    vst1_s8(to + 8, vtbl2_s8(planes, (int8x8_t){10, 3, 7, 11}));
+}
+
 static inline void load_boxes(const edgecnn_box *boxes, const int32_t *indices, vf v[4]) {
     const float32x4x2_t ac = vzipq_f32(f_load((const float *)(boxes + indices[0])),
                                        f_load((const float *)(boxes + indices[2])));

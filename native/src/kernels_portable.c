@@ -74,6 +74,33 @@ static inline void load_bytes(const uint8_t *from, const int32_t *offsets, int c
         bytes[k] = from[*offsets + k];
 }
 
+/* Each lane takes the next 1, 2 or 4 bytes, the lowest first. */
+static inline vi load_words(const uint8_t *from, int size) {
+    uint32_t word = 0;
+    UNROLLED
+    for (int k = 0; k < size; k++)
+        word |= (uint32_t)from[k] << 8 * k;
+    vi v;
+    memcpy(&v, &word, sizeof v);
+    return v;
+}
+
+/* Two pixels per lane, saturated to bytes. Each pixel's fourth byte may get any value. */
+static inline void store_pixel_pairs(uint8_t *to, const vi even[3], const vi odd[3]) {
+    UNROLLED
+    for (int c = 0; c < 3; c++) {
+        to[c] = (uint8_t)MIN(MAX(even[c], 0), 255);
+        to[4 + c] = (uint8_t)MIN(MAX(odd[c], 0), 255);
+    }
+}
+
+/* Three values per lane, saturated. It may write as many bytes more as there are lanes. */
+static inline void store_triples(int8_t *to, const vi v[3]) {
+    UNROLLED
+    for (int c = 0; c < 3; c++)
+        to[c] = (int8_t)MIN(MAX(v[c], -128), 127);
+}
+
 /* x1, y1, x2 and y2 of one box per lane. */
 static inline void load_boxes(const edgecnn_box *boxes, const int32_t *indices, vf v[4]) {
     const edgecnn_box *box = boxes + *indices;

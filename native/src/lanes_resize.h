@@ -1,14 +1,5 @@
 /* The two passes of a resize, each lane one output pixel. Rows are padded to whole vectors. */
 
-/* Pillow's weights. Compilers vectorise this loop well by themselves. */
-static void to_grey(const uint8_t *restrict pixels, int32_t format, int32_t count,
-                    uint8_t *restrict grey) {
-    const int32_t first = format == EDGECNN_BGR ? 7471 : 19595, last = 7471 + 19595 - first;
-    for (int32_t x = 0; x < count; x++, pixels += 3)
-        grey[x] =
-            (uint8_t)((first * pixels[0] + 38470 * pixels[1] + last * pixels[2] + 0x8000) >> 16);
-}
-
 static inline vi round_pillow(vi sum) {
     const vi level = i_shift(i_add(sum, i_all(1 << (PILLOW_BITS - 1))), PILLOW_BITS);
     return i_min(i_max(level, i_all(0)), i_all(255));
@@ -19,7 +10,8 @@ static inline vi blend_floats(vf a, vi weight_a, vf b, vi weight_b) {
 }
 
 SPECIALISED void across(const column_taps *taps, const uint8_t *pixels, int32_t *planes,
-                        arithmetic kind, int channels) {
+                        arithmetic kind, int step) {
+    const int channels = MIN(step, 3);
     const int32_t pitch = taps->pitch, count = kind == PILLOW ? taps->count : 2;
     const int32_t *offsets = taps->offsets, *weights = taps->weights;
     for (int32_t x = 0; x < pitch; x += LANES) {
@@ -27,11 +19,11 @@ SPECIALISED void across(const column_taps *taps, const uint8_t *pixels, int32_t 
         vi sums[3] = {i_all(0), i_all(0), i_all(0)};
         for (int32_t t = 0; t < count; t += 2, w += 2 * MAX_LANES) {
             const vi first = i_load(w), second = i_load(w + MAX_LANES);
-            vi p[6];
-            load_bytes(pixels + t * channels, offsets + x, 2 * channels, p);
+            vi p[7];
+            load_bytes(pixels + t * step, offsets + x, step + channels, p);
             UNROLLED
             for (int c = 0; c < channels; c++) {
-                const vi a = p[c], b = p[channels + c];
+                const vi a = p[c], b = p[step + c];
                 if (kind == FLOATING)
                     sums[c] = blend_floats(i_to_float(a), first, i_to_float(b), second);
                 else if (kind == OPENCV)
@@ -51,7 +43,9 @@ SPECIALISED void across(const column_taps *taps, const uint8_t *pixels, int32_t 
 
 SPECIALISED void across_in(const column_taps *taps, const uint8_t *pixels, int32_t *planes,
                            arithmetic kind) {
-    if (taps->channels == 3)
+    if (taps->step == 4)
+        across(taps, pixels, planes, kind, 4);
+    else if (taps->step == 3)
         across(taps, pixels, planes, kind, 3);
     else
         across(taps, pixels, planes, kind, 1);
@@ -119,5 +113,19 @@ static void normalise(const edgecnn_input *input, int32_t channel, arithmetic ki
             value = i_min(i_max(value, i_all(-128)), i_all(127));
         }
         i_store(values + x, value);
+    }
+}
+
+static void quantise(const ramp ramps[3], const int32_t *const levels[3], int32_t length,
+                     int8_t *to) {
+    const int32_t *const rows[3] = {levels[0], levels[1], levels[2]};
+    const ramp r[3] = {ramps[0], ramps[1], ramps[2]};
+    for (int32_t x = 0; x < length; x += LANES, to += 3 * LANES) {
+        vi values[3];
+        UNROLLED
+        for (int c = 0; c < 3; c++)
+            values[c] = i_shift(
+                i_add(i_mul(i_load(rows[c] + x), i_all(r[c].gain)), i_all(r[c].offset)), RAMP_BITS);
+        store_triples(to, values);
     }
 }

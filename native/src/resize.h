@@ -3,6 +3,7 @@
 #ifndef EDGECNN_RESIZE_H
 #define EDGECNN_RESIZE_H
 
+#include "picture.h"
 #include "placement.h"
 
 #define PILLOW_BITS 22
@@ -36,6 +37,7 @@ int32_t edgecnn_next_taps(sampler *s, int32_t *first, int32_t *weights, int32_t 
 typedef struct {
     arithmetic kind;
     int32_t channels, count;
+    int32_t step;     /* from one source pixel to the next, in bytes */
     int32_t pitch;    /* the columns, rounded up to two of the widest vectors */
     int32_t *offsets; /* of each column's first tap in a row, in bytes */
     int32_t *weights; /* a column's are MAX_LANES apart, from tap_index() on */
@@ -48,7 +50,7 @@ static inline size_t tap_index(int32_t column, int32_t count) {
 
 /* One row of the result for a frame of more than 8 bits, as the bits of floats. `pixels` is where
  * the taps of the `count` rows start. */
-void edgecnn_resize_deep(const column_taps *taps, const edgecnn_frame *frame, const uint8_t *pixels,
+void edgecnn_resize_deep(const column_taps *taps, const picture *frame, const uint8_t *pixels,
                          const int32_t *row_weights, int32_t count, int32_t *result);
 
 #endif

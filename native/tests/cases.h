@@ -36,6 +36,7 @@ edgecnn_input choose_input(void);
 
 void nms_case(void);
 void preprocess_case(void);
+void frame_case(void);
 void classify_case(void);
 void detect_case(void);
 void objects_case(void);

@@ -8,6 +8,7 @@ import needs
 import numpy as np
 import onnx
 import pytest
+from c_runner import SANITIZERS, STAND_IN
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
@@ -42,19 +43,28 @@ def build(tmp_path_factory):
     def build(source, toolchain="host", flags="", *defines):
         compiler, own_flags, emulator = TOOLCHAINS[toolchain]
         starter = [needs.program(emulator)] if emulator else []
-        cross = ("CMAKE_SYSTEM_NAME=Linux", "CMAKE_EXE_LINKER_FLAGS=-static") if emulator else ()
+        cross = ("CMAKE_SYSTEM_NAME=Linux", "EDGECNN_RUNNER=OFF", "CMAKE_EXE_LINKER_FLAGS=-static")
         settings = (
             f"CMAKE_C_COMPILER={needs.program(compiler)}",
             f"CMAKE_C_FLAGS=-Wall -Wextra -Werror {own_flags} {flags}",
-            *cross,
+            *(cross if emulator else ()),
             *defines,
         )
         folder, cmake = tmp_path_factory.mktemp("build"), needs.program("cmake")
         _run(cmake, "-S", ROOT / source, "-B", folder, *(f"-D{each}" for each in settings))
-        _run(cmake, "--build", folder)
+        _run(cmake, "--build", folder, "-j", "2")
         return folder, starter
 
     return build
+
+
+@pytest.fixture(scope="session")
+def sanitised(build):
+    """The folder of native/tests' programs, with sanitisers and the stand-in for TensorRT."""
+    folders = (f"EDGECNN_{name}_INCLUDE={STAND_IN}" for name in ("TENSORRT", "CUDA"))
+    flags = f"CMAKE_CXX_FLAGS={SANITIZERS} -fno-sanitize=vptr"
+    settings = "EDGECNN_TESTS=ON", "CMAKE_BUILD_TYPE=None", flags, *folders
+    return build("native", "host", SANITIZERS, *settings)[0] / "tests"
 
 
 def _colour_finder(ending, shape):

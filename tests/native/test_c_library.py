@@ -6,15 +6,15 @@ from pathlib import Path
 
 import needs
 import pytest
+from c_runner import SANITIZERS
 
 from edgecnn.core.plugins import modules_in
-from edgecnn.runtime import structs, views
+from edgecnn.runtime import frames, structs, views
 
 NATIVE = Path(__file__).parents[2] / "native"
 CASES = 3000
-SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -O1"
 TESTS, PORTABLE = "EDGECNN_TESTS=ON", "EDGECNN_PORTABLE=ON"
-OWN_FLAGS = "CMAKE_BUILD_TYPE=None"
+OWN_FLAGS, ALONE = "CMAKE_BUILD_TYPE=None", "EDGECNN_RUNNER=OFF"
 
 
 def digest(run, folder, starter):
@@ -24,25 +24,29 @@ def digest(run, folder, starter):
 
 @pytest.fixture(scope="module")
 def portable_digest(run, build):
-    return digest(run, *build("native", "host", SANITIZERS, TESTS, OWN_FLAGS, PORTABLE))
+    return digest(run, *build("native", "host", SANITIZERS, TESTS, OWN_FLAGS, PORTABLE, ALONE))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "variant",
     [
-        ("host", SANITIZERS, TESTS, OWN_FLAGS),
-        ("host", "-march=native", TESTS),  # which offers the compiler fused multiply-adds
+        ("host", "-march=native", TESTS, ALONE),  # which offers the compiler fused multiply-adds
         ("aarch64", "", TESTS),
         ("armv7", "", TESTS),
     ],
-    ids=["sanitized", "native", "aarch64", "armv7"],
+    ids=["native", "aarch64", "armv7"],
 )
 def test_every_build_passes_and_gives_the_bits_of_portable_c(run, build, portable_digest, variant):
     folder, starter = build("native", *variant)
     assert digest(run, folder, starter) == portable_digest
     if starter:
         assert b"edgecnn_neon_kernels" in (folder / "tests/seeded").read_bytes()
+
+
+@pytest.mark.slow
+def test_so_does_the_vector_code_under_sanitisers(run, sanitised, portable_digest):
+    assert digest(run, sanitised.parent, ()) == portable_digest
 
 
 def test_cortex_m4_needs_no_heap_no_libm_and_no_static_memory(run, tmp_path):
@@ -102,7 +106,10 @@ def test_python_has_the_headers_constants():
     kinds = "Format", "Resize", "Interpolation", "Layout", "Type"
     enums = [getattr(structs, kind) for kind in kinds]
     enums += [getattr(head, "_Code", ()) for head in modules_in("edgecnn.runtime.heads")]
-    in_python = {each.name: each.value for kind in (*enums, views.Flag) for each in kind}
+    in_python = {
+        each.name: each.value for kind in (*enums, views.Flag, frames.Matrix) for each in kind
+    }
     in_python["UNSEEN"] = views.UNSEEN
-    assert in_c.keys() - in_python.keys() == {"OK", "BAD_ARGUMENT", "SMALL_SCRATCH", "WRONG_SIZE"}
+    statuses = re.findall(r"case EDGECNN_(\w+)", (NATIVE / "src/status.c").read_text())
+    assert in_c.keys() - in_python.keys() == set(statuses)
     assert in_python.items() <= in_c.items()

@@ -8,6 +8,7 @@ import finders
 import needs
 import numpy as np
 import pytest
+from c_runner import check_runner, numbers
 from cli_runner import invoke
 from data_sets import save_text
 from finders import BLUE, RED, save_finder, save_mosaics, save_scene
@@ -170,11 +171,11 @@ def test_a_wrong_head_is_told_the_right_one(folder, tmp_path):
         export_model(file, "onnx", tmp_path / "out", head="ssd")
 
 
-def numbers(answer):
-    if isinstance(answer, np.ndarray):
-        return answer
-    more = getattr(answer, "mask", getattr(answer, "keypoints", ()))
-    return [*answer.box, answer.index, answer.score, *np.ravel(more)]
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["arm", "intel", "onnx"])
+@pytest.mark.parametrize("name", MODELS)
+def test_the_runner_gets_pythons_answers(finder, sanitised, scene, tmp_path, name, target):
+    check_runner([sanitised / "runner"], finder(name, target), read_image(scene)[:120], tmp_path)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -189,8 +190,5 @@ def test_a_c_program_gets_pythons_answers(finder, build, run, tmp_path, name):
     manifest = bundle.manifest
     decode = head_of(manifest.head).decoder(manifest.outputs, manifest.preprocessing, None)
     answers = decode(bundle.reference()[1], (90, 60), Limits())
-    if name in SEGMENTERS:
-        expected = sum(each.index * each.mask for each in answers).ravel()
-    else:
-        expected = np.concatenate(list(map(numbers, answers)))
+    expected = numbers(answers)
     assert expected.any() and np.array_equal(np.float32(printed), np.float32(expected))

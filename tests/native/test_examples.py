@@ -3,10 +3,11 @@
 import re
 from pathlib import Path
 
+import cv2
 import needs
 import numpy as np
-import openvino
 import pytest
+from cli_runner import invoke
 from PIL import Image
 
 from edgecnn.board.engine import open_engine
@@ -18,6 +19,10 @@ ROOT = Path(__file__).parents[2]
 QUICK = "CMAKE_BUILD_TYPE=Debug"
 
 
+def listings():
+    return re.findall(r"```c\n(.*?)```", (ROOT / "docs/integration.md").read_text(), re.S)
+
+
 def lines(answers):
     assert len(answers) == 2
     return [
@@ -26,19 +31,62 @@ def lines(answers):
     ]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("head", ["classifier", "yolov8"])
-def test_with_openvino(run, build, bundle, workspace, tmp_path, head):
-    exported, scene = bundle(head, "intel"), workspace / "scene.ppm"
-    package = f"OpenVINO_DIR={Path(openvino.__file__).parent / 'cmake'}"
-    folder, _ = build("examples", "host", "", QUICK, f"BUNDLE={exported.path}", package)
-    printed = run(folder / "with_openvino", exported.path / "model.xml", scene, scene)
-    assert printed.splitlines() == [str(scene), *lines(load(exported).predict(scene))] * 2
+@pytest.fixture
+def compile_as_users_do(run, capfd, tmp_path):
+    def compiled(*arguments):
+        flags = invoke(capfd, "sdk", "--cflags", "--libs").out.split()
+        strict = "-Wall", "-Wextra", "-Werror"
+        run(needs.program("cc"), *strict, *arguments, *flags, "-o", tmp_path / "app", cwd=tmp_path)
+        return tmp_path / "app"
 
-    with pytest.raises(AssertionError, match="OpenVINO: "):
-        run(folder / "with_openvino", tmp_path / "missing.xml", scene)
-    with pytest.raises(AssertionError, match="Give the bundle"):
-        run(folder / "with_openvino", exported.path, scene)
+    return compiled
+
+
+def test_the_manuals_program_runs_any_bundle(run, compile_as_users_do, bundle, workspace, tmp_path):
+    (tmp_path / "app.c").write_text(listings()[0])
+    assert len(listings()[0].splitlines()) < 20
+    app, scene = compile_as_users_do("app.c"), read_image(workspace / "scene.ppm")
+    frame = cv2.cvtColor(cv2.resize(scene, (1280, 720)), cv2.COLOR_RGB2YUV_I420)
+    (tmp_path / "frames").write_bytes(frame.tobytes() * 2)
+    for target in ("arm", "intel", "onnx"):
+        [best] = load(exported := bundle("classifier", target)).predict(frame, format="i420", top=1)
+        with (tmp_path / "frames").open("rb") as frames:
+            printed = run(app, exported.path, stdin=frames, env={})
+        assert printed == f"{best.label} {best.score:.3f}\n" * 2
+    with pytest.raises(AssertionError, match="Give the whole folder"):
+        run(app, tmp_path)
+
+
+def test_the_camera_example_on_a_stand_in_for_the_driver(
+    run, compile_as_users_do, bundle, workspace, tmp_path
+):
+    driver = "-Wl,--wrap=ioctl", Path(__file__).with_name("camera_stand_in.c")
+    app = compile_as_users_do(ROOT / "examples/camera.c", *driver)
+    frame = cv2.cvtColor(read_image(workspace / "scene.ppm"), cv2.COLOR_RGB2YUV_YUYV)
+    frame.tofile(tmp_path / "camera")
+    seen = lines(load(exported := bundle("yolov8", "arm")).predict(frame, format="yuyv"))
+    printed = run(app, exported.path, tmp_path / "camera", timeout=60).splitlines()
+    assert printed == [f"{number} {line}" for number in (2, 3) for line in seen]
+
+
+@pytest.mark.slow
+def test_cmake_and_pkg_config_find_the_package(run, capfd, bundle, tmp_path):
+    (tmp_path / "app.c").write_text(listings()[0])
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.13)\nproject(app C)\nfind_package(edgecnn 1 REQUIRED)\n"
+        "add_executable(app app.c)\ntarget_link_libraries(app edgecnn::model)\n"
+    )
+    package = invoke(capfd, "sdk", "--cmake-dir").out.strip()
+    run(needs.program("cmake"), ".", f"-Dedgecnn_DIR={package}", cwd=tmp_path)
+    run("cmake", "--build", tmp_path)
+    path = {"PKG_CONFIG_PATH": invoke(capfd, "sdk", "--json").json["pkg_config_path"]}
+    flags = run(needs.program("pkg-config"), "--cflags", "--libs", "edgecnn_model", env=path)
+    run("cc", "app.c", *flags.split(), cwd=tmp_path)
+    for program in ("app", "a.out"):
+        frame = "a" * (1280 * 720 * 3 // 2)
+        assert (
+            run(tmp_path / program, bundle("classifier", "arm").path, input=frame).count("\n") == 1
+        )
 
 
 @pytest.mark.slow
@@ -76,7 +124,7 @@ def test_any_runtime(run, build, bundle, workspace, tmp_path, toolchain, head, t
 
 
 def test_the_guides_camera_loop_compiles(run, bundle):
-    listing = re.search(r"```c\n(.*?)```", (ROOT / "docs/integration.md").read_text(), re.S)[1]
+    listing = listings()[-1]
     includes = "-I", ROOT / "native/include", "-I", bundle("yolov8", "arm").path
     strict = "-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"
     run(needs.program("cc"), *strict, *includes, "-fsyntax-only", "-xc", "-", input=listing)

@@ -1,0 +1,146 @@
+/* What the runner's files share. Included first by each. */
+#ifndef EDGECNN_RUNNER_H
+#define EDGECNN_RUNNER_H
+
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#pragma GCC visibility push(default)
+#include "edgecnn_model.h"
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+#define LONGEST_PATH 4096
+#define RESTORE "Copy the bundle again, or export it again."
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        const edgecnn_status tried = (call);                                                       \
+        if (tried)                                                                                 \
+            return tried;                                                                          \
+    } while (0)
+
+/* A tensor's type, with the numbers that ONNX and TFLite give it. */
+typedef struct {
+    const char *name;
+    size_t size;
+    int onnx, tflite;
+} element;
+
+typedef struct {
+    edgecnn_model_tensor shown;
+    const element *type;
+    int32_t zero_point;
+    /* NULL unless it has an int8 scale. Value i in the source's order has that of i / run % count.
+     */
+    const float *scales;
+    size_t scale_count, scale_run;
+} tensor;
+
+/* `start` gives every tensor its `data`, which stays where it is. `stop` is called if it set the
+ * session, even if it then failed. */
+typedef struct {
+    const char *name; /* as a manifest has it */
+    const char *files[2];
+    edgecnn_status (*start)(edgecnn_model *model);
+    edgecnn_status (*run)(edgecnn_model *model);
+    void (*stop)(edgecnn_model *model);
+} runtime;
+
+extern const runtime edgecnn_litert, edgecnn_openvino, edgecnn_onnxruntime, edgecnn_tensorrt;
+
+struct edgecnn_model {
+    void *blocks; /* all that edgecnn_keep gave */
+    const char *folder, *device, *precision;
+    int32_t threads;
+    edgecnn_model_info info;
+    const char **labels;
+    size_t batch;
+    tensor *tensors; /* the inputs, and then the outputs */
+
+    edgecnn_input input;
+    int32_t depth;
+    /* A model has at most one of these four. */
+    edgecnn_output output;
+    edgecnn_objects objects;
+    edgecnn_segmentation segmentation;
+    edgecnn_view embedding;
+
+    const runtime *wanted, *started;
+    void *session; /* the runtime's */
+
+    edgecnn_tensor *results; /* each output's first sample */
+    void *turned;            /* the first of them in the source's order, if that is another */
+    int32_t width, height;   /* of the last frame */
+    int32_t *items;          /* of its detections */
+    size_t detected;
+    void *scratch;
+    size_t scratch_size;
+};
+
+static inline int32_t tensor_count(const edgecnn_model *m) {
+    return m->info.inputs + m->info.outputs;
+}
+
+/* Sets the text of edgecnn_model_error, and gives `status` back. */
+edgecnn_status edgecnn_fail(edgecnn_status status, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+edgecnn_status edgecnn_no_memory(void);
+
+/* Zeros, aligned and padded as any runtime needs, that last until edgecnn_close. Or else NULL. */
+void *edgecnn_keep(edgecnn_model *model, size_t count, size_t size);
+
+/* As edgecnn_open, but a runtime that is not NULL takes the place of the bundle's. */
+edgecnn_status edgecnn_open_in(const runtime *in, const char *folder, int32_t threads,
+                               edgecnn_model **model);
+edgecnn_status edgecnn_need_scratch(edgecnn_model *model, size_t size);
+edgecnn_status edgecnn_put_frame(edgecnn_model *model, const edgecnn_frame *frame);
+/* Fills in `results`, and all else that answers need. */
+edgecnn_status edgecnn_prepare_answers(edgecnn_model *model);
+
+/* Fills in all that the manifest says, and checks the files that it lists. */
+edgecnn_status edgecnn_read_manifest(edgecnn_model *model);
+
+edgecnn_status edgecnn_path(const edgecnn_model *model, const char *name, char path[LONGEST_PATH]);
+/* The whole file with a zero after it, for the caller to free. */
+edgecnn_status edgecnn_read_file(const edgecnn_model *model, const char *name, size_t most,
+                                 char **content, size_t *size);
+edgecnn_status edgecnn_check_hash(const edgecnn_model *model, const char *name, const char *sha256);
+/* Checks that the tensor's reference file has its size. Reads that into `to`, unless it is NULL. */
+edgecnn_status edgecnn_read_reference(const edgecnn_model *model, int32_t index, void *to);
+
+/* Gives the tensors memory of our own. */
+edgecnn_status edgecnn_allocate_tensors(edgecnn_model *model);
+/* Where value i of the source's order is stored. */
+size_t edgecnn_stored_index(const tensor *t, size_t i);
+edgecnn_status edgecnn_unlike_manifest(const edgecnn_model *model);
+
+typedef struct {
+    const char *name;
+    void *pointer; /* to the function pointer that is to be set */
+} symbol;
+
+typedef struct {
+    const char *title, *advice;
+    const char *package;  /* the library's folder below site-packages */
+    const char *names[2]; /* for the system's loader; a file's name starts with the last */
+    const char *needs[2]; /* starts of names that lie beside it, and that it cannot find itself */
+} library;
+
+/* Loads the first copy that has all the symbols, for good. `handle` may be NULL. */
+edgecnn_status edgecnn_load(const library *wanted, const symbol *symbols, size_t count,
+                            void **handle);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

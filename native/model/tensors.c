@@ -1,0 +1,135 @@
+/* Filling a model's inputs, running it, and reading its outputs. */
+#include "runner.h"
+
+#include <math.h>
+
+edgecnn_status edgecnn_unlike_manifest(const edgecnn_model *m) {
+    return edgecnn_fail(EDGECNN_BAD_BUNDLE,
+                        "'%s' is damaged: its manifest does not describe its model. %s", m->folder,
+                        RESTORE);
+}
+
+edgecnn_status edgecnn_allocate_tensors(edgecnn_model *m) {
+    for (int32_t i = 0; i < tensor_count(m); i++)
+        if (!(m->tensors[i].shown.data = edgecnn_keep(m, m->tensors[i].shown.size, 1)))
+            return edgecnn_no_memory();
+    return EDGECNN_OK;
+}
+
+size_t edgecnn_stored_index(const tensor *t, size_t i) {
+    if (!t->shown.channels_last)
+        return i;
+    const size_t pixels = (size_t)(t->shown.shape[1] * t->shown.shape[2]);
+    const size_t channels = (size_t)t->shown.shape[3], within = i % (pixels * channels);
+    return i - within + within % pixels * channels + within / pixels;
+}
+
+static edgecnn_status bad_frame(void) {
+    return edgecnn_fail(EDGECNN_BAD_ARGUMENT,
+                        "A frame needs pixels, a format of edgecnn.h, sides from 1 to 65535, and "
+                        "a stride of at least one row's bytes.");
+}
+
+/* `frame` is NULL if `yuv` is not. A model with a fixed batch gets the picture in each place. */
+static edgecnn_status put(edgecnn_model *m, const edgecnn_frame *frame, const edgecnn_yuv *yuv) {
+    if (!m->info.width)
+        return edgecnn_fail(EDGECNN_BAD_ARGUMENT, "This model takes arrays, and not pictures. Fill "
+                                                  "its inputs, and give NULL for the frame.");
+    const int32_t format = frame ? frame->format : yuv->format;
+    const int32_t width = frame ? frame->width : yuv->width;
+    const int32_t height = frame ? frame->height : yuv->height;
+    const int32_t bits = format == EDGECNN_GREY16 ? 16 : format == EDGECNN_GREY_FLOAT ? 32 : 8;
+    if (bits != m->depth && !(bits == 16 && m->depth == 32))
+        return edgecnn_fail(EDGECNN_BAD_ARGUMENT, "This model takes pixels of %d bits, not %d.",
+                            (int)m->depth, (int)bits);
+    TRY(edgecnn_need_scratch(m, edgecnn_preprocess_scratch(&m->input, width, height)));
+
+    const edgecnn_model_tensor *t = &m->tensors->shown;
+    const size_t size = t->size / (size_t)t->shape[0];
+    if (frame ? edgecnn_preprocess(&m->input, frame, t->data, size, m->scratch, m->scratch_size)
+              : edgecnn_preprocess_yuv(&m->input, yuv, t->data, size, m->scratch, m->scratch_size))
+        return bad_frame();
+    for (size_t at = size; at < t->size; at += size)
+        memcpy((char *)t->data + at, t->data, size);
+    m->width = width;
+    m->height = height;
+    m->detected = 0;
+    return EDGECNN_OK;
+}
+
+edgecnn_status edgecnn_put_frame(edgecnn_model *m, const edgecnn_frame *frame) {
+    return put(m, frame, NULL);
+}
+
+static edgecnn_status no_model(void) {
+    return edgecnn_fail(EDGECNN_BAD_ARGUMENT, "The model is NULL. Check edgecnn_open's status.");
+}
+
+edgecnn_status edgecnn_model_put_yuv(edgecnn_model *m, const edgecnn_yuv *frame) {
+    return !m ? no_model() : frame ? put(m, NULL, frame) : bad_frame();
+}
+
+edgecnn_status edgecnn_model_run(edgecnn_model *m, const edgecnn_frame *frame) {
+    if (!m)
+        return no_model();
+    m->detected = 0;
+    if (frame)
+        TRY(put(m, frame, NULL));
+    return m->started->run(m);
+}
+
+static const tensor *input_of(const edgecnn_model *m, int32_t index) {
+    return m && index >= 0 && index < m->info.inputs ? &m->tensors[index] : NULL;
+}
+
+static const tensor *output_of(const edgecnn_model *m, int32_t index) {
+    return m && index >= 0 && index < m->info.outputs ? &m->tensors[m->info.inputs + index] : NULL;
+}
+
+const edgecnn_model_tensor *edgecnn_model_input(const edgecnn_model *m, int32_t index) {
+    return input_of(m, index) ? &input_of(m, index)->shown : NULL;
+}
+
+const edgecnn_model_tensor *edgecnn_model_output(const edgecnn_model *m, int32_t index) {
+    return output_of(m, index) ? &output_of(m, index)->shown : NULL;
+}
+
+static edgecnn_status check_real(const tensor *t, const float *values, size_t count) {
+    if (!t || !values)
+        return edgecnn_fail(EDGECNN_BAD_ARGUMENT, "There is no such tensor, or `values` is NULL.");
+    if (!t->scales && strcmp(t->shown.type, "float32"))
+        return edgecnn_fail(EDGECNN_BAD_ARGUMENT, "'%s' holds plain %s. Use its `data`.",
+                            t->shown.name, t->shown.type);
+    if (count != t->shown.count)
+        return edgecnn_fail(EDGECNN_WRONG_SIZE, "'%s' has %zu values, not %zu.", t->shown.name,
+                            t->shown.count, count);
+    return EDGECNN_OK;
+}
+
+edgecnn_status edgecnn_model_write(edgecnn_model *m, int32_t input, const float *values,
+                                   size_t count) {
+    const tensor *t = input_of(m, input);
+    TRY(check_real(t, values, count));
+    for (size_t i = 0; i < count; i++) {
+        const size_t at = edgecnn_stored_index(t, i);
+        if (t->scales) {
+            const float steps = rintf(values[i] / t->scales[0]) + (float)t->zero_point;
+            ((int8_t *)t->shown.data)[at] = (int8_t)fminf(fmaxf(steps, -128), 127);
+        } else
+            ((float *)t->shown.data)[at] = values[i];
+    }
+    return EDGECNN_OK;
+}
+
+edgecnn_status edgecnn_model_read(const edgecnn_model *m, int32_t output, float *values,
+                                  size_t count) {
+    const tensor *t = output_of(m, output);
+    TRY(check_real(t, values, count));
+    for (size_t i = 0; i < count; i++) {
+        const size_t at = edgecnn_stored_index(t, i);
+        values[i] = t->scales ? (float)(((const int8_t *)t->shown.data)[at] - t->zero_point) *
+                                    t->scales[i / t->scale_run % t->scale_count]
+                              : ((const float *)t->shown.data)[at];
+    }
+    return EDGECNN_OK;
+}
