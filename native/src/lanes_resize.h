@@ -13,11 +13,12 @@ SPECIALISED void across(const column_taps *taps, const uint8_t *pixels, int32_t 
                         arithmetic kind, int step) {
     const int channels = MIN(step, 3);
     const int32_t pitch = taps->pitch, count = kind == PILLOW ? taps->count : 2;
+    const int32_t used = kind == PILLOW ? taps->used : 2;
     const int32_t *offsets = taps->offsets, *weights = taps->weights;
     for (int32_t x = 0; x < pitch; x += LANES) {
         const int32_t *w = weights + tap_index(x, count);
         vi sums[3] = {i_all(0), i_all(0), i_all(0)};
-        for (int32_t t = 0; t < count; t += 2, w += 2 * MAX_LANES) {
+        for (int32_t t = 0; t < used; t += 2, w += 2 * MAX_LANES) {
             const vi first = i_load(w), second = i_load(w + MAX_LANES);
             vi p[7];
             load_bytes(pixels + t * step, offsets + x, step + channels, p);
@@ -51,9 +52,23 @@ SPECIALISED void across_in(const column_taps *taps, const uint8_t *pixels, int32
         across(taps, pixels, planes, kind, 1);
 }
 
+/* Each column is one pixel of the frame, in the units that OpenCV's weights would leave it in. */
+static void pick(const column_taps *taps, const uint8_t *pixels, int32_t *planes) {
+    const int32_t pitch = taps->pitch, *offsets = taps->offsets;
+    for (int32_t x = 0; x < pitch; x += LANES) {
+        vi p[3];
+        load_bytes(pixels, offsets + x, 3, p);
+        UNROLLED
+        for (int c = 0; c < 3; c++)
+            i_store(planes + c * pitch + x, i_mul_short(p[c], i_all(1 << (OPENCV_BITS - 4))));
+    }
+}
+
 static void resize_across(const column_taps *taps, const uint8_t *pixels, int32_t *planes) {
     if (taps->kind == PILLOW)
         across_in(taps, pixels, planes, PILLOW);
+    else if (taps->kind == OPENCV && taps->used == 1 && taps->channels == 3)
+        pick(taps, pixels, planes);
     else if (taps->kind == OPENCV)
         across_in(taps, pixels, planes, OPENCV);
     else
@@ -81,7 +96,10 @@ static void resize_down(arithmetic kind, const int32_t *const *rows, const int32
     }
     const int32_t *upper = rows[0], *lower = rows[count - 1];
     const vi first = i_all(weights[0]), second = i_all(weights[1]);
-    if (kind == OPENCV)
+    if (kind == OPENCV && weights[1] == 0)
+        for (int32_t x = 0; x < length; x += LANES)
+            i_store(result + x, i_shift(i_add(i_load(upper + x), i_all(64)), 7));
+    else if (kind == OPENCV)
         for (int32_t x = 0; x < length; x += LANES) {
             const vi a = i_shift(i_mul_short(i_load(upper + x), first), 16);
             const vi b = i_shift(i_mul_short(i_load(lower + x), second), 16);

@@ -76,12 +76,13 @@ static void tabulate_columns(pipeline *p, int32_t format) {
     taps->step = taps->channels == 1 ? 1 : bytes_of(format);
     memset(taps->offsets, 0, (size_t)taps->pitch * sizeof(int32_t));
     memset(taps->weights, 0, (size_t)taps->pitch * (size_t)taps->count * sizeof(int32_t));
-    p->left = p->right = 0;
+    p->left = p->right = taps->used = 0;
     for (int32_t x = 0; x < p->at.x.shown; x++) {
         int32_t first, *weights = taps->weights + tap_index(x, taps->count);
         const int32_t count = edgecnn_next_taps(&s, &first, weights, MAX_LANES);
         if (x == 0)
             p->left = first & ~1;
+        taps->used = MAX(taps->used, count);
         p->right = MAX(p->right, first + count);
         taps->offsets[x] = (first - p->left) * taps->step;
     }

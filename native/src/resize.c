@@ -39,8 +39,12 @@ static double filter(int32_t interpolation, double distance, double scale) {
 static int32_t pillow_taps(const sampler *s, int32_t *first, int32_t *weights, int32_t step) {
     const double scale = shrinkage(s->along);
     const double centre = (s->next + 0.5) * scale, half = support(s->interpolation, s->along);
-    const int32_t low = MAX((int32_t)(centre - half + 0.5), 0);
-    const int32_t high = MIN((int32_t)(centre + half + 0.5), s->along.source);
+    int32_t low = MAX((int32_t)(centre - half + 0.5), 0);
+    int32_t high = MIN((int32_t)(centre + half + 0.5), s->along.source);
+    if (s->interpolation == EDGECNN_AREA) { /* leave out pixels that only touch the area */
+        low += low + 1 < high && filter(EDGECNN_AREA, low - centre + 0.5, scale) == 0;
+        high -= low + 1 < high && filter(EDGECNN_AREA, high - centre - 0.5, scale) == 0;
+    }
     double total = 0;
     for (int32_t i = low; i < high; i++)
         total += filter(s->interpolation, i - centre + 0.5, scale);

@@ -37,6 +37,7 @@ int32_t edgecnn_next_taps(sampler *s, int32_t *first, int32_t *weights, int32_t 
 typedef struct {
     arithmetic kind;
     int32_t channels, count;
+    int32_t used;     /* the most that any column has */
     int32_t step;     /* from one source pixel to the next, in bytes */
     int32_t pitch;    /* the columns, rounded up to two of the widest vectors */
     int32_t *offsets; /* of each column's first tap in a row, in bytes */
