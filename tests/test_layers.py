@@ -23,6 +23,7 @@ ROWS = (
     "backends verification",
     "export training",
     "benchmark",
+    "fit",
     "cli",
     "__main__",
 )

@@ -22,25 +22,36 @@ from edgecnn.remote.link import LinkLost
 
 @dataclass(frozen=True)
 class Options:
-    """Each bundle is timed at each of `threads`, for `seconds`. None is the bundle's default."""
+    """Each bundle is timed at each of `threads`, for `seconds`. None is the bundle's default.
+    Unless `keep`, a board forgets the bundles afterwards."""
 
     threads: Sequence[int | None] = (None,)
     seconds: float = 3.0
     layers: bool = False
     camera: Camera | None = None
+    energy: bool = True
+    keep: bool = True
 
 
 def run_bench(bundles: Sequence[Bundle], hosts: Sequence[Host], options: Options) -> Bench:
     """What fails on one machine, or for one bundle, is in `failures`. The rest is still timed."""
     with connect(hosts) as fleet:
         visits = fleet.each(lambda board: _Visit(board, options).run(bundles))
-    results = [timing for visit in visits for timing in visit.results]
+    results = [timing for each in visits for timing in each.results]
     timed, failures = {timing.bundle for timing in results}, list(fleet.failures)
-    for visit in visits:
+    for each in visits:
         # Given a Pi, a Jetson and a bundle for each, nobody means both bundles to run on both.
-        unmet = [f for f in visit.no_runtime if not visit.results or f.subject not in timed]
-        failures += visit.failures + unmet
+        unmet = [f for f in each.no_runtime if not each.results or f.subject not in timed]
+        failures += each.failures + unmet
     return Bench(failures=tuple(failures), results=tuple(results))
+
+
+def visit(
+    board: Board, bundles: Sequence[Bundle], options: Options
+) -> tuple[list[Timing], list[Failure]]:
+    """On one machine that is already connected."""
+    done = _Visit(board, options).run(bundles)
+    return done.results, done.failures + done.no_runtime
 
 
 class _Visit:
@@ -72,11 +83,14 @@ class _Visit:
 
     def _subjects(self, bundle: Bundle) -> list[Subject]:
         on_cpu = (bundle.manifest.target.device or bundle.engine.processor) == "CPU"
-        return [Subject(bundle, n) for n in (self._options.threads if on_cpu else [None])]
+        return [
+            Subject(bundle, n, self._options.keep)
+            for n in (self._options.threads if on_cpu else [None])
+        ]
 
     def _time(self, timer: Timer, started: Sequence[tuple[Subject, Start]]) -> None:
         subjects = [subject for subject, _ in started]
-        series, conditions = timer.time(subjects, self._options.seconds)
+        series, conditions = timer.time(subjects, self._options.seconds, self._options.energy)
         for index, (subject, start) in enumerate(started):
             timing = _summarise(subject, timer, start, series[index], conditions)
             if index:
@@ -142,4 +156,5 @@ def _summarise(
         samples_ms=tuple(np.concatenate(rounds).tolist()),
         energy=series.energy,
         frames=series.frames,
+        input_shape=manifest.input.shape,
     )

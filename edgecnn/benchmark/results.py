@@ -97,6 +97,12 @@ class Timing:
     samples_ms: tuple[float, ...]
     energy: Energy | None = None
     frames: Frames | None = None
+    input_shape: tuple[int, ...] | None = None
+
+    @property
+    def fps(self) -> float:
+        """For one call after another."""
+        return 1e3 * len(self.samples_ms) / sum(self.samples_ms)
 
 
 def _now() -> str:
@@ -116,6 +122,8 @@ class _Document:
 class Bench(_Document):
     kind: str = "bench"
     results: tuple[Timing, ...] = ()
+    budget_ms: float | None = None
+    summary: str | None = None  # what `fit` made of them
 
 
 @dataclass(frozen=True)
@@ -143,6 +151,18 @@ class Row:
     depthwise_mac_share: float
     dense_millijoules: float | None = None
     separable_millijoules: float | None = None
+    bound: str | None = None
+    arithmetic_ms: float | None = None
+    memory_ms: float | None = None
+
+
+@dataclass(frozen=True)
+class Peaks:
+    """What the runtime reaches at best on the device. `overhead_ms` is a tiny block's time."""
+
+    gmacs_per_s: float
+    gb_per_s: float
+    overhead_ms: float
 
 
 @dataclass(frozen=True)
@@ -171,6 +191,7 @@ class Study:
     advice: str
     warnings: tuple[str, ...]
     conditions: Conditions
+    peaks: Peaks | None = None
 
 
 @dataclass(frozen=True)

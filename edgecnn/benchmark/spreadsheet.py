@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
@@ -29,6 +30,10 @@ def as_csv(result: Bench | Depthwise) -> str:
             for part in (*result.rows_of(study), study.whole)
             if part is not None
         ]
+    return table_as_csv(lines)
+
+
+def table_as_csv(lines: Sequence[Mapping[str, object]]) -> str:
     stream = io.StringIO()
     writer = csv.DictWriter(stream, list(dict.fromkeys(key for line in lines for key in line)))
     writer.writeheader()

@@ -70,6 +70,13 @@ def median(values: Array) -> Estimate:
     )
 
 
+def share_interval(share: float, count: int) -> tuple[float, float]:
+    """Wilson's, for a share of that many images. For a score such as mAP it is a rough guide."""
+    share, pull = min(max(share, 0), 1), _student(10**9) ** 2 / max(count, 1)
+    half = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    return (share + pull / 2 - half) / (1 + pull), (share + pull / 2 + half) / (1 + pull)
+
+
 def medians(rounds: Rounds) -> Array:
     return np.array([np.median(block) for block in rounds])
 

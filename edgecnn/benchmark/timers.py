@@ -8,7 +8,6 @@ from functools import cached_property, partial
 import numpy as np
 
 from edgecnn.benchmark.energy import Meter
-from edgecnn.benchmark.files import Wrapped
 from edgecnn.benchmark.frames import Camera, runner_on
 from edgecnn.benchmark.results import Energy, Frames, Runtime
 from edgecnn.board.engine import Engine, Step
@@ -18,7 +17,7 @@ from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.core.records import from_json
 from edgecnn.remote.board import LONG_S, Board
-from edgecnn.remote.engine import RemoteEngine, Subject, loaded
+from edgecnn.remote.engine import BoardEngine, RemoteEngine, Subject, loaded
 from edgecnn.verification.board import check_reference
 
 _PROFILED_CALLS = 100
@@ -81,7 +80,9 @@ class Timer:
         with self._loaded([subject]) as starts:
             return starts[0]
 
-    def time(self, subjects: Sequence[Subject], seconds: float) -> tuple[list[Series], Conditions]:
+    def time(
+        self, subjects: Sequence[Subject], seconds: float, energy: bool = True
+    ) -> tuple[list[Series], Conditions]:
         """In interleaved rounds, for about `seconds` each."""
         board, meter = self.board, self.meter
         request = {"op": "time", "seconds": seconds, "frames": self._frames}
@@ -93,12 +94,12 @@ class Timer:
                 reply, blobs = board.work("timing", limit_s, done=done, **request)
             busy_s = min(max(seconds, _FOR_POWER_S[0]), _FOR_POWER_S[1])
             loads = (partial(self._repeat, index, busy_s, limit_s) for index in range(len(starts)))
-            energies = [meter.energy(load, busy_s * _STEADY) for load in loads]
+            energies = [meter.energy(load, busy_s * _STEADY) if energy else None for load in loads]
         parts = zip(starts, blobs, reply["counts"], reply["warm_ups"], energies, strict=True)
         series = []
-        for start, blob, counts, warm, energy in parts:
+        for start, blob, counts, warm, used in parts:
             rounds = np.split(np.frombuffer(blob, "<f8") * 1e3, np.cumsum(counts)[:-1])
-            series.append(Series(start.runtime, rounds, warm["calls"], warm["steady"], energy))
+            series.append(Series(start.runtime, rounds, warm["calls"], warm["steady"], used))
         if self._camera:
             series = [
                 replace(each, frames=self._camera.result(split, np.concatenate(each.rounds).mean()))
@@ -130,6 +131,10 @@ def runtime_of(engine: Engine) -> Runtime:
     return Runtime(info.runtime, info.version, info.device, info.precision, info.threads)
 
 
+def reference_db(engine: BoardEngine) -> float | None:
+    """None for a file that was never verified, such as another tool's."""
+    return check_reference(engine) if engine.bundle.manifest.verification else None
+
+
 def _start(engine: RemoteEngine) -> Start:
-    snr_db = None if isinstance(engine.bundle, Wrapped) else check_reference(engine)
-    return Start(runtime_of(engine), reference_snr_db=snr_db, **engine.costs)
+    return Start(runtime_of(engine), reference_snr_db=reference_db(engine), **engine.costs)

@@ -8,7 +8,7 @@ import numpy as np
 
 from edgecnn.benchmark.energy import Meter
 from edgecnn.benchmark.results import Energy
-from edgecnn.benchmark.timers import Series, Start, Timer, runtime_of
+from edgecnn.benchmark.timers import Series, Start, Timer, reference_db, runtime_of
 from edgecnn.board.engine import Step
 from edgecnn.board.engines.tensorrt import tensorrt_step
 from edgecnn.board.machine import Conditions
@@ -18,7 +18,6 @@ from edgecnn.core.records import from_json
 from edgecnn.remote.board import SHORT_S, Board
 from edgecnn.remote.engine import Subject
 from edgecnn.remote.trtexec import TrtexecEngine
-from edgecnn.verification.board import check_reference
 
 _ROUNDS = 6  # each loads the engine anew, and a 95% interval needs no fewer
 _PARTS = 20
@@ -36,13 +35,15 @@ class TrtexecTimer(Timer):
 
     def start(self, subject: Subject) -> Start:
         engine = self._engine(subject)
-        snr_db = check_reference(engine)
+        snr_db = reference_db(engine)
         return Start(runtime_of(engine), first_ms=engine.first_ms, reference_snr_db=snr_db)
 
-    def time(self, subjects: Sequence[Subject], seconds: float) -> tuple[list[Series], Conditions]:
+    def time(
+        self, subjects: Sequence[Subject], seconds: float, energy: bool = True
+    ) -> tuple[list[Series], Conditions]:
         board, engines = self.board, list(map(self._engine, subjects))
         for engine in engines:
-            check_reference(engine)
+            reference_db(engine)
         rounds, meter = _ROUNDS if len(engines) > 1 else 1, self.meter
         duration = math.ceil(seconds / rounds)
         order = [i for n in range(rounds) for i in range(len(engines))[:: -1 if n % 2 else 1]]
@@ -60,7 +61,7 @@ class TrtexecTimer(Timer):
             Series(
                 runtime_of(engine),
                 own if rounds > 1 else _parts(own[0]),
-                energy=_energy(meter, engine),
+                energy=_energy(meter, engine) if energy else None,
             )
             for engine, own in zip(engines, times, strict=True)
         ]

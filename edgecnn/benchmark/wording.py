@@ -6,15 +6,26 @@ from dataclasses import astuple
 from rich.filesize import decimal
 
 from edgecnn.benchmark.cautions import sensed
-from edgecnn.benchmark.results import Interval, LayerTime, Row, Runtime, Timing, Whole
+from edgecnn.benchmark.results import Interval, LayerTime, Peaks, Row, Runtime, Timing, Whole
 from edgecnn.board.machine import Conditions, Machine
+from edgecnn.board.spec import is_picture
+from edgecnn.runtime.heads import metric_title
 
-LATENCY_COLUMNS = ("bundle", "p50 ms", "p90 ms", "p99 ms")
+LATENCY_COLUMNS = ("bundle", "input", "accuracy", "per second", "p50 ms", "p90 ms", "p99 ms")
 START_COLUMNS = ("bundle", "runtime", "calls", "load ms", "first ms", "memory")
 FRAME_COLUMNS = ("bundle", "before ms", "model ms", "after ms", "frames/s")
 ENERGY_COLUMNS = ("bundle", "watts", "idle watts", "mJ per frame", "of which above idle")
 BLOCK_ENERGY_COLUMNS = ("block", "dense mJ", "separable mJ")
-DEPTHWISE_COLUMNS = ("block", "verdict", "predicted", "measured", "ms", "dw time", "dw MACs")
+DEPTHWISE_COLUMNS = (
+    "block",
+    "verdict",
+    "bound by",
+    "predicted",
+    "measured",
+    "ms",
+    "dw time",
+    "dw MACs",
+)
 DEPTHWISE_KEY = (
     "Speed-ups are over a dense convolution, with 95% intervals. ms is the separable block's "
     "cost; dw time and dw MACs are the depthwise step's shares of the block."
@@ -48,9 +59,25 @@ def machine_facts(machine: Machine, conditions: Conditions | None = None) -> dic
     }
 
 
+def input_size(timing: Timing) -> str:
+    """A picture's width and height, or else the whole shape."""
+    shape = timing.input_shape or ("?",)
+    return "×".join(
+        map(str, shape[:1:-1] if timing.input_shape and is_picture(timing.input_shape) else shape)
+    )
+
+
+def accuracy(timing: Timing) -> str:
+    score = timing.accuracy
+    return f"{score.exported:.1%} {metric_title(score.metric)}" if score else "?"
+
+
 def latency_row(timing: Timing) -> tuple[str, ...]:
     return (
         subject_name(timing),
+        input_size(timing),
+        accuracy(timing),
+        number(timing.fps),
         estimate(timing.p50_ms, timing.p50_interval),
         estimate(timing.p90_ms, timing.p90_interval),
         estimate(timing.p99_ms, timing.p99_interval),
@@ -143,11 +170,19 @@ def depthwise_row(row: Row) -> tuple[str, ...]:
     return (
         f"{block_name(row)} ({row.layer}{more})",
         row.verdict,
+        row.bound or "?",
         f"{number(row.predicted)}×",
         estimate(row.measured, row.interval, "×"),
         number(row.separable_ms if row.separable_ms > 0 else None),  # noise hid its cost
         "?" if row.depthwise_time_share is None else f"{row.depthwise_time_share:.0%}",
         f"{row.depthwise_mac_share:.1%}",
+    )
+
+
+def peaks(found: Peaks) -> str:
+    return (
+        f"At best it does {number(found.gmacs_per_s)} GMAC/s and moves {number(found.gb_per_s)} "
+        f"GB/s, and a block with no work takes {number(found.overhead_ms * 1e3)} µs."
     )
 
 

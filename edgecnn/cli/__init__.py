@@ -10,7 +10,9 @@ import sys
 
 import click
 
-_COMMANDS = "export build run eval bench depthwise train report inspect models devices doctor sdk"
+_COMMANDS = (
+    "export fit build run eval bench depthwise train report inspect models devices doctor sdk"
+)
 
 
 class _Commands(click.Group):

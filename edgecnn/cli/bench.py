@@ -1,4 +1,5 @@
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 import click
@@ -19,20 +20,13 @@ from edgecnn.core.errors import EdgeCNNError
 from edgecnn.remote.board import find_hosts
 
 
-def _counts(context: click.Context, option: click.Option, text: str | None) -> list[int | None]:
-    if text is None:
-        return [None]
-    words = text.replace(",", " ").split() or [text]
-    return list(dict.fromkeys(click.IntRange(1, 1024)(word, option, context) for word in words))
-
-
 @command
 @click.argument("bundles", metavar="BUNDLE|FILE...", nargs=-1, required=True)
 @hosts_options
 @click.option(
     "--threads",
     metavar="N[,N...]",
-    callback=_counts,
+    callback=values.counts,
     help="Several counts make a sweep. [default: the target's, or every core]",
 )
 @click.option(
@@ -77,7 +71,7 @@ def main(
     options = Options(threads, duration, layers, None if frames is None else Camera.parse(frames))
     shapes = input_shape if isinstance(input_shape, dict) else {"": input_shape or ()}
     with as_bundles(bundles, shapes) as opened:
-        result = run_bench(opened, machines, options)
+        result = replace(run_bench(opened, machines, options), budget_ms=budget)
     hand_over(terminal, result, result.results, files, _shown(result.results))
     problems = list(map(str, result.failures))
     problems += [
@@ -94,7 +88,7 @@ def _shown(results: Sequence[Timing]) -> Iterator[RenderableType]:
     for (machine, includes), group in groupby(results, lambda x: (x.machine, x.includes)):
         timings = list(group)
         yield from (machine_lines(machine, timings[0].conditions), "")
-        yield table(wording.LATENCY_COLUMNS, map(wording.latency_row, timings), right=3)
+        yield table(wording.LATENCY_COLUMNS, map(wording.latency_row, timings), right=6)
         if rows := wording.frame_rows(timings):
             yield from ("", table(wording.FRAME_COLUMNS, rows, right=4))
         yield ""

@@ -75,6 +75,8 @@ def _shown(result: Depthwise) -> Iterator[RenderableType]:
         yield f"\n{study.target}: {wording.runtime_and_threads(study.runtime)}"
         rows = map(wording.depthwise_row, result.rows_of(study))
         yield from (table(wording.DEPTHWISE_COLUMNS, rows, right=5), "", wording.DEPTHWISE_KEY)
+        if study.peaks:
+            yield wording.peaks(study.peaks)
         if energies := wording.block_energy_rows(result.rows_of(study), study.whole):
             yield from ("", table(wording.BLOCK_ENERGY_COLUMNS, energies, right=2), "")
         if study.whole:

@@ -7,11 +7,34 @@ from edgecnn.board.spec import INTERPOLATIONS, RESIZES, Precision
 from edgecnn.calibration.effort import EFFORTS
 from edgecnn.cli import values
 from edgecnn.cli.command import command, devices_option
+from edgecnn.cli.hosts import F
 from edgecnn.cli.summary import document, next_step, summary
 from edgecnn.cli.terminal import Terminal
 from edgecnn.export import export_model
 from edgecnn.runtime.heads import head_names
 from edgecnn.verification.errors import MIN_AGREEMENT
+
+_DESCRIBING = (
+    click.option("--scale", metavar="S", callback=values.number, help="Multiplies pixels."),
+    click.option(
+        "--mean", metavar="R,G,B", callback=values.numbers, help="Subtracted after --scale."
+    ),
+    click.option("--std", metavar="R,G,B", callback=values.numbers, help="Divides after --mean."),
+    click.option("--bgr/--rgb", default=None, help="The model's channel order."),
+    click.option(
+        "--resize", metavar="|".join(RESIZES), help="How an image gets to the input size."
+    ),
+    click.option("--crop-fraction", type=float, metavar="F", help="The part that crop keeps."),
+    click.option("--interpolation", metavar="NAME", help=", ".join(INTERPOLATIONS) + "."),
+    click.option("--labels", metavar="FILE", help="Class names, one per line."),
+    click.option("--head", metavar="KIND", help=", ".join(head_names()) + "."),
+)
+
+
+def describing_options(function: F) -> F:
+    for decorate in reversed(_DESCRIBING):
+        function = decorate(function)
+    return function
 
 
 @command
@@ -47,15 +70,7 @@ from edgecnn.verification.errors import MIN_AGREEMENT
     callback=values.shapes,
     help=("The size to export at, such as 1,3,224,224. Repeat it for several inputs."),
 )
-@click.option("--scale", metavar="S", callback=values.number, help="Multiplies pixels.")
-@click.option("--mean", metavar="R,G,B", callback=values.numbers, help="Subtracted after --scale.")
-@click.option("--std", metavar="R,G,B", callback=values.numbers, help="Divides after --mean.")
-@click.option("--bgr/--rgb", default=None, help="The model's channel order.")
-@click.option("--resize", metavar="|".join(RESIZES), help="How an image gets to the input size.")
-@click.option("--crop-fraction", type=float, metavar="F", help="The part that crop keeps.")
-@click.option("--interpolation", metavar="NAME", help=", ".join(INTERPOLATIONS) + ".")
-@click.option("--labels", metavar="FILE", help="Class names, one per line.")
-@click.option("--head", metavar="KIND", help=", ".join(head_names()) + ".")
+@describing_options
 def main(terminal: Terminal, **options: Any) -> None:
     """Convert a model for a target, and verify the result.
 

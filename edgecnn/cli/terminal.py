@@ -16,7 +16,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from edgecnn.core import progress
-from edgecnn.core.errors import spelling
+from edgecnn.core.errors import as_flag, spelling
 
 
 class Terminal(logging.Handler):
@@ -110,7 +110,7 @@ def take_terminal(as_json: bool, verbose: bool) -> Iterator[Terminal]:
         terminal, logger = Terminal(out, err, as_json), logging.getLogger("edgecnn")
         stack.callback(terminal.stop_bars)
         stack.callback(progress.display.reset, progress.display.set(terminal.bar))
-        stack.callback(spelling.reset, spelling.set(_as_flag))
+        stack.callback(spelling.reset, spelling.set(as_flag))
         stack.callback(logger.setLevel, logger.level)
         stack.callback(logger.removeHandler, terminal)
         logger.setLevel(logging.DEBUG if verbose else logging.INFO)
@@ -118,11 +118,6 @@ def take_terminal(as_json: bool, verbose: bool) -> Iterator[Terminal]:
         stack.callback(setattr, logger, "propagate", logger.propagate)
         logger.propagate = False
         yield terminal
-
-
-def _as_flag(name: str, value: object) -> str:
-    flag = "-o" if name == "output" else f"--{name.replace('_', '-')}"
-    return flag if value is None else f"{flag} {value}"
 
 
 def _console(file: TextIO) -> Console:

@@ -38,3 +38,10 @@ def shapes(context: click.Context, option: click.Option, texts: tuple[str, ...])
     if len(named) < len(texts) or ("" in named and len(named) > 1):
         raise click.BadParameter("give each input once, by its name, as in depth=1,1,224,224.")
     return named.get("", named or None)
+
+
+def counts(context: click.Context, option: click.Option, text: str | None) -> list[int | None]:
+    if text is None:
+        return [None]
+    words = text.replace(",", " ").split() or [text]
+    return list(dict.fromkeys(click.IntRange(1, 1024)(word, option, context) for word in words))

@@ -61,6 +61,12 @@ def _as_keyword(name: str, value: object) -> str:
     return f"`{name}`" if value is None else f"`{name}={value}`"
 
 
+def as_flag(name: str, value: object) -> str:
+    """For the command line, and for the processes that work for it."""
+    flag = "-o" if name == "output" else f"--{name.replace('_', '-')}"
+    return flag if value is None else f"{flag} {value}"
+
+
 spelling: ContextVar[Callable[[str, object], str]] = ContextVar("spelling", default=_as_keyword)
 
 

@@ -1,7 +1,10 @@
-"""Returning memory to the system between the stages of long work."""
+"""How much memory is free, and returning it to the system between the stages of long work."""
 
 import ctypes
 import gc
+import re
+from contextlib import suppress
+from pathlib import Path
 
 
 def give_back_memory(collect: bool = False) -> None:
@@ -10,3 +13,16 @@ def give_back_memory(collect: bool = False) -> None:
         gc.collect()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
+
+
+def available_memory() -> int:
+    """In bytes, without swapping, and within a container's limit."""
+    free = _figure("MemAvailable:", "/proc/meminfo") << 10
+    with suppress(OSError, ValueError):  # there is no such limit
+        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
+        free = min(free, limit - _figure("anon", "/sys/fs/cgroup/memory.stat"))
+    return free
+
+
+def _figure(name: str, file: str) -> int:
+    return int(re.findall(rf"^{name}\s+(\d+)", Path(file).read_text(), re.MULTILINE)[0])

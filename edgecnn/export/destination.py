@@ -3,14 +3,17 @@
 import ctypes
 import fcntl
 import glob
+import json
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 
 from edgecnn.board.bundle import MANIFEST, read_manifest
+from edgecnn.board.manifest import Manifest
 from edgecnn.core.errors import EdgeCNNError, option
 
 _DERIVED = ("model.engine", ".DS_Store")  # what trtexec and Finder leave; stale after an export
@@ -33,6 +36,11 @@ def check_replaceable(folder: Path) -> None:
             f"'{folder}' holds '{others[0]}', which is not part of the bundle and would be lost. "
             f"Move it out, or choose another folder with {option('output')}."
         )
+
+
+def write_manifest(manifest: Manifest, folder: Path) -> None:
+    document = json.dumps(asdict(manifest), indent=1, ensure_ascii=False, allow_nan=False)
+    (folder / MANIFEST).write_text(document + "\n", "utf-8")
 
 
 @contextmanager

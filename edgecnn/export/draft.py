@@ -1,7 +1,6 @@
 """A model on its way to a bundle, and writing it out."""
 
-import json
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,6 +13,7 @@ from edgecnn.calibration.scheme import Plan, Quantisation
 from edgecnn.core.arrays import Array, Feed, arrays_of
 from edgecnn.core.files import sha256
 from edgecnn.core.progress import stage
+from edgecnn.export.destination import write_manifest
 from edgecnn.export.header import HEADER, render_header
 from edgecnn.graph.core import Graph
 from edgecnn.runtime.c_head import c_head
@@ -86,6 +86,5 @@ def seal(engine: Engine, feed: Feed, verification: Verification | None) -> Manif
     (folder / HEADER).write_text(render_header(manifest), "utf-8")
     files = {file.name: sha256(file) for file in sorted(folder.iterdir()) if file.name != MANIFEST}
     manifest = replace(manifest, verification=verification, files=files, c_head=c_head(manifest))
-    document = json.dumps(asdict(manifest), indent=1, ensure_ascii=False, allow_nan=False)
-    (folder / MANIFEST).write_text(document + "\n", "utf-8")
+    write_manifest(manifest, folder)
     return manifest

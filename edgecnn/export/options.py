@@ -122,6 +122,7 @@ class Job:
     arrays: Mapping[str, Array] | None = None  # to calibrate on, in place of pictures
     without: frozenset[str] = frozenset()
     host: Host | None = None
+    for_timing: bool = False  # so the file is not verified
 
     @staticmethod
     def of(target: str, folder: Path | None, options: Options) -> "Job":

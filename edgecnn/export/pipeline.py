@@ -8,9 +8,9 @@ from pathlib import Path
 
 from edgecnn.backends import backend_for
 from edgecnn.board.bundle import Bundle
-from edgecnn.board.manifest import Manifest, Verification
+from edgecnn.board.manifest import Accuracy, Manifest, Verification
 from edgecnn.calibration.effort import EFFORTS
-from edgecnn.calibration.images import Images, run_all, split_images
+from edgecnn.calibration.images import Images, ImageSets, run_all, split_images
 from edgecnn.calibration.scheme import Quantisation
 from edgecnn.core.errors import option
 from edgecnn.core.memory import give_back_memory
@@ -75,6 +75,10 @@ def _export(open_source: Callable[[], Source], job: Job, board: Board | None) ->
     images = split_images(
         job.arrays or job.calibration, source.inputs, manifest.preprocessing, to_generate
     )
+    if job.for_timing:
+        return _unverified(
+            with_gains(with_fields(draft, images.calibration, structures)), images, job
+        )
     source = giving_cell_boxes(source, manifest)
     expected = run_all(source.run, images.checked, "Running the source model")
     reference = Reference(images, expected, lambda: giving_cell_boxes(opened(), manifest))
@@ -95,6 +99,27 @@ def _export(open_source: Callable[[], Source], job: Job, board: Board | None) ->
     return _finish(drafts, reference, judge, job.options, folder, board)
 
 
+def described(source: Source, job: Job) -> Manifest:
+    """How the source sees a picture and what its outputs mean, as its export would have it."""
+    graph, structures = convert(source, backend_for(job.device, job.precision), job.without)
+    return describe(source, graph, structures, job)
+
+
+def _unverified(draft: Draft, images: ImageSets, job: Job) -> Bundle:
+    with staged(folder := job.destination(draft.manifest.model)) as scratch:
+        draft, _ = _with_numbers(draft, images, job.options, None, scratch)
+        manifest = seal(open_written(draft.write(scratch)), images.checked[0], None)
+    return Bundle(folder, manifest)
+
+
+def _with_numbers(
+    draft: Draft, images: ImageSets, options: Options, judge: Judge | None, scratch: Path
+) -> tuple[Draft, Accuracy | None]:
+    if draft.manifest.precision.integer:
+        return calibrated(draft, images, options, judge, scratch)
+    return draft.planned(Quantisation(), images.calibration), None
+
+
 def _finish(
     drafts: list[Draft],
     reference: Reference,
@@ -104,12 +129,9 @@ def _finish(
     board: Board | None,
 ) -> Bundle:
     """Takes the first of `drafts` out of the list, so that its weights can be freed."""
-    draft, images, accuracy = drafts.pop(0), reference.images, None
+    images = reference.images
     with staged(folder) as scratch:
-        if draft.manifest.precision.integer:
-            draft, accuracy = calibrated(draft, images, options, judge, scratch)
-        else:
-            draft = draft.planned(Quantisation(), images.calibration)
+        draft, accuracy = _with_numbers(drafts.pop(0), images, options, judge, scratch)
         give_back_memory()
         simulated = simulate(draft.graph, draft.plan, images.checked, draft.manifest.outputs)
         bundle = draft.write(scratch)

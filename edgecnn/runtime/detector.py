@@ -22,7 +22,7 @@ from edgecnn.runtime.answers import (
 )
 from edgecnn.runtime.coco import Tally
 from edgecnn.runtime.draw import Canvas
-from edgecnn.runtime.head import Decode, Example, Head, Row, Score
+from edgecnn.runtime.head import Decode, Example, Head, Row, Run, Score
 from edgecnn.runtime.matching import (
     IOU,
     SCORE_TOLERANCE,
@@ -99,8 +99,13 @@ class Detector(Head):
         return True
 
     def agrees(self, first: Outputs, second: Outputs, spec: Preprocessing) -> tuple[bool, ...]:
-        size = (spec.width, spec.height)
-        ones, others = (self.decode(y, spec, size, _FOR_PARTNERS) for y in (first, second))
+        runs = Run(self, first, spec), Run(self, second, spec)
+        return self.agrees_across(*runs, (spec.width, spec.height))
+
+    def agrees_across(self, first: Run, second: Run, size: Size) -> tuple[bool, ...]:
+        ones, others = (
+            x.head.decode(x.outputs, x.spec, size, _FOR_PARTNERS) for x in (first, second)
+        )
         return partners(ones, others, alike=self.alike)
 
     def nearly_agrees(

@@ -44,6 +44,15 @@ class Score:
 
 
 @dataclass(frozen=True)
+class Run:
+    """One model's float outputs for an image, with what it takes to read them."""
+
+    head: "Head"
+    outputs: Outputs
+    spec: Preprocessing
+
+
+@dataclass(frozen=True)
 class Head:
     spec: HeadSpec
     output: int = 0  # the one that `parts` is asked about
@@ -114,6 +123,10 @@ class Head:
     def agrees(self, first: Outputs, second: Outputs, spec: Preprocessing) -> tuple[bool, ...]:
         """For each answer to one image, whether two runs both give it."""
         return ()
+
+    def agrees_across(self, first: Run, second: Run, size: Size) -> tuple[bool, ...]:
+        """As `agrees`, for two models that may take an image of `size` at different sizes."""
+        return self.agrees(first.outputs, second.outputs, first.spec)
 
     def nearly_agrees(
         self, first: Outputs, second: Outputs, spec: Preprocessing

@@ -9,7 +9,7 @@ import pytest
 from cli_runner import invoke
 from onnx_models import Net, small_classifier
 
-from edgecnn.benchmark.depthwise import blocks, exports
+from edgecnn.benchmark.depthwise import blocks, bounds, exports
 from edgecnn.benchmark.depthwise.blocks import EXTRA_BLOCKS, KINDS, Block, build, stacks
 from edgecnn.benchmark.depthwise.study import make_row
 from edgecnn.benchmark.depthwise.verdicts import advice, verdict
@@ -198,3 +198,21 @@ def test_what_cannot_be_studied_is_said_before_any_export(capfd, lab, tmp_path, 
     assert run.status == 1 and "no depthwise convolution" in run.err
     assert invoke(capfd, "depthwise", "--target", "arm", "--precision", "fp16").status == 2
     assert "Did you mean 'intel'" in invoke(capfd, "depthwise", "--target", "intl").err
+
+
+@pytest.mark.parametrize(
+    ("block", "slowdown", "expected"),
+    [
+        (Block("", 512, 512, 14, 14), 1.3, "arithmetic"),
+        (Block("", 32, 32, 112, 112), 1.3, "memory"),
+        (Block("", 16, 16, 4, 4), 1.3, "overhead"),
+        (Block("", 512, 512, 14, 14), 3, "overhead"),
+    ],
+)
+def test_what_bounds_a_block(block, slowdown, expected):
+    """On a device of 200 GMAC/s and 10 GB/s."""
+    macs, values = 128 * 128 * 9 * 28 * 28, 64 * (2 * 112 * 112 + 3)
+    peaks = bounds.peaks_from([macs / 200e6, values / 10e6, 0.004], 1)
+    assert (peaks.gmacs_per_s, peaks.gb_per_s) == pytest.approx((200, 10))
+    floors = bounds.floors_ms(block, peaks, 1)
+    assert bounds.bound(slowdown * max(*floors, 0.004), *floors, peaks) == expected

@@ -2,17 +2,20 @@ import base64
 import copy
 import csv
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from cli_runner import invoke
 
 from edgecnn.benchmark import storage
 from edgecnn.benchmark.bench import Options, run_bench
+from edgecnn.benchmark.report import charts, tradeoff
 from edgecnn.board.bundle import open_bundle
+from edgecnn.board.manifest import Accuracy
 from edgecnn.remote.board import Host
 
 NAME = '=1+1,"<script>x</script>" $a_$ 模型'
@@ -71,7 +74,7 @@ def test_one_page_from_several_boards_with_names_as_text(capfd, document, tmp_pa
     assert not page.tags & {"script", "b", "i", "link"}
     for text in (NAME, "<b>hot</b>", "off: <i>refused</i>", "60 to 80 °C", "86.20%", "unknown"):
         assert text in page.text
-    overview, accuracy, _, heated = page.charts
+    accuracy, overview, _, heated = page.charts
     assert NAME in overview and "small-onnx" in overview
     assert NAME in accuracy and "top-1" in accuracy and "°C" in heated
 
@@ -126,3 +129,41 @@ def test_a_bad_file_is_named_and_the_earlier_page_stays(capfd, document, tmp_pat
     run = invoke(capfd, "report", tmp_path / "bad.json", "-o", page)
     assert run.status == 1 and "bad.json" in run.err and message in run.err
     assert page.read_text() == "earlier"
+
+
+def scored(timing, count):
+    """Slower ones are mostly more accurate, on two boards."""
+    rng = np.random.default_rng(0)
+    for number, ms in enumerate(np.geomspace(3, 90, count).tolist()):
+        share = min(0.5 + 0.09 * np.log(ms) + rng.normal(0, 0.03), 0.99)
+        yield replace(
+            timing,
+            bundle=f"out/mobilenetv2_100-{96 + 8 * number}-int8",
+            machine=replace(timing.machine, host=f"pi{4 + number % 2}"),
+            accuracy=Accuracy("top1", 800, share, float(share)),
+            p90_ms=ms,
+            p90_interval=(0.97 * ms, 1.05 * ms),
+        )
+
+
+@pytest.mark.parametrize("width", [charts.WIDE, charts.NARROW])
+@pytest.mark.parametrize("count", [3, 60])
+def test_the_chart_names_what_matters_with_no_overlap(count, width):
+    timings = list(scored(storage.load(FORMAT_1[0]).results[0], count))
+    points = tradeoff.points(timings, "top1")
+    beaten = [
+        p
+        for p in points
+        if any(
+            q.device == p.device and q.place[0] < p.place[0] and q.share > p.share for q in points
+        )
+    ]
+    assert set(tradeoff.front(points)) == set(points) - set(beaten)
+    fitting = [p for p in points if p.place[0] <= 33 and p.device.startswith("pi4")]
+    best = max(fitting, key=lambda p: p.share)
+    assert f"within 33.0 ms is {best.name}:" in tradeoff.sentences(points, "top1", 33)[0]
+    with charts.style():
+        figure = tradeoff.chart(points, timings, "top1", 33, width)
+        boxes = {text.get_text(): text.get_window_extent() for text in figure.axes[0].texts}
+    assert best.name in boxes and len(boxes) >= min(count, 12)
+    assert all(box.count_overlaps(list(boxes.values())) == 1 for box in boxes.values())

@@ -40,6 +40,16 @@ class Block:
         return self.predicted / self.channels_out
 
     @property
+    def output_size(self) -> tuple[int, ...]:
+        axes = zip(
+            (self.height, self.width), self.kernel, self.strides, self.dilations, strict=True
+        )
+        return tuple(
+            (size + self.pads[axis] + self.pads[axis + 2] - (taps - 1) * step - 1) // stride + 1
+            for axis, (size, taps, stride, step) in enumerate(axes)
+        )
+
+    @property
     def keeps_shape(self) -> bool:
         lost = [(size - 1) * step for size, step in zip(self.kernel, self.dilations, strict=True)]
         padded = [self.pads[0] + self.pads[2], self.pads[1] + self.pads[3]]

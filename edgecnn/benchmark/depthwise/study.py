@@ -12,14 +12,15 @@ import numpy as np
 
 from edgecnn.benchmark import cautions
 from edgecnn.benchmark.choose import NoRuntime, Timers
-from edgecnn.benchmark.depthwise import blocks, exports
+from edgecnn.benchmark.depthwise import blocks, bounds, exports
 from edgecnn.benchmark.depthwise.blocks import EXTRA_BLOCKS, KINDS, Block, Stack, stacks
 from edgecnn.benchmark.depthwise.verdicts import advice, speed_up, verdict
-from edgecnn.benchmark.results import Depthwise, Row, Study, Whole
+from edgecnn.benchmark.results import Depthwise, Peaks, Row, Study, Whole
 from edgecnn.benchmark.statistics import Rounds, medians
 from edgecnn.benchmark.timers import Series, Timer
 from edgecnn.benchmark.wording import runtime_name
 from edgecnn.board.bundle import Bundle
+from edgecnn.board.engine import engines
 from edgecnn.board.machine import Conditions, Reading
 from edgecnn.board.spec import Precision
 from edgecnn.core import progress
@@ -46,6 +47,8 @@ class _Exported:
     """All that is timed for one target. `pair` is the dense twin, then the model."""
 
     device: Device
+    value_bytes: int
+    probes: list[Bundle] = field(default_factory=list)  # a short and a long one for each peak
     stacks: dict[Block, dict[Stack, Bundle]] = field(default_factory=dict)
     pair: list[Bundle] = field(default_factory=list)
 
@@ -105,7 +108,17 @@ def _export(
     folder: Path,
     failures: list[Failure],
 ) -> _Exported:
-    exported = _Exported(device)
+    on_cpu = (device.device or engines()[device.runtime].processor) == "CPU"
+    half = precision is Precision.FP16 and not on_cpu
+    exported = _Exported(device, 1 if precision.integer else 2 if half else 4)
+    try:
+        probes = [stack for probe in bounds.PROBES for stack in stacks(*probe)]
+        exported.probes = [
+            exports.export_stack(stack, device, precision, folder)
+            for stack in progress.track(probes, f"Exporting probes for {device.name}", len(probes))
+        ]
+    except EdgeCNNError as error:
+        failures.append(Failure(None, f"{device.name}, its peaks", str(error)))
     for block in progress.track(counts, f"Exporting blocks for {device.name}", len(counts)):
         try:
             exported.stacks[block] = {
@@ -136,6 +149,7 @@ class _Sitting:
         self.rows: list[Row] = []
         self.failure: Failure | None = None
         self._whole: Whole | None = None
+        self._peaks: Peaks | None = None
         self._readings: list[Reading] = []
 
     def run(self, counts: Counter[Block], pair: exports.Pair | None) -> None:
@@ -143,12 +157,17 @@ class _Sitting:
         host, target = self.board.host.name, exported.device.name
         label = self.board.label(f"Timing blocks for {target}")
         try:
+            if exported.probes:
+                each = [medians(series.rounds) for series in self._time(exported.probes, seconds)]
+                pairs = zip(each[::2], each[1::2], strict=True)
+                costs = [float(np.median(long - short)) / EXTRA_BLOCKS for short, long in pairs]
+                self._peaks = bounds.peaks_from(costs, exported.value_bytes)
             for block in progress.track(exported.stacks, label, len(exported.stacks)):
                 bundles = exported.stacks[block]
                 found = dict(zip(bundles, self._time(list(bundles.values()), seconds), strict=True))
                 times = {stack: series.rounds for stack, series in found.items()}
                 row = make_row(block, counts[block], times, host, target)
-                self.rows.append(_with_energy(row, block, found))
+                self.rows.append(self._with_bound(_with_energy(row, block, found), block))
             if pair and exported.pair:
                 self._whole = _make_whole(pair, *self._time(exported.pair, 4 * seconds))
         except EdgeCNNError as error:
@@ -159,7 +178,16 @@ class _Sitting:
         conditions = replace(self._conditions, readings=tuple(self._readings))
         warnings = tuple(cautions.about_run(self._timer, device.target, runtime, conditions))
         words = advice(self.rows, f"{machine.hardware} with {runtime_name(runtime)}")
-        return Study(device.name, machine, runtime, self._whole, words, warnings, conditions)
+        return Study(
+            device.name, machine, runtime, self._whole, words, warnings, conditions, self._peaks
+        )
+
+    def _with_bound(self, row: Row, block: Block) -> Row:
+        if self._peaks is None or row.separable_ms <= 0:
+            return row
+        arithmetic, memory = bounds.floors_ms(block, self._peaks, self._exported.value_bytes)
+        found = bounds.bound(row.separable_ms, arithmetic, memory, self._peaks)
+        return replace(row, bound=found, arithmetic_ms=arithmetic, memory_ms=memory)
 
     def _time(self, bundles: Sequence[Bundle], seconds: float) -> list[Series]:
         subjects = [Subject(bundle, self._options.threads, keep=False) for bundle in bundles]

@@ -8,7 +8,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from edgecnn.benchmark import wording
-from edgecnn.benchmark.report import charts
+from edgecnn.benchmark.report import charts, tradeoff
 from edgecnn.benchmark.results import Bench, Depthwise
 from edgecnn.benchmark.storage import Result
 from edgecnn.runtime.heads import metric_title
@@ -35,6 +35,9 @@ def render(results: Sequence[Result]) -> str:
             studies=studies,
             words=wording,
             charts=charts,
+            tradeoff=tradeoff,
+            budget=min(filter(None, (bench.budget_ms for bench in benches)), default=None),
+            summaries=[bench.summary for bench in benches if bench.summary],
             version=metadata.version("edgecnn"),
         )
 

@@ -15,13 +15,12 @@ from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
 from edgecnn.benchmark import wording
 from edgecnn.benchmark.results import Row, Study, Timing
-from edgecnn.runtime.heads import metric_title
 
 Studied = tuple[Study, Sequence[Row]]
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
-_WIDTH = 9.0
+WIDE, NARROW = 9.0, 3.9  # in inches: for a desk, and for a phone
 
 
 @contextmanager
@@ -54,10 +53,10 @@ def as_svg(figure: Figure) -> bytes:
 
 def latencies(timings: Sequence[Timing]) -> Figure:
     """All results on one scale."""
-    figure = Figure((_WIDTH, 0.9 + 0.42 * len(timings)))
+    figure = Figure((WIDE, 0.9 + 0.42 * len(timings)))
     axes = figure.subplots()
     for place, timing in enumerate(timings):
-        colour = _machine_colour(timing, timings)
+        colour = machine_colour(timing, timings)
         ends = [min(timing.samples_ms), max(timing.samples_ms)]
         axes.plot(ends, [place] * 2, color=colour, linewidth=1)
         axes.plot(
@@ -66,13 +65,13 @@ def latencies(timings: Sequence[Timing]) -> Figure:
         axes.plot(timing.p50_ms, place, "o", color=colour)
     axes.set_yticks(range(len(timings)), [_name(timing) for timing in timings])
     axes.set_ylim(len(timings) - 0.4, -0.6)
-    _milliseconds(axes, "ms: p50 (dot), up to p99 (bar), fastest to slowest call (line)")
+    milliseconds(axes, "ms: p50 (dot), up to p99 (bar), fastest to slowest call (line)")
     return figure
 
 
 def distribution(timing: Timing) -> Figure:
     """Every call as a histogram, and the run from start to end."""
-    figure = Figure((_WIDTH, 2.1))
+    figure = Figure((WIDE, 2.1))
     histogram, course = figure.subplots(1, 2)
     histogram.hist(timing.samples_ms, 60, color=_COLOURS[0], log=True, histtype="stepfilled")
     for percent, dashes in ((50, "-"), (90, "--"), (99, ":")):
@@ -100,25 +99,6 @@ def distribution(timing: Timing) -> Figure:
     return figure
 
 
-def accuracy(timings: Sequence[Timing], metric: str) -> Figure:
-    """Each point has the number of its result in `timings`."""
-    figure = Figure((_WIDTH, 3.8))
-    axes = figure.subplots()
-    for number, timing in enumerate(timings, 1):
-        if timing.accuracy and timing.accuracy.metric == metric:
-            point = (timing.p50_ms, timing.accuracy.exported * 100)
-            label = f"{number}: {_name(timing)}"
-            axes.plot(*point, "o", color=_machine_colour(timing, timings), label=label)
-            axes.annotate(str(number), point, xytext=(5, 5), textcoords="offset points")
-    axes.set_ylabel(f"{metric_title(metric)}, %")
-    axes.ticklabel_format(axis="y", useOffset=False)
-    axes.margins(0.12)
-    _milliseconds(axes, "p50, ms")
-    figure.set_figheight(max(3.8, 0.4 * len(axes.lines)))
-    figure.legend(loc="outside right upper")
-    return figure
-
-
 def alike(studies: Sequence[Studied]) -> list[list[Studied]]:
     """Studies of the same blocks share a chart, as far as the colours go."""
     groups: dict[tuple[str, ...], list[Studied]] = {}
@@ -131,7 +111,7 @@ def alike(studies: Sequence[Studied]) -> list[list[Studied]]:
 def depthwise(studies: Sequence[Studied]) -> Figure:
     """Measured speed-ups as bars, against the predicted ones."""
     first, thickness = studies[0][1], 0.76 / len(studies)
-    figure = Figure((_WIDTH, 1.1 + 0.2 * len(studies) + len(first) * (0.12 + 0.17 * len(studies))))
+    figure = Figure((WIDE, 1.1 + 0.2 * len(studies) + len(first) * (0.12 + 0.17 * len(studies))))
     axes = figure.subplots()
     handles: list[Any] = []
     for index, (_, rows) in enumerate(studies):
@@ -153,14 +133,14 @@ def depthwise(studies: Sequence[Studied]) -> Figure:
     axes.grid(False, axis="y")
     axes.margins(x=0.07)
     names = [
-        _plain(f"measured on {s.machine.hardware}: {wording.runtime_and_threads(s.runtime)}", 120)
+        plain(f"measured on {s.machine.hardware}: {wording.runtime_and_threads(s.runtime)}", 120)
         for s, _ in studies
     ]
     figure.legend(handles, [*names, "predicted from the MACs"], loc="outside upper left")
     return figure
 
 
-def _milliseconds(axes: Axes, label: str) -> None:
+def milliseconds(axes: Axes, label: str) -> None:
     low, high = axes.dataLim.intervalx
     if high > 8 * low:
         axes.set_xscale("log")
@@ -172,7 +152,7 @@ def _milliseconds(axes: Axes, label: str) -> None:
     axes.set_xlabel(label)
 
 
-def _machine_colour(timing: Timing, timings: Sequence[Timing]) -> str:
+def machine_colour(timing: Timing, timings: Sequence[Timing]) -> str:
     machines = list(dict.fromkeys(other.machine.label for other in timings))
     return _COLOURS[machines.index(timing.machine.label) % len(_COLOURS)]
 
@@ -180,10 +160,10 @@ def _machine_colour(timing: Timing, timings: Sequence[Timing]) -> str:
 def _name(timing: Timing) -> str:
     name = wording.subject_name(timing)
     ending = name if len(name) <= 48 else f"…{name[-47:]}"  # a path's end says the most
-    return f"{_plain(ending, 48)}\n{_plain(timing.machine.label, 48)}"
+    return f"{plain(ending, 48)}\n{plain(timing.machine.label, 48)}"
 
 
-def _plain(text: str, width: int) -> str:
+def plain(text: str, width: int) -> str:
     """XML cannot hold control characters at all."""
     printable = "".join(letter if letter.isprintable() else "?" for letter in text)
     return textwrap.shorten(printable, width, placeholder="…")

@@ -21,6 +21,15 @@ from .wire import GREETING, Header, Message, receive, send
 _VENV = ".edgecnn-venv"
 
 
+def open_lock() -> int:
+    """The machine's lock is shared by all users, and the kernel drops it however we end."""
+    file = str(Path(tempfile.gettempdir()) / "edgecnn.lock")
+    with contextlib.suppress(FileExistsError):
+        os.close(os.open(file, os.O_CREAT | os.O_EXCL))
+        Path(file).chmod(0o444)
+    return os.open(file, os.O_RDONLY | os.O_NOFOLLOW)
+
+
 class Agent:
     """Each request names one of the `do_` methods. There is at most one child at a time."""
 
@@ -96,12 +105,7 @@ class Agent:
         return {"watts": self._meter and self._meter.stop(earliest, latest)}
 
     def do_take_turn(self) -> Header:
-        """The lock is shared by all users, and the kernel drops it however we end."""
-        file = str(Path(tempfile.gettempdir()) / "edgecnn.lock")
-        with contextlib.suppress(FileExistsError):
-            os.close(os.open(file, os.O_CREAT | os.O_EXCL))
-            Path(file).chmod(0o444)
-        descriptor = os.open(file, os.O_RDONLY | os.O_NOFOLLOW)
+        descriptor = open_lock()
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -1,0 +1,125 @@
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from edgecnn.benchmark.frames import Camera
+from edgecnn.calibration.effort import EFFORTS
+from edgecnn.cli import values
+from edgecnn.cli.command import command, devices_option
+from edgecnn.cli.export import describing_options
+from edgecnn.cli.measuring import Positive
+from edgecnn.cli.terminal import Terminal, table
+from edgecnn.core.errors import EdgeCNNError, UsageError
+from edgecnn.export.destination import check_replaceable
+from edgecnn.fit import outcome
+from edgecnn.fit.clock import Clock
+from edgecnn.fit.request import Request
+from edgecnn.fit.search import Search
+from edgecnn.fit.store import Store
+from edgecnn.fit.workers import workers_at
+from edgecnn.remote.board import find_hosts
+from edgecnn.remote.opening import connected
+
+log = logging.getLogger(__name__)
+
+
+def _sizes(context: click.Context, option: click.Option, text: str | None) -> list[tuple[int, int]]:
+    words = [] if text is None else text.lower().replace(",", " ").split() or [text]
+    found = [re.fullmatch(r"([1-9]\d{0,3})(?:[x×]([1-9]\d{0,3}))?", word) for word in words]
+    if not all(found):
+        raise click.BadParameter(f"expected something like 160,224 or 640x384, not '{text}'.")
+    return [(int(each[2] or each[1]), int(each[1])) for each in found if each]
+
+
+@command
+@click.argument("models", metavar="MODEL...", nargs=-1, required=True)
+@click.option("--target", required=True, metavar="T", help="jetson, intel, arm, onnx, or a board.")
+@click.option("--host", metavar="H", help="The board to time on, over SSH. [default: this machine]")
+@click.option("--fps", type=Positive(), metavar="N", help="The frames per second to hold.")
+@click.option("--budget", type=Positive(), metavar="MS", help="Or the time for one frame, at p90.")
+@click.option("--calib", required=True, metavar="DATA", help="A hundred or more real images.")
+@click.option("--eval", metavar="DATA", help="Labelled images, to rank by accuracy.")
+@click.option(
+    "--sizes", metavar="N[,N...]", callback=_sizes, help="Or WxH. [default: each model's]"
+)
+@click.option("--precisions", metavar="P[,P...]", help="[default: the target's]")
+@click.option(
+    "--threads", metavar="N[,N...]", callback=values.counts, help="[default: 1, 2, 4... and all]"
+)
+@click.option(
+    "--frames", metavar="FORMAT:WxH", default="nv12:1280x720", show_default=True, help="The camera."
+)
+@click.option(
+    "--duration", type=Positive(), default=Request.seconds, metavar="S", help="For a final timing."
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Export on this Dask cluster.")
+@click.option(
+    "-o", "--output", metavar="DIR", help="Also keeps what is done. [default: fit-TARGET]"
+)
+@click.option("--effort", metavar="|".join(EFFORTS), default="default", help="For int8's accuracy.")
+@click.option("--weights", metavar="FILE", help="For a single model. [default: the public ones]")
+@click.option("--calib-split", metavar="NAME", help="A part of --calib. [default: train]")
+@click.option("--split", metavar="NAME", help="A part of --eval.")
+@devices_option
+@describing_options
+def main(
+    terminal: Terminal,
+    models: tuple[str, ...],
+    target: str,
+    host: str | None,
+    fps: float | None,
+    budget: float | None,
+    sizes: list[tuple[int, int]],
+    precisions: str | None,
+    threads: list[int | None],
+    frames: str,
+    duration: float,
+    scheduler: str | None,
+    output: str | None,
+    **options: Any,
+) -> None:
+    """Find the most accurate model that holds a frame rate on a board.
+
+    It tries each MODEL at each size, precision and number of threads. Run a stopped search again,
+    and it goes on where it was. The options from --scale on describe your own models.
+    """
+    if (fps is None) == (budget is None):
+        raise UsageError("Give either --fps or --budget.")
+    if options["split"] and not options["eval"]:
+        raise UsageError("--split is a part of --eval. For one of --calib, give --calib-split.")
+    request = Request(
+        models,
+        target,
+        budget or 1e3 / (fps or 1),
+        Camera.parse(frames),
+        {name: value for name, value in options.items() if value is not None},
+        sizes,
+        (precisions or "").replace(",", " ").split(),
+        list(filter(None, threads)),
+        duration,
+    )
+    request.chosen_precisions()
+    folder = Path(output or f"fit-{request.device.name}").expanduser()
+    check_replaceable(folder / outcome.BEST)
+    store, [place] = (
+        Store(folder / outcome.KEPT),
+        find_hosts([host] if host else [], options["devices"]),
+    )
+    with connected(place, request.device.runtime) as board, workers_at(scheduler) as workers:
+        clock = Clock(board, store, request)
+        candidates = Search(request, store, workers, clock).run()
+
+    document, first = outcome.leave(candidates, request, folder), candidates[0]
+    for each in (each for each in candidates if each.error):
+        log.warning("%s failed. %s", each.name, each.error)
+    for warning in (*first.warnings, *(first.timing.warnings if first.timing else ())):
+        log.warning("%s: %s", first.name, warning)
+    rows = table(outcome.COLUMNS, map(outcome.row, document["candidates"]), right=6)
+    if not document["chosen"]:
+        terminal.result(document, rows, "")
+        raise EdgeCNNError(" ".join(document["summary"]))
+    places = f"Its bundle is {document['chosen']['path']}, and the report is {document['report']}"
+    terminal.result(document, rows, "", *document["summary"], places)

@@ -1,0 +1,1 @@
+"""Private: the search for the most accurate model that holds a frame rate on a board."""

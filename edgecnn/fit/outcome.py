@@ -1,0 +1,164 @@
+"""What a search leaves behind: the winner's bundle, a table and a report."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from edgecnn.benchmark import storage, wording
+from edgecnn.benchmark.results import Bench
+from edgecnn.benchmark.spreadsheet import table_as_csv
+from edgecnn.benchmark.statistics import share_interval
+from edgecnn.core.errors import first_few, importing, option
+from edgecnn.core.files import write_atomically
+from edgecnn.export.destination import staged, write_manifest
+from edgecnn.fit.candidates import Candidate, Status, within_error
+from edgecnn.fit.request import Request
+from edgecnn.fit.tasks import Facts
+from edgecnn.remote.fleet import Failure
+from edgecnn.runtime.heads import metric_title
+
+BEST, KEPT = "best", "candidates"
+COLUMNS = ("candidate", "status", "threads", "p50 ms", "p90 ms", "frames/s", "score", "in float")
+
+
+def leave(candidates: Sequence[Candidate], request: Request, folder: Path) -> Facts:
+    """Gives the document that it saves as fit.json."""
+    first, chosen = candidates[0], None
+    if first.status is Status.CHOSEN:
+        _publish(first, folder / BEST, scored=bool(request.options.get("eval")))
+        chosen = _entry(first) | {"path": str(folder / BEST)}
+    timed = [each for each in candidates if each.timing and each.status is not Status.FAILED]
+    nearest = None if chosen else min(timed, key=lambda each: each.p90_ms, default=None)
+    close = within_error(first, candidates) if chosen else []
+    document: Facts = {
+        "target": request.device.name,
+        "budget_ms": request.budget_ms,
+        "frames": asdict(request.camera),
+        "chosen": chosen,
+        "within_error": [each.name for each in close],
+        "nearest": nearest and _entry(nearest),
+        "summary": _summary(first if chosen else nearest, close, request),
+        "candidates": list(map(_entry, candidates)),
+        "report": str(folder / "report.html"),
+    }
+    write_atomically(folder / "fit.json", json.dumps(document, indent=1).encode())
+    table = table_as_csv(list(map(_entry, candidates)))
+    write_atomically(folder / "candidates.csv", table.encode(errors="replace"))
+    _report(timed, candidates, request, " ".join(document["summary"]), folder)
+    return document
+
+
+def row(entry: Facts) -> tuple[str, ...]:
+    """Under COLUMNS."""
+    times = (entry[key] and wording.number(entry[key]) for key in ("p50_ms", "p90_ms", "fps"))
+    scores = (
+        None if entry[key] is None else f"{entry[key]:.1%}" for key in ("score", "source_score")
+    )
+    return tuple(
+        str(x or "") for x in (entry["name"], entry["status"], entry["threads"], *times, *scores)
+    )
+
+
+def _publish(winner: Candidate, place: Path, scored: bool) -> None:
+    """With the threads that it was timed at, and its accuracy."""
+    bundle, timing = winner.bundle, winner.timing
+    assert bundle and timing and bundle.manifest.verification
+    manifest = replace(
+        bundle.manifest,
+        target=replace(bundle.manifest.target, threads=timing.runtime.threads),
+        verification=replace(
+            bundle.manifest.verification, accuracy=winner.score if scored else None
+        ),
+    )
+    with staged(place) as scratch:
+        shutil.copytree(bundle.path, scratch, dirs_exist_ok=True)
+        write_manifest(manifest, scratch)
+
+
+def _entry(each: Candidate) -> Facts:
+    timing, known = each.timing, each.score or each.source
+    low, high = (
+        share_interval(each.score.exported, each.score.images) if each.score else (None, None)
+    )
+    height, width = each.shape[2:] if each.shape else (None, None)
+    return {
+        "name": each.name,
+        "model": each.model,
+        "height": height,
+        "width": width,
+        "precision": each.precision,
+        "status": each.status.value,
+        "threads": timing and timing.runtime.threads,
+        "p50_ms": timing and timing.p50_ms,
+        "p90_ms": timing and timing.p90_ms,
+        "fps": timing and timing.fps,
+        "metric": known and known.metric,
+        "images": known and known.images,
+        "score": each.score and each.score.exported,
+        "score_low": low,
+        "score_high": high,
+        "source_score": each.source and each.source.exported,
+        "path": str(each.bundle) if each.score else None,
+        "error": each.error,
+    }
+
+
+def _summary(shown: Candidate | None, close: Sequence[Candidate], request: Request) -> list[str]:
+    budget = f"{wording.number(request.budget_ms)} ms a frame"
+    if not shown or not shown.timing:
+        return [
+            "No candidate could be exported and timed. Put the errors right, and run this again."
+        ]
+    where, p90 = shown.timing.machine.label, wording.number(shown.p90_ms)
+    if shown.status is not Status.CHOSEN or not shown.score:
+        return [
+            f"Nothing fits {budget} on {where}. The nearest is {shown.name}, with a p90 of {p90} "
+            "ms.",
+            f"Try smaller {option('sizes')}, a smaller model, or a lower frame rate.",
+        ]
+    score = shown.score
+    lines = [
+        f"The best that fits {budget} on {where} is {shown.name}, with a p90 of {p90} ms and "
+        f"{metric_title(score.metric)} of {score.exported:.1%} on {score.images} images."
+    ]
+    if close:
+        names = first_few([each.name for each in close])
+        lines += [f"Its lead over {names} is within the error of so few images."]
+    if not request.options.get("eval"):
+        lines += [
+            "That is agreement with the float model at its largest size, on the calibration "
+            f"images, and not accuracy. {option('eval', 'DATA')} ranks by accuracy."
+        ]
+    return lines
+
+
+def _report(
+    timed: Sequence[Candidate],
+    every: Sequence[Candidate],
+    request: Request,
+    summary: str,
+    folder: Path,
+) -> None:
+    """A candidate that was not calibrated shows the score of its float model, and says so."""
+    timings = (
+        replace(
+            each.timing,
+            bundle=each.name + " (score in float)" * bool(each.source and not each.score),
+            accuracy=each.score or each.source,
+        )
+        for each in timed
+        if each.timing
+    )
+    failures = (Failure(None, each.name, each.error) for each in every if each.error)
+    result = Bench(
+        failures=tuple(failures),
+        results=tuple(timings),
+        budget_ms=request.budget_ms,
+        summary=summary,
+    )
+    storage.save(result, folder / "results.json")
+    with importing("report"):
+        from edgecnn.benchmark.report import render
+    write_atomically(folder / "report.html", render([result]).encode(errors="replace"))

@@ -1,0 +1,73 @@
+"""What a search is asked for. Imports no framework, so that a mistake is reported at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib import metadata
+from pathlib import Path
+
+from edgecnn.benchmark.frames import Camera
+from edgecnn.board.engine import engines
+from edgecnn.board.spec import Precision
+from edgecnn.core.errors import UsageError, option
+from edgecnn.core.files import sha256
+from edgecnn.data.arrays import holds_arrays
+from edgecnn.data.datasets import read_labelled
+from edgecnn.devices import Device, find_device
+from edgecnn.export.options import Job, Options
+from edgecnn.fit.store import content_of
+from edgecnn.fit.tasks import Facts
+
+_TOOLS = ("edgecnn", "torch", "onnx")
+
+
+@dataclass(frozen=True)
+class Request:
+    """`options` are those of `export_model`. Empty sequences leave the choice to the search."""
+
+    models: Sequence[str]
+    target: str
+    budget_ms: float
+    camera: Camera
+    options: Facts = field(default_factory=dict)
+    sizes: Sequence[tuple[int, int]] = ()  # each a height and a width
+    precisions: Sequence[str] = ()
+    threads: Sequence[int] = ()
+    seconds: float = 3.0
+
+    def __post_init__(self) -> None:
+        if len(self.models) > 1 and not self.options.get("eval"):
+            raise UsageError(
+                f"Only labelled images can rank one model against another. Add "
+                f"{option('eval', 'DATA')}, or give one model."
+            )
+        if len(self.models) > 1 and self.options.get("weights") not in (None, "random"):
+            raise UsageError(f"{option('weights')} is for one model. Give one, or ONNX files.")
+        if holds_arrays(self.options["calib"]):
+            raise UsageError(f"A frame rate is for pictures. Give {option('calib')} images.")
+
+    @cached_property
+    def device(self) -> Device:
+        return find_device(self.target, self.options.get("devices"))
+
+    def chosen_precisions(self) -> list[Precision]:
+        """A CPU computes fp16 files in fp32, so there they could only tie."""
+        device = self.device
+        on_cpu = (device.device or engines()[device.runtime].processor) == "CPU"
+        usual = (each for each in device.precisions if not on_cpu or each is not Precision.FP16)
+        return list(dict.fromkeys(map(device.precision, self.precisions or usual)))
+
+    def surroundings(self) -> tuple[object, object]:
+        """All but the model that a file depends on, and what its score does too."""
+        options = Options(**self.options)
+        job = Job.of(self.target, None, options)
+        names = (*_TOOLS, *engines()[job.device.runtime].modules)
+        tools = [found.version for name in names for found in metadata.distributions(name=name)]
+        scored = content_of(read_labelled(options.eval, options.split)) if options.eval else None
+        return (job.device, job.labels, tools, content_of(job.calibration or ())), scored
+
+
+def file_of(model: str) -> str | None:
+    """The hash of the file that a model's name starts with, if it does."""
+    file = Path(model.rpartition(":")[0] if ".py:" in model else model).expanduser()
+    return sha256(file) if file.is_file() else None

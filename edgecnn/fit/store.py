@@ -1,0 +1,54 @@
+"""What a search has finished, kept under a hash of all that went into it."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from edgecnn.board.bundle import Bundle, open_bundle
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.core.files import sha256, write_atomically
+from edgecnn.data.samples import Sample
+from edgecnn.fit.tasks import BUNDLE, FACTS, Facts, Outcome
+
+
+class Store:
+    """An entry counts once its facts are there, and those are written last."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def facts(self, key: str) -> Facts | None:
+        """None if the entry is missing or damaged."""
+        try:
+            facts: Facts = json.loads((self._folder / key / FACTS).read_bytes())
+            if facts["has_bundle"]:
+                self.bundle(key)
+        except (OSError, ValueError, KeyError, TypeError, EdgeCNNError):
+            return None
+        return facts
+
+    def bundle(self, key: str) -> Bundle:
+        return open_bundle(self._folder / key / BUNDLE)
+
+    def keep(self, key: str, outcome: Outcome) -> None:
+        facts, files = outcome
+        shutil.rmtree(self._folder / key, ignore_errors=True)
+        for name, content in files.items():
+            write_atomically(self._folder / key / BUNDLE / Path(name).name, content)
+        document = json.dumps(facts | {"has_bundle": bool(files)})
+        write_atomically(self._folder / key / FACTS, document.encode())
+
+
+def content_of(samples: Iterable[Sample]) -> str:
+    """A hash of their pictures and their labels."""
+    digest = hashlib.sha256()
+    for sample in samples:
+        digest.update(repr((sample.label, sample.objects, sample.classes)).encode())
+        with suppress(EdgeCNNError):  # an export reports what cannot be read
+            file = Path(sample.name)
+            digest.update(sha256(file).encode() if file.is_file() else sample.pixels().tobytes())
+            digest.update(sample.mask().tobytes() if sample.mask else b"")
+    return digest.hexdigest()
