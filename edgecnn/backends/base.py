@@ -1,7 +1,7 @@
 """What each runtime's backend does."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
@@ -53,7 +53,7 @@ class Backend(ABC):
         """Without what the runtime's integer kernels would round too coarsely on such images."""
         return graph
 
-    def open_gates(self, graph: Graph) -> Graph:
+    def open_gates(self, graph: Graph, only: Collection[str] | None = None) -> Graph:
         """A graph whose channels can be equalised across its activations."""
         return graph
 
@@ -84,6 +84,10 @@ class Backend(ABC):
     def fallback(self) -> "tuple[Backend, str] | None":
         """What to try, and why, if the runtime computes the file worse than it should."""
         return None
+
+    def spellings(self) -> "Sequence[Backend]":
+        """Others that write the same numbers in a form that some boards may run faster."""
+        return ()
 
     @abstractmethod
     def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:

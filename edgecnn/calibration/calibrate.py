@@ -7,7 +7,7 @@ from edgecnn.calibration.effort import Effort
 from edgecnn.calibration.gradients import Measure, Probe
 from edgecnn.calibration.ranges import covering_scales
 from edgecnn.calibration.scheme import Form, Quantisation, Scheme
-from edgecnn.calibration.search import nearest, search
+from edgecnn.calibration.search import Opener, nearest, search
 from edgecnn.calibration.sensitivity import Site, noise_sites
 from edgecnn.calibration.statistics import observe
 from edgecnn.calibration.unseen import excited
@@ -16,7 +16,7 @@ from edgecnn.core.arrays import Feed
 
 class Calibrator:
     """Chooses all the numbers when it is made. They belong to its `form`, which computes what the
-    one given does. `opened` is a form with more operators that equalises better."""
+    one given does. `opened` gives forms with more operators, which equalise better."""
 
     def __init__(
         self,
@@ -25,7 +25,7 @@ class Calibrator:
         effort: Effort,
         measure: Measure,
         generated: bool = False,
-        opened: Form | None = None,
+        opened: Opener = lambda only: None,
     ) -> None:
         self._images, self._effort, self._measure = images, effort, measure
         graph, scheme = form

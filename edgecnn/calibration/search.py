@@ -1,6 +1,6 @@
 """The steps of a calibration. An estimate proposes each, and it is kept only if the error falls."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -15,19 +15,22 @@ from edgecnn.calibration.ranges import best_scales, covering_scales
 from edgecnn.calibration.scheme import Affine, Form, Quantisation
 from edgecnn.calibration.statistics import observe
 from edgecnn.calibration.survey import Survey, surveyed
+from edgecnn.calibration.thrift import worth_opening
 from edgecnn.calibration.trial import Candidate, Trial, least, set_aside
 from edgecnn.calibration.unseen import widened
 from edgecnn.calibration.variants import variants
 from edgecnn.calibration.weights import nearest_layers
 from edgecnn.core.arrays import Array, Feed
 
+# A form with the gates of those sections open, or else of all. None if there are no gates.
+Opener = Callable[[Collection[str] | None], Form | None]
+
+_MORE_NOISE = 0.25
 _WORTH_MORE_OPERATORS = 0.9  # of the error without them
 _VARIANTS_ASIDE = 4  # for each image: close results need more images to tell them apart
 
 
-def search(
-    form: Form, opened: Form | None, probe: Probe, effort: Effort, generated: bool
-) -> Candidate:
+def search(form: Form, opened: Opener, probe: Probe, effort: Effort, generated: bool) -> Candidate:
     """A longer search on `generated` images would only fit them better, and not the real ones."""
     images, measure = probe
     fitting, aside = set_aside(images)
@@ -77,16 +80,15 @@ class _Search:
     _effort: Effort
     _wide: bool
 
-    def run(self, form: Form, opened: Form | None) -> Candidate:
+    def run(self, form: Form, opened: Opener) -> Candidate:
         plain = surveyed(form, self._images, self._effort.ranges)
         unequalised = self._covered(plain)
         survey = self._equalised(plain)
         start = self._covered(survey)
-        if opened:
-            gated = self._equalised(surveyed(opened, self._images, self._effort.ranges))
-            other = self._covered(gated)
-            if other.error < _WORTH_MORE_OPERATORS * least(start, unequalised).error:
-                survey, start = gated, other
+        if gated := self._opened(opened(None)):
+            if gated[1].error < _WORTH_MORE_OPERATORS * least(start, unequalised).error:
+                survey, start = self._thrifty(least(start, unequalised), gated, opened)
+            del gated
         best = self._finished(survey, start)
         if best.error >= unequalised.error:  # equalising has yet to show that it helps
             best = least(self._finished(plain, unequalised), best)
@@ -97,6 +99,20 @@ class _Search:
         """The same steps once more, on this search's images."""
         survey = self._equalised(surveyed(start.form, self._images, self._effort.ranges))
         return least(start, self._finished(survey, self._covered(survey)))
+
+    def _opened(self, form: Form | None) -> tuple[Survey, Candidate] | None:
+        if form is None:
+            return None
+        survey = self._equalised(surveyed(form, self._images, self._effort.ranges))
+        return survey, self._covered(survey)
+
+    def _thrifty(
+        self, closed: Candidate, every: tuple[Survey, Candidate], opened: Opener
+    ) -> tuple[Survey, Candidate]:
+        """With only the gates open that matter, if the measured error bears that out."""
+        probe = self._fitting.first(self._effort.equalise)
+        some = self._opened(opened(worth_opening(closed, every[1], probe, _MORE_NOISE)))
+        return some if some and some[1].error <= (1 + 2 * _MORE_NOISE) * every[1].error else every
 
     def _equalised(self, survey: Survey) -> Survey:
         (graph, scheme), channels = survey.form, survey.channels

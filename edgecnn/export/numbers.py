@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from edgecnn.calibration.effort import EFFORTS, Effort
 from edgecnn.calibration.given import given_numbers
 from edgecnn.calibration.gradients import Measure
 from edgecnn.calibration.images import Images, ImageSets, run_all
+from edgecnn.calibration.scheme import Form
 from edgecnn.calibration.sensitivity import Site
 from edgecnn.calibration.spectrum import before_logarithms, with_float_spectrum
 from edgecnn.core.arrays import Array
@@ -68,17 +69,18 @@ def _as_given(draft: Draft, steps: Sequence[Array], images: ImageSets) -> Draft:
 def _calibrator(draft: Draft, images: Images, effort: Effort) -> Calibrator:
     backend = draft.backend
     graph = backend.adapt(draft.graph, images[:_TO_ADAPT], images.generated)
-    opened = backend.open_gates(graph) if effort.equalise else graph
-    other = (
-        with_float_spectrum(backend.form(opened)) if len(opened.nodes) > len(graph.nodes) else None
-    )
-    del opened
+
+    def opened(only: Collection[str] | None) -> Form | None:
+        other = backend.open_gates(graph, only)
+        more = only is not None or len(other.nodes) > len(graph.nodes)
+        return with_float_spectrum(backend.form(other)) if more else None
+
     samples = run_all(Executor(graph), images[:_FOR_MEASURE], "Looking at the outputs")
     measure = _measure(draft.manifest, samples)
     if before_logarithms(graph):
         log.warning("The model computes a log spectrum, which int8 cannot hold. It stays in float.")
     form = with_float_spectrum(backend.form(graph))
-    return Calibrator(form, images, effort, measure, images.generated, other)
+    return Calibrator(form, images, effort, measure, images.generated, opened)
 
 
 def _measure(manifest: Manifest, samples: Sequence[Array]) -> Measure:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,11 +12,12 @@ import numpy as np
 from edgecnn.board.bundle import Bundle
 from edgecnn.board.manifest import BoardCheck, Verification
 from edgecnn.core.errors import option
+from edgecnn.core.files import sha256
 from edgecnn.core.progress import stage
 from edgecnn.export.draft import Draft, open_written, seal
 from edgecnn.graph.core import Graph
 from edgecnn.remote.board import Board
-from edgecnn.remote.engine import BoardEngine, Subject
+from edgecnn.remote.engine import BoardEngine, Subject, loaded
 from edgecnn.remote.opening import opened
 from edgecnn.verification.advice import listed
 from edgecnn.verification.errors import ArithmeticMismatch, VerificationError
@@ -28,7 +29,7 @@ from edgecnn.verification.verdict import verify
 log = logging.getLogger(__name__)
 
 _MOST_REPAIRS = 8
-_TIMING_S = 0.5
+_TIMING_S, _MEASURABLE = 0.5, 1.02
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,10 @@ class Trials:
     scratch: Path
 
     def passed(self, draft: Draft) -> tuple[Draft, Verification]:
-        """The draft, with a higher precision wherever the board needs that."""
+        """The draft in its fastest spelling, with a higher precision where the board needs it."""
         kept: list[str] = []
         with self.board.turn():
+            draft = self._fastest(draft)
             for _ in range(_MOST_REPAIRS):
                 try:
                     return draft, self._verified(draft, kept)
@@ -56,6 +58,21 @@ class Trials:
                 raise self._failure(
                     error, f"That is with {listed(kept)} in float already."
                 ) from None
+
+    def _fastest(self, draft: Draft) -> Draft:
+        """The usual one, unless the board runs another measurably faster."""
+        if not (others := draft.backend.spellings()):
+            return draft
+        with ExitStack() as stack:
+            drafts = [draft, *(replace(draft, backend=other) for other in others)]
+            bundles = [stack.enter_context(self._sealed(each)) for each in drafts]
+            if len({sha256(bundle.model_files[0]) for bundle in bundles}) == 1:
+                return draft
+            subjects = [Subject(bundle, keep=False) for bundle in bundles]
+            engines = stack.enter_context(loaded(self.board, subjects))
+            with stage(self.board.label("Timing")):
+                times = [float(np.median(x)) for x in engines[0].latencies_of_all(_TIMING_S)]
+        return drafts[int(np.argmin([times[0] / _MEASURABLE, *times[1:]]))]
 
     def _verified(self, draft: Draft, kept: list[str]) -> Verification:
         images = self.reference.images.checked
@@ -91,10 +108,17 @@ class Trials:
         )
 
     @contextmanager
-    def _opened(self, draft: Draft, part: Graph | None = None) -> Iterator[BoardEngine]:
+    def _sealed(self, draft: Draft) -> Iterator[Bundle]:
         with TemporaryDirectory(dir=self.scratch) as folder:
-            here = open_written(draft.up_to(part).write(Path(folder)))
+            here = open_written(draft.write(Path(folder)))
             bundle = Bundle(Path(folder), seal(here, self.reference.images.checked[0], None))
             del here
-            with opened(self.board, Subject(bundle, keep=False)) as engine:
-                yield engine
+            yield bundle
+
+    @contextmanager
+    def _opened(self, draft: Draft, part: Graph | None = None) -> Iterator[BoardEngine]:
+        with (
+            self._sealed(draft.up_to(part)) as bundle,
+            opened(self.board, Subject(bundle, keep=False)) as engine,
+        ):
+            yield engine

@@ -3,6 +3,7 @@
 A function is recognised by its values, so it does not matter how an exporter spelled it.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from edgecnn.graph.build import Rewriter, rewrite
 from edgecnn.graph.core import Graph, Node
@@ -84,11 +86,25 @@ def tabulate_functions(graph: Graph, native: Callable[[Node], bool]) -> Graph:
     def rule(b: Rewriter, chain: Chain, x: str) -> str | None:
         if len(chain.nodes) == 1 and native(chain.nodes[0]):
             return None
-        if chain.equals(torch.nn.functional.silu):  # faster in XNNPACK as its two operators
-            return b.add("Mul", x, b.add("Sigmoid", x))
+        for hard in (True, False):  # XNNPACK makes a table of these itself, and is faster at it
+            if fit := as_multiple(chain, F.hardswish if hard else F.silu):
+                y = b.add("HardSwish", x) if hard else b.add("Mul", x, b.add("Sigmoid", x))
+                y = y if math.isclose(fit[0], 1, rel_tol=1e-6) else b.add("Mul", y, fit[0])
+                return b.add("Add", y, fit[1]) if fit[1] else y
         return b.add("Table", x, function=chain)
 
     return _replace_chains(graph, rule)
+
+
+def as_multiple(
+    function: Callable[[Tensor], Tensor], of: Callable[[Tensor], Tensor]
+) -> tuple[float, float] | None:
+    """The positive gain and the shift that make one function of the other, if there are any."""
+    shift, far = function(torch.tensor([0.0, 64.0])).tolist()
+    gain = (far - shift) / 64
+    scaled = of(PROBE) * gain + shift
+    alike = gain > 0 and torch.allclose(function(PROBE), scaled, rtol=1e-5, atol=2e-5 * gain)
+    return (gain, shift) if alike else None
 
 
 def _replace_chains(graph: Graph, make: Callable[[Rewriter, Chain, str], str | None]) -> Graph:

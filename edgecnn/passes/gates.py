@@ -2,26 +2,27 @@
 
 A factor passes through a ReLU unchanged, but not through SiLU, hard-swish or ReLU6's bound. In the
 networks that use those, a few large channels would otherwise set the scale for all the others.
+Each function can be limited to `only` some of the graph's sections.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from edgecnn.graph.build import Rewriter, rewrite
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.scaling import scale_outputs
+from edgecnn.graph.sections import sections
 from edgecnn.passes import affine
-from edgecnn.passes.functions import PROBE, Chain, find_chains
+from edgecnn.passes.functions import Chain, as_multiple, find_chains
 
 
-def add_gains(graph: Graph) -> Graph:
+def add_gains(graph: Graph, only: Collection[str] | None = None) -> Graph:
     """For runtimes that apply an activation in float: a gain per channel follows it, which they
     fold into the next rounding. So does one after each squeeze-and-excite product."""
-    producers, axes = graph.producers(), dict[str, int]()
+    producers, axes, wanted = graph.producers(), dict[str, int](), _within(graph, only)
     for name, chain in find_chains(graph).items():
         layer = producers.get(chain.root)
         if layer and layer.weighted and not _passes_factors(chain) and _is_map(graph, name, layer):
@@ -29,7 +30,7 @@ def add_gains(graph: Graph) -> Graph:
 
     def rule(b: Rewriter, node: Node) -> str | None:
         axis = 1 if _excites(b.graph, node) else axes.get(node.output)
-        if axis is None:
+        if axis is None or node.output not in wanted:
             return None
         shape = [size if index == axis else 1 for index, size in enumerate(b.shape(node.output))]
         return b.add("Mul", b.add(node.op, *node.inputs, **node.attrs), np.ones(shape))
@@ -37,13 +38,15 @@ def add_gains(graph: Graph) -> Graph:
     return rewrite(graph, rule)
 
 
-def split_products(graph: Graph) -> Graph:
+def split_products(graph: Graph, only: Collection[str] | None = None) -> Graph:
     """For runtimes that round before an activation too: SiLU and hard-swish become x times a gate
     that reads x through a gain per channel. x and the product can then carry a factor."""
     readers, functions = graph.readers(), dict[str, tuple[str, Callable[[Tensor], Tensor]]]()
+    wanted = _within(graph, only)
     for name, chain in find_chains(graph).items():
         if (
-            set(readers[chain.root]) <= set(chain.nodes)
+            name in wanted
+            and set(readers[chain.root]) <= set(chain.nodes)
             and chain.root not in graph.outputs.values()
         ):
             functions[name] = (chain.root, chain)
@@ -52,11 +55,15 @@ def split_products(graph: Graph) -> Graph:
         x, function = functions.get(node.output, ("", F.relu))
         layer = b.producer(x)
         for hard in (True, False) if layer and layer.weighted else ():
-            if layer and (fit := _as_multiple(function, F.hardswish if hard else F.silu)):
+            if layer and (fit := as_multiple(function, F.hardswish if hard else F.silu)):
                 return _product(b, layer, hard, *fit)
         return None
 
     return affine.as_depthwise(affine.fold_into_next(rewrite(graph, rule)))
+
+
+def _within(graph: Graph, only: Collection[str] | None) -> set[str]:
+    return {name for name, start in sections(graph).items() if only is None or start in only}
 
 
 def _product(b: Rewriter, layer: Node, hard: bool, gain: float, shift: float) -> str:
@@ -73,17 +80,6 @@ def _product(b: Rewriter, layer: Node, hard: bool, gain: float, shift: float) ->
         return y
     ones = ones.reshape([-1 if index == axis else 1 for index in range(len(b.shape(y)))])
     return b.add("Add", b.add("Mul", y, ones), ones * shift)
-
-
-def _as_multiple(
-    function: Callable[[Tensor], Tensor], of: Callable[[Tensor], Tensor]
-) -> tuple[float, float] | None:
-    """The positive gain and the shift that make one function of the other, if there are any."""
-    shift, far = function(torch.tensor([0.0, 64.0])).tolist()
-    gain = (far - shift) / 64
-    scaled = of(PROBE) * gain + shift
-    alike = gain > 0 and torch.allclose(function(PROBE), scaled, rtol=1e-5, atol=2e-5 * gain)
-    return (gain, shift) if alike else None
 
 
 def _passes_factors(chain: Chain) -> bool:

@@ -65,9 +65,13 @@ class RemoteEngine(BoardEngine):
         return self._unpack(reply[1])
 
     def latencies(self, seconds: float) -> Array:
+        return self.latencies_of_all(seconds)[self._index]
+
+    def latencies_of_all(self, seconds: float) -> list[Array]:
+        """Of every engine that was loaded with this one, timed in turns."""
         limit_s = LONG_S + self.costs["first_ms"] / 1e3 * 40
         _, blobs = self._board.work("timing", limit_s, op="time", seconds=seconds)
-        return np.asarray(np.frombuffer(blobs[self._index], "<f8") * 1e3)
+        return [np.frombuffer(blob, "<f8") * 1e3 for blob in blobs]
 
     def _unpack(self, blobs: Sequence[bytes]) -> list[Array]:
         return list(map(Tensor.from_bytes, self.bundle.manifest.outputs, blobs))

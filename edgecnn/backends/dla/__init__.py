@@ -1,6 +1,6 @@
 """A Jetson's DLA. It takes no Q/DQ, so int8 is a float graph with a file of scales beside it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,8 +36,8 @@ class DlaBackend(TensorRtBackend):
             affine.fold_into_previous,
         ]
 
-    def open_gates(self, graph: Graph) -> Graph:
-        return gates.split_products(graph)
+    def open_gates(self, graph: Graph, only: Collection[str] | None = None) -> Graph:
+        return gates.split_products(graph, only)
 
     def form(self, graph: Graph) -> Form:
         """The DLA rounds every tensor between its layers, except ahead of a ReLU."""

@@ -1,6 +1,6 @@
 """OpenVINO IR, converted by OpenVINO itself from our ONNX."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,8 +35,8 @@ class OpenVinoBackend(Backend):
     def objections(self, graph: Graph) -> list[Objection]:
         return [Objection(f.op, node.layer) for node, f in foreign_nodes(graph) if f.op in _MISSING]
 
-    def open_gates(self, graph: Graph) -> Graph:
-        return add_gains(graph)
+    def open_gates(self, graph: Graph, only: Collection[str] | None = None) -> Graph:
+        return add_gains(graph, only)
 
     def form(self, graph: Graph) -> Form:
         skips, chosen = skip_branches(graph), integer_layers(graph)

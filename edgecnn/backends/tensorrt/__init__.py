@@ -1,7 +1,7 @@
 """ONNX for TensorRT. The engine itself is built on the board."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -54,8 +54,8 @@ class TensorRtBackend(Backend):
             if (form := operator_objection(f.op, f.attrs, len(node.outputs), self.version))
         ]
 
-    def open_gates(self, graph: Graph) -> Graph:
-        return add_gains(graph)
+    def open_gates(self, graph: Graph, only: Collection[str] | None = None) -> Graph:
+        return add_gains(graph, only)
 
     def form(self, graph: Graph) -> Form:
         """Rounding anywhere else keeps TensorRT from fusing a convolution with what follows."""

@@ -1,6 +1,7 @@
 """Our own lowering to TFLite: int8 throughout, or fp32."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from edgecnn.backends.base import Backend, Written
@@ -18,7 +19,10 @@ from edgecnn.passes import Pass, affine, convolutions, functions, gates, norms, 
 modules_in(__name__)  # each file registers its lowerings
 
 
+@dataclass(frozen=True)
 class TfliteBackend(Backend):
+    pairs_pixels: bool = True
+
     runtime, reads_onnx, integer_outputs = "tflite", False, True
 
     def passes(self) -> Sequence[Pass]:
@@ -42,8 +46,8 @@ class TfliteBackend(Backend):
     def adapt(self, graph: Graph, images: Sequence[Feed], generated: bool) -> Graph:
         return softmax.refine_softmaxes(graph, images, generated)
 
-    def open_gates(self, graph: Graph) -> Graph:
-        return gates.split_products(graph)
+    def open_gates(self, graph: Graph, only: Collection[str] | None = None) -> Graph:
+        return gates.split_products(graph, only)
 
     def form(self, graph: Graph) -> Form:
         return integer_form(graph)
@@ -51,8 +55,11 @@ class TfliteBackend(Backend):
     def given_form(self, graph: Graph) -> Form:
         return integer_form(graph)
 
+    def spellings(self) -> Sequence[Backend]:
+        return [replace(self, pairs_pixels=False)] * self.precision.integer
+
     def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:
-        lowering = Lowering(graph, plan.quantisation, plan.fp32_layers)
+        lowering = Lowering(graph, plan.quantisation, plan.fp32_layers, self.pairs_pixels)
         source, outputs = lowering.run()
         lowering.file.save(folder / "model.tflite")
         return Written(source, outputs, read_operators(folder / "model.tflite"))

@@ -1,7 +1,7 @@
 """Lowerings of convolutions, pools, dense layers and reductions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
@@ -10,6 +10,7 @@ from edgecnn.backends.tflite.file import Kernel
 from edgecnn.backends.tflite.lowering import NHWC, Lowering, in_order, lowers
 from edgecnn.backends.tflite.movement import cut, pad
 from edgecnn.calibration.scheme import Affine
+from edgecnn.core.arrays import Array
 from edgecnn.graph.core import Node
 from edgecnn.graph.unsupported import Unsupported
 
@@ -25,17 +26,24 @@ _SOFTMAX = Kernel("SOFTMAX", 1, 2, "SoftmaxOptions")
 _SUM = Kernel("SUM", 1, 2, "ReducerOptions")
 _TRANSPOSE_CONV = Kernel("TRANSPOSE_CONV", 4, 4, "TransposeConvOptions")
 _GROUPED = Kernel("CONV_2D", 6, 6, "Conv2DOptions")
+_FEW_CHANNELS = 4
 
 
-def _weights(c: Lowering, node: Node, order: Sequence[int], channel_axis: int = 0) -> list[int]:
-    """The layer's weight, with its axes in `order`, and its bias."""
+def _weights(
+    c: Lowering,
+    node: Node,
+    order: Sequence[int],
+    channel_axis: int = 0,
+    arranged: Callable[[Array], Array] = np.asarray,
+) -> list[int]:
+    """The layer's weight, with its axes in `order`, and its bias. Integers are then `arranged`."""
     if not c.integer:
         weight, bias = (c.graph.constants[name] for name in node.inputs[1:])
         return [c.file.constant(weight.transpose(order)), c.file.constant(bias)]
     layer = c.quantisation.layers[node.output]
     bias_scales = layer.scales * np.float32(c.quantisation.tensors[node.inputs[0]].scale)
     return [
-        c.file.constant(layer.weight.transpose(order), (layer.scales, 0, channel_axis)),
+        c.file.constant(arranged(layer.weight.transpose(order)), (layer.scales, 0, channel_axis)),
         c.file.constant(layer.bias, (bias_scales, 0, 0)),
     ]
 
@@ -72,6 +80,9 @@ def _window(
 def _conv(c: Lowering, node: Node) -> None:
     outputs, inputs, *kernel = c.graph.shapes[node.inputs[1]]
     groups, dilations = node.attrs["group"], node.attrs["dilations"]
+    if c.pairs_pixels and _takes_pairs(c, node):
+        _conv_on_pairs(c, node)
+        return
     x, options = _window(
         c, node, [(k - 1) * d + 1 for k, d in zip(kernel, dilations, strict=True)], 0
     )
@@ -83,6 +94,37 @@ def _conv(c: Lowering, node: Node) -> None:
     else:
         operands = [x, *_weights(c, node, NHWC)]
         c.emit(_CONV_2D if groups == 1 else _GROUPED, operands, node, NHWC, None, **options)
+
+
+def _takes_pairs(c: Lowering, node: Node) -> bool:
+    attrs, (_, channels, _, width) = node.attrs, c.graph.shapes[node.inputs[0]]
+    plain = attrs["group"] == 1 and attrs["dilations"] == [1, 1] and attrs["strides"][1] == 2
+    narrow = channels <= _FEW_CHANNELS and c.graph.shapes[node.inputs[1]][3] > 1
+    return c.integer and plain and narrow and width % 2 == 0
+
+
+def _conv_on_pairs(c: Lowering, node: Node) -> None:
+    """A kernel takes each tap's channels eight at a time, so it wastes most of its work on a
+    picture. Two neighbouring pixels read as one halve the taps, with no copy and the same sums."""
+    batch, channels, rows, columns = c.graph.shapes[node.inputs[0]]
+    top, left, bottom, _ = node.attrs["pads"]
+
+    def paired(weight: Array) -> Array:
+        spare = (left % 2, (left + weight.shape[2]) % 2)
+        return np.pad(weight, ((0, 0), (0, 0), spare, (0, 0))).reshape(
+            *weight.shape[:2], -1, 2 * channels
+        )
+
+    weights, before = _weights(c, node, NHWC, arranged=paired), (left + 1) // 2
+    after = c.graph.shapes[node.output][3] + c.file.shape(weights[0])[2] - 1 - before - columns // 2
+    x = c.reshape(c.get(node.inputs[0], NHWC), (batch, rows, columns // 2, 2 * channels))
+    if after < 0:  # the last columns are never read
+        x = cut(c, x, [0] * 4, [batch, rows, columns // 2 + after, 2 * channels], [1] * 4)
+    x = pad(c, x, [(0, 0), (top, bottom), (before, max(after, 0)), (0, 0)], 0, node.inputs[0])
+    options = {"strideH": node.attrs["strides"][0], "strideW": 1, "padding": schema.Padding.VALID}
+    c.emit(
+        _CONV_2D, [x, *weights], node, NHWC, None, dilationHFactor=1, dilationWFactor=1, **options
+    )
 
 
 @lowers("ConvTranspose", fuses=True)

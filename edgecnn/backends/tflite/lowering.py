@@ -72,9 +72,13 @@ def in_order(rank: int) -> Layout:
 
 class Lowering:
     def __init__(
-        self, graph: Graph, quantisation: Quantisation | None = None, floats: Collection[str] = ()
+        self,
+        graph: Graph,
+        quantisation: Quantisation | None = None,
+        floats: Collection[str] = (),
+        pairs_pixels: bool = False,
     ) -> None:
-        self.graph, self._floats = graph, floats
+        self.graph, self._floats, self.pairs_pixels = graph, floats, pairs_pixels
         self.quantisation = quantisation or Quantisation()
         self.file = ModelFile()
         self.non_negative = graph.non_negative()

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from ai_edge_litert import schema_py_generated as schema
 
 from edgecnn.backends.tflite.file import Kernel
 from edgecnn.backends.tflite.lowering import FACTS, Layout, Lowering, fused_activation, lowers
@@ -71,8 +72,8 @@ def broadcast_operands(c: Lowering, node: Node, layout: Layout) -> list[int]:
 
 @lowers("Sigmoid", fixed=Affine(1 / 256, -128), untabled=True)
 @lowers("Tanh", fixed=Affine(1 / 128, 0), untabled=True)
-@lowers("Gelu HardSwish LeakyRelu", untabled=True)
-@lowers("Abs Cos Exp Floor Log Neg Relu Round Sign Sin Sqrt")
+@lowers("Gelu LeakyRelu", untabled=True)
+@lowers("Abs Cos Exp Floor Log Neg Round Sign Sin Sqrt")
 def _unary(c: Lowering, node: Node) -> None:
     options: dict[str, Any] = {}
     if node.op == "LeakyRelu":
@@ -82,6 +83,45 @@ def _unary(c: Lowering, node: Node) -> None:
     layout = c.layout(node.inputs[0])
     op = _KERNELS.get(node.op) or _CLIPS[str(fused_activation(node))]
     c.emit(op, [c.get(node.inputs[0], layout)], node, layout, None, **options)
+
+
+@lowers("Relu")
+def _clamp(c: Lowering, node: Node) -> None:
+    """One that no layer applies. XNNPACK takes it in int8 only as the end of a sum with zero."""
+    layout = c.layout(node.inputs[0])
+    if not c.integer or len(layout) > 4:
+        _unary(c, node)
+        return
+    scale = c.quantisation.tensors[node.inputs[0]].scale
+    operands = [
+        c.get(node.inputs[0], layout),
+        c.file.constant(np.array(0, np.int8), ([scale], 0, 0)),
+    ]
+    activation = getattr(schema.ActivationFunctionType, str(fused_activation(node)))
+    c.emit(_KERNELS["Add"], operands, node, layout, None, fusedActivationFunction=activation)
+
+
+@lowers("HardSwish", untabled=True)
+def _hard_swish(c: Lowering, node: Node) -> None:
+    """XNNPACK leaves the int8 operator to a slow kernel, but makes one table of x·(x/6 + 1/2).
+
+    A sixth of x is the same integers at another scale, and the gate clips by saturating.
+    """
+    file, layout = c.file, c.layout(node.inputs[0])
+    if not c.integer or len(layout) > 4:
+        _unary(c, node)
+        return
+    x, grid = c.get(node.inputs[0], layout), c.quantisation.tensors[node.inputs[0]]
+
+    def step(op: str, source: int, constant: float, scale: float, zero_point: int) -> int:
+        result = file.tensor(
+            f"{node.output}.{op}", file.shape(x), np.int8, ([scale], zero_point, 0)
+        )
+        stored = file.constant(np.array(127, np.int8), ([constant / 127], 0, 0))
+        return file.operator(_KERNELS[op], [source, stored], result)
+
+    gate = step("Add", step("Mul", x, 1 / 6, grid.scale / 6, grid.zero_point), 0.5, 1 / 255, -128)
+    c.emit(_KERNELS["Mul"], [x, gate], node, layout)
 
 
 def _step(c: Lowering, op: str, x: int, *others: int | float) -> int:
@@ -95,7 +135,7 @@ def _step(c: Lowering, op: str, x: int, *others: int | float) -> int:
 def _composite(c: Lowering, node: Node) -> None:
     """Functions that float TFLite has no operator for. In int8 these are tables."""
     if fused_activation(node):
-        _unary(c, node)
+        _clamp(c, node)
         return
     a, layout = node.attrs, c.layout(node.inputs[0])
     x = c.get(node.inputs[0], layout)
