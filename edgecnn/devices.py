@@ -13,6 +13,7 @@ from edgecnn.board.spec import Precision
 from edgecnn.core.errors import EdgeCNNError, UsageError, option, unknown
 from edgecnn.core.files import existing, read_text
 from edgecnn.core.records import Invalid, Typed, chosen, from_json
+from edgecnn.core.sizes import parse_size
 
 _FORMAT = 1
 _VERSION = r"[0-9]+(\.[0-9]+)*"
@@ -33,6 +34,9 @@ class Device:
     threads: int | None = None
     vnni: bool | None = None
     host: str | None = None
+    ram: int | None = None
+    flash: int | None = None
+    npu: str | None = None
 
     @property
     def target(self) -> Target:
@@ -136,6 +140,10 @@ def _add_entry(devices: dict[str, Device], pending: dict[str, dict[str, Any]], n
     ):
         if isinstance(keys.get(key), str):
             keys[key] = chosen(keys[key], key, choices)
+    for key in (key for key in ("ram", "flash") if isinstance(keys.get(key), str)):
+        if (size := parse_size(keys[key])) is None:
+            raise Invalid(keys[key], f"expected a size such as 256K or 1 MiB, not '{keys[key]}'.")
+        keys[key] = size
     if parent := from_json(str, keys.pop("base", ""), name):
         if parent in pending:
             _add_entry(devices, pending, next(other for other in pending if other == parent))
@@ -149,6 +157,10 @@ def _add_entry(devices: dict[str, Device], pending: dict[str, dict[str, Any]], n
         raise Invalid(name, "`precisions` is empty. List at least one.")
     for precision in set(device.precisions) - set(engine.precisions):
         raise Invalid(name, f"{device.runtime} has no {precision}. Take it out of `precisions`.")
+    if not engine.firmware and (device.ram or device.flash or device.npu):
+        raise Invalid(
+            name, "`ram`, `flash` and `npu` are for a microcontroller. Use `base: cortex-m4`."
+        )
     if device.device == DLA and (not engine.builds or Precision.FP32 in device.precisions):
         raise Invalid(name, "a DLA needs TensorRT, and has no fp32. Use `base: jetson-orin-dla`.")
     if (engine.builds or device.version) and not re.fullmatch(_VERSION, device.version or ""):

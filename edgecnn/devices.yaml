@@ -84,3 +84,42 @@ devices:
     description: Raspberry Pi 5
     base: arm
     threads: 4
+
+  cortex-m4:
+    description: Arm Cortex-M4, with TFLite Micro
+    runtime: tflite-micro
+    precisions: [int8]
+    reason: a microcontroller's fast kernels are all integer
+  cortex-m7:
+    description: Arm Cortex-M7, with TFLite Micro
+    base: cortex-m4
+  cortex-m55:
+    description: Arm Cortex-M55, with TFLite Micro
+    base: cortex-m4
+  ethos-u55:
+    description: Arm Ethos-U55 with 128 MACs, beside a Cortex-M
+    base: cortex-m55
+    device: NPU
+    npu: ethos-u55-128
+
+  # Each has less than its chip, to leave room for the program, its stack and a frame.
+  nano-33-ble:
+    description: Arduino Nano 33 BLE, of whose nRF52840's 256K and 1M the model gets a part
+    base: cortex-m4
+    ram: 160K
+    flash: 700K
+  stm32f746:
+    description: STM32F746, of whose 320K and 1M the model gets a part
+    base: cortex-m7
+    ram: 240K
+    flash: 800K
+  stm32h743:
+    description: STM32H743 or OpenMV H7, with the arena in its largest block of RAM
+    base: cortex-m7
+    ram: 512K
+    flash: 1700K
+  teensy-4:
+    description: Teensy 4.0 or 4.1, with the arena in its second block of RAM
+    base: cortex-m7
+    ram: 496K
+    flash: 1700K

@@ -1,14 +1,15 @@
 """What each runtime's backend does."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from edgecnn.board.manifest import Fallback, Operator
+from edgecnn.board.bundle import Bundle
+from edgecnn.board.manifest import Fallback, Manifest, Operator
 from edgecnn.board.spec import Precision, Tensor
 from edgecnn.calibration.given import as_given
 from edgecnn.calibration.scheme import Form, Plan, Quantisation
@@ -28,6 +29,7 @@ class Written:
     operators: tuple[Operator, ...]
     trtexec: str | None = None
     fallbacks: tuple[Fallback, ...] = ()
+    facts: Mapping[str, Any] = field(default_factory=dict)  # further keys of the manifest
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,10 @@ class Backend(ABC):
 
     def objections(self, graph: Graph) -> list[Objection]:
         return []
+
+    def check_room(self, graph: Graph) -> None:
+        """Raises TooLarge if no file of this graph can fit the target's memory."""
+        return
 
     def adapt(self, graph: Graph, images: Sequence[Feed], generated: bool) -> Graph:
         """Without what the runtime's integer kernels would round too coarsely on such images."""
@@ -92,6 +98,10 @@ class Backend(ABC):
     @abstractmethod
     def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:
         """Write the model file, read it back, and check it against the target."""
+
+    def finish(self, bundle: Bundle) -> Manifest:
+        """Adds any files that are made from the verified one."""
+        return bundle.manifest
 
 
 def plain_ends(graph: Graph) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:

@@ -64,7 +64,9 @@ class Checkup:
 
 def examine(board: Board, entries: Mapping[str, Device]) -> Checkup:
     runtimes = dict.fromkeys([*(entry.runtime for entry in entries.values()), *engines()])
-    findings = tuple(_find(board, runtime) for runtime in runtimes)
+    findings = tuple(
+        _find(board, runtime) for runtime in runtimes if not engines()[runtime].firmware
+    )
     return Checkup(board.machine, findings, fitting(board.machine, findings, entries))
 
 

@@ -32,7 +32,11 @@ class Wrapped(Bundle):
 
 def engine_for(path: Path) -> type[Engine] | None:
     """The runtime that opens this file as it is. None for a folder or an unknown kind."""
-    direct = (engine for engine in engines().values() if not engine.builds and not path.is_dir())
+    direct = (
+        engine
+        for engine in engines().values()
+        if not (engine.builds or engine.firmware or path.is_dir())
+    )
     return next((e for e in direct if Path(e.files[0]).suffix == path.suffix.lower()), None)
 
 

@@ -13,7 +13,7 @@ from edgecnn.runtime.structs import Format
 
 # For each format, the bytes of a pixel in its first plane.
 _STEPS = {"nv12": 1, "i420": 1, "yuyv": 2, "rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4}
-_STEPS |= {"grey": 1, "grey16": 2, "grey_float": 4}
+_STEPS |= {"rgb565": 2, "grey": 1, "grey16": 2, "grey_float": 4}
 _LARGEST_SIDE = 8192
 _LIBRARY = "libedgecnn_model.so"
 

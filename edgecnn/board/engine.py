@@ -95,6 +95,7 @@ class Engine(ABC):
     precisions: ClassVar[tuple[Precision, ...]] = tuple(Precision)
     processor: ClassVar[str] = "CPU"  # unless the target names a device
     builds: ClassVar[bool] = False  # on the board, in a version that the target has to state
+    firmware: ClassVar[bool] = False  # its boards run no Python, so nothing can be timed there
     # For `doctor`: Python that sets these two from the imported `module`.
     probe: ClassVar[str] = "version, devices = module.__version__, []"
 

@@ -149,6 +149,26 @@ class Fallback:
 
 
 @dataclass(frozen=True)
+class Tiling:
+    """The file's first `operators` run in so many `tiles`, for that share more of its MACs."""
+
+    tiles: int
+    operators: int
+    extra_macs: float
+
+
+@dataclass(frozen=True)
+class Npu:
+    """By Vela: the `share` of the operators on the NPU, and its estimate of their `cycles`."""
+
+    name: str
+    vela: str
+    share: float
+    cycles: int
+    on_cpu: Tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Manifest:
     """`fp32_layers` would overflow in fp16. `assumed` names preprocessing that was guessed.
 
@@ -177,6 +197,10 @@ class Manifest:
     more_inputs: Tuple[Tensor, ...] = ()
     fallbacks: Tuple[Fallback, ...] = ()
     c_head: Optional[CHead] = None
+    arena_bytes: Optional[int] = None
+    flash_bytes: Optional[int] = None
+    tiling: Optional[Tiling] = None
+    npu: Optional[Npu] = None
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:

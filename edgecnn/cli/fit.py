@@ -1,11 +1,13 @@
 import logging
 import re
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import click
 
 from edgecnn.benchmark.frames import Camera
+from edgecnn.board.engine import engines
 from edgecnn.calibration.effort import EFFORTS
 from edgecnn.cli import values
 from edgecnn.cli.command import command, devices_option
@@ -13,6 +15,7 @@ from edgecnn.cli.export import describing_options
 from edgecnn.cli.measuring import Positive
 from edgecnn.cli.terminal import Terminal, table
 from edgecnn.core.errors import EdgeCNNError, UsageError
+from edgecnn.devices import find_device
 from edgecnn.export.destination import check_replaceable
 from edgecnn.fit import outcome
 from edgecnn.fit.clock import Clock
@@ -86,14 +89,17 @@ def main(
     It tries each MODEL at each size, precision and number of threads. Run a stopped search again,
     and it goes on where it was. The options from --scale on describe your own models.
     """
-    if (fps is None) == (budget is None):
+    timed = not engines()[find_device(target, options["devices"]).runtime].firmware
+    if not timed and (fps or budget):
+        log.warning("A microcontroller cannot be timed from here, so only its memory is a limit.")
+    if timed and (fps is None) == (budget is None):
         raise UsageError("Give either --fps or --budget.")
     if options["split"] and not options["eval"]:
         raise UsageError("--split is a part of --eval. For one of --calib, give --calib-split.")
     request = Request(
         models,
         target,
-        budget or 1e3 / (fps or 1),
+        budget or 1e3 / (fps or 1) if timed else None,
         Camera.parse(frames),
         {name: value for name, value in options.items() if value is not None},
         sizes,
@@ -108,16 +114,20 @@ def main(
         Store(folder / outcome.KEPT),
         find_hosts([host] if host else [], options["devices"]),
     )
-    with connected(place, request.device.runtime) as board, workers_at(scheduler) as workers:
-        clock = Clock(board, store, request)
-        candidates = Search(request, store, workers, clock).run()
+    with ExitStack() as stack:
+        board = (
+            stack.enter_context(connected(place, request.device.runtime)) if timed or host else None
+        )
+        workers = stack.enter_context(workers_at(scheduler))
+        candidates = Search(request, store, workers, board and Clock(board, store, request)).run()
 
     document, first = outcome.leave(candidates, request, folder), candidates[0]
     for each in (each for each in candidates if each.error):
         log.warning("%s failed. %s", each.name, each.error)
     for warning in (*first.warnings, *(first.timing.warnings if first.timing else ())):
         log.warning("%s: %s", first.name, warning)
-    rows = table(outcome.COLUMNS, map(outcome.row, document["candidates"]), right=6)
+    cells = outcome.cells(document["candidates"])
+    rows = table(list(cells), zip(*cells.values(), strict=True), right=len(cells) - 2)
     if not document["chosen"]:
         terminal.result(document, rows, "")
         raise EdgeCNNError(" ".join(document["summary"]))

@@ -1,6 +1,7 @@
 """A bundle as `export` and `inspect` show it."""
 
 import shlex
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -13,6 +14,7 @@ from edgecnn.board.manifest import DLA, KEPT, Calibration, Manifest, OutputCheck
 from edgecnn.board.spec import Precision, Preprocessing, Tensor
 from edgecnn.cli.terminal import facts
 from edgecnn.core.errors import option
+from edgecnn.core.sizes import kibibytes
 from edgecnn.runtime.heads import head_of, metric_title
 
 _WORTH_SHOWING_DB = 6
@@ -38,6 +40,7 @@ def summary(bundle: Bundle) -> Table:
             ("head", _head(manifest)),
             ("kept in fp32", ", ".join(manifest.fp32_layers) or None),
             ("on the GPU", _fallbacks(manifest)),
+            *_microcontroller(manifest),
             *(_calibration(manifest.calibration) if manifest.calibration else ()),
             *(_verification(verified, manifest.precision is Precision.FP16) if verified else ()),
         ]
@@ -49,6 +52,8 @@ def next_step(bundle: Bundle) -> str:
     built = manifest.verification and manifest.verification.runtime.startswith("tensorrt")
     if board := manifest.verification and manifest.verification.board:
         return f"Next: edgecnn bench {path} --host {shlex.quote(str(board.machine.host))}"
+    if manifest.arena_bytes:
+        return f"Next: add model_data.c and example.cc from {path} to your firmware."
     if manifest.trtexec is None or built:
         return f"Next: edgecnn run {path} {'IMAGE' if manifest.preprocessing else 'SAMPLES.npz'}"
     start = "The TensorRT engine is built on the board. Copy the bundle there, and run"
@@ -98,6 +103,31 @@ def _fallbacks(manifest: Manifest) -> str | None:
         layers.setdefault(fallback.reason, []).append(fallback.layer)
     lines = (f"{', '.join(names)}: {reason}" for reason, names in layers.items())
     return "\n".join(lines) or "no layer, by NVIDIA's stated limits"
+
+
+def _microcontroller(manifest: Manifest) -> Iterator[tuple[str, object]]:
+    if manifest.arena_bytes and manifest.flash_bytes:
+        by = ", by Vela's plan" if manifest.npu else " of RAM, with the reference kernels"
+        yield "arena", kibibytes(manifest.arena_bytes) + by
+        yield "flash", f"{kibibytes(manifest.flash_bytes)} for the model, without the code"
+    if tiling := manifest.tiling:
+        yield (
+            "tiles",
+            (
+                f"the first {tiling.operators} operators run in {tiling.tiles} tiles, which takes "
+                f"{tiling.extra_macs:.1%} more MACs"
+            ),
+        )
+    if npu := manifest.npu:
+        rest = f", and on the CPU {', '.join(npu.on_cpu)}" if npu.on_cpu else ""
+        yield (
+            "NPU",
+            (
+                f"{npu.share:.0%} of the operators on the {npu.name}{rest}\n"
+                f"{npu.cycles:,} cycles of the NPU, by Vela's estimate\n"
+                "The file from before Vela is the one that is verified."
+            ),
+        )
 
 
 def _calibration(calibration: Calibration) -> list[tuple[str, object]]:

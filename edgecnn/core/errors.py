@@ -19,6 +19,10 @@ class UsageError(EdgeCNNError):
     """An argument is wrong in itself, such as an unknown name."""
 
 
+class TooLarge(EdgeCNNError):
+    """A model does not fit a microcontroller's RAM or flash."""
+
+
 def nearest(word: str, choices: Iterable[str]) -> str | None:
     """The choice that `word` is most likely a misspelling of, ignoring letter case."""
     by_lower = {choice.lower(): choice for choice in choices}

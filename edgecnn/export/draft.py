@@ -52,7 +52,7 @@ class Draft:
         manifest = replace(
             manifest, operators=written.operators, trtexec=written.trtexec, layers=layers
         )
-        manifest = replace(manifest, fallbacks=written.fallbacks)
+        manifest = replace(manifest, fallbacks=written.fallbacks, **written.facts)
         return Bundle(
             folder,
             replace(manifest, format=manifest.oldest_format, fp32_layers=self.plan.fp32_layers),
@@ -75,9 +75,11 @@ def open_written(bundle: Bundle) -> Engine:
         return open_engine(bundle, stand_in=True)
 
 
-def seal(engine: Engine, feed: Feed, verification: Verification | None) -> Manifest:
+def seal(
+    backend: Backend, engine: Engine, feed: Feed, verification: Verification | None
+) -> Manifest:
     """Writes the reference for `feed`, the header, and last the manifest with all hashes."""
-    folder, manifest = engine.bundle.path, engine.bundle.manifest
+    folder, manifest = engine.bundle.path, backend.finish(engine.bundle)
     reference, (inputs, outputs) = manifest.encode(feed), reference_files(manifest)
     for name, array in zip(
         (*inputs, *outputs), (*arrays_of(reference), *engine.run(reference)), strict=True

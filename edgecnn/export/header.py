@@ -46,6 +46,7 @@ def _model(manifest: Manifest) -> str:
         FILE=engine.files[0],
         INPUTS=len(manifest.inputs),
         OUTPUTS=len(manifest.outputs),
+        **({"ARENA_BYTES": manifest.arena_bytes} if manifest.arena_bytes else {}),
     )
 
 

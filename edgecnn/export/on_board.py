@@ -111,7 +111,9 @@ class Trials:
     def _sealed(self, draft: Draft) -> Iterator[Bundle]:
         with TemporaryDirectory(dir=self.scratch) as folder:
             here = open_written(draft.write(Path(folder)))
-            bundle = Bundle(Path(folder), seal(here, self.reference.images.checked[0], None))
+            bundle = Bundle(
+                Path(folder), seal(draft.backend, here, self.reference.images.checked[0], None)
+            )
             del here
             yield bundle
 

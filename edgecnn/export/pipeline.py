@@ -68,6 +68,7 @@ def _export(open_source: Callable[[], Source], job: Job, board: Board | None) ->
 
     draft = Draft(graph, describe(source, graph, structures, job), backend, steps=source.steps)
     draft = with_cell_boxes(draft)
+    backend.check_room(draft.graph)
     manifest = draft.manifest
     judge = Judge.of(source, manifest, job.options)
     effort = EFFORTS[job.options.effort]
@@ -108,7 +109,7 @@ def described(source: Source, job: Job) -> Manifest:
 def _unverified(draft: Draft, images: ImageSets, job: Job) -> Bundle:
     with staged(folder := job.destination(draft.manifest.model)) as scratch:
         draft, _ = _with_numbers(draft, images, job.options, None, scratch)
-        manifest = seal(open_written(draft.write(scratch)), images.checked[0], None)
+        manifest = seal(draft.backend, open_written(draft.write(scratch)), images.checked[0], None)
     return Bundle(folder, manifest)
 
 
@@ -129,7 +130,7 @@ def _finish(
     board: Board | None,
 ) -> Bundle:
     """Takes the first of `drafts` out of the list, so that its weights can be freed."""
-    images = reference.images
+    images, backend = reference.images, drafts[0].backend
     with staged(folder) as scratch:
         draft, accuracy = _with_numbers(drafts.pop(0), images, options, judge, scratch)
         give_back_memory()
@@ -158,7 +159,9 @@ def _finish(
                 raise judge.failure(accuracy, (f"Use a higher {option('precision')}."))
 
         telling = most_telling(bundle.manifest, [y[: evidence.held_out] for y in evidence.exported])
-        manifest = seal(engine, images.checked[telling], replace(verification, accuracy=accuracy))
+        manifest = seal(
+            backend, engine, images.checked[telling], replace(verification, accuracy=accuracy)
+        )
     _warn(manifest, verification)
     return Bundle(folder, manifest)
 

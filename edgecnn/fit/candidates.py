@@ -22,6 +22,7 @@ class Status(str, Enum):
     CHOSEN = "chosen"
     FITS = "fits"
     TOO_SLOW = "too slow"
+    TOO_LARGE = "too large"
     OUTSCORED = "outscored"  # its float model scores too far below a file that fits
     FAILED = "failed"
 
@@ -54,15 +55,20 @@ class Candidate:
         return self.timing.p90_ms if self.timing else math.inf
 
     @property
+    def arena_bytes(self) -> int | None:
+        return self.bundle.manifest.arena_bytes if self.bundle and not self.timing else None
+
+    @property
     def best_case(self) -> float:
         assert self.source and self.precision
         share, images = _LUCK[self.precision.integer]
         return self.source.exported + max(share, images / self.source.images)
 
     @property
-    def rank(self) -> tuple[float, float]:
-        """The highest wins: the more accurate, and of equals the faster."""
-        return self.score.exported if self.score else -math.inf, -self.p90_ms
+    def rank(self) -> tuple[float, ...]:
+        """The highest wins: the more accurate, and of equals the faster or else the smaller."""
+        score = self.score.exported if self.score else -math.inf
+        return score, -self.p90_ms, -(self.arena_bytes or 0)
 
     def fail(self, error: str) -> None:
         self.status, self.error = Status.FAILED, error

@@ -2,9 +2,10 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 from edgecnn.benchmark import storage, wording
 from edgecnn.benchmark.results import Bench
@@ -12,6 +13,7 @@ from edgecnn.benchmark.spreadsheet import table_as_csv
 from edgecnn.benchmark.statistics import share_interval
 from edgecnn.core.errors import first_few, importing, option
 from edgecnn.core.files import write_atomically
+from edgecnn.core.sizes import kibibytes
 from edgecnn.export.destination import staged, write_manifest
 from edgecnn.fit.candidates import Candidate, Status, within_error
 from edgecnn.fit.request import Request
@@ -20,7 +22,18 @@ from edgecnn.remote.fleet import Failure
 from edgecnn.runtime.heads import metric_title
 
 BEST, KEPT = "best", "candidates"
-COLUMNS = ("candidate", "status", "threads", "p50 ms", "p90 ms", "frames/s", "score", "in float")
+_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "candidate": ("name", str),
+    "status": ("status", str),
+    "threads": ("threads", str),
+    "p50 ms": ("p50_ms", wording.number),
+    "p90 ms": ("p90_ms", wording.number),
+    "frames/s": ("fps", wording.number),
+    "arena": ("arena_bytes", kibibytes),
+    "flash": ("flash_bytes", kibibytes),
+    "score": ("score", "{:.1%}".format),
+    "in float": ("source_score", "{:.1%}".format),
+}
 
 
 def leave(candidates: Sequence[Candidate], request: Request, folder: Path) -> Facts:
@@ -50,24 +63,22 @@ def leave(candidates: Sequence[Candidate], request: Request, folder: Path) -> Fa
     return document
 
 
-def row(entry: Facts) -> tuple[str, ...]:
-    """Under COLUMNS."""
-    times = (entry[key] and wording.number(entry[key]) for key in ("p50_ms", "p90_ms", "fps"))
-    scores = (
-        None if entry[key] is None else f"{entry[key]:.1%}" for key in ("score", "source_score")
-    )
-    return tuple(
-        str(x or "") for x in (entry["name"], entry["status"], entry["threads"], *times, *scores)
-    )
+def cells(entries: Sequence[Facts]) -> dict[str, list[str]]:
+    """For people, by column. A column that would be empty is left out."""
+    columns = {
+        title: ["" if entry[key] is None else word(entry[key]) for entry in entries]
+        for title, (key, word) in _COLUMNS.items()
+    }
+    return {title: column for title, column in columns.items() if any(column)}
 
 
 def _publish(winner: Candidate, place: Path, scored: bool) -> None:
     """With the threads that it was timed at, and its accuracy."""
     bundle, timing = winner.bundle, winner.timing
-    assert bundle and timing and bundle.manifest.verification
+    assert bundle and bundle.manifest.verification
     manifest = replace(
         bundle.manifest,
-        target=replace(bundle.manifest.target, threads=timing.runtime.threads),
+        target=replace(bundle.manifest.target, threads=timing.runtime.threads if timing else None),
         verification=replace(
             bundle.manifest.verification, accuracy=winner.score if scored else None
         ),
@@ -94,6 +105,8 @@ def _entry(each: Candidate) -> Facts:
         "p50_ms": timing and timing.p50_ms,
         "p90_ms": timing and timing.p90_ms,
         "fps": timing and timing.fps,
+        "arena_bytes": each.arena_bytes,
+        "flash_bytes": each.bundle and each.bundle.manifest.flash_bytes,
         "metric": known and known.metric,
         "images": known and known.images,
         "score": each.score and each.score.exported,
@@ -106,21 +119,21 @@ def _entry(each: Candidate) -> Facts:
 
 
 def _summary(shown: Candidate | None, close: Sequence[Candidate], request: Request) -> list[str]:
-    budget = f"{wording.number(request.budget_ms)} ms a frame"
-    if not shown or not shown.timing:
+    if not shown:
+        return [f"No candidate is left for '{request.device.name}'. The errors say why."]
+    if timing := shown.timing:
+        limit = f"{wording.number(request.budget_ms)} ms a frame on {timing.machine.label}"
+        cost = f"a p90 of {wording.number(timing.p90_ms)} ms"
+    else:
+        limit = f"the memory of '{request.device.name}', at a speed that was not measured,"
+        cost = f"an arena of {kibibytes(shown.arena_bytes or 0)}"
+    if shown.status is not Status.CHOSEN or not (score := shown.score):
         return [
-            "No candidate could be exported and timed. Put the errors right, and run this again."
-        ]
-    where, p90 = shown.timing.machine.label, wording.number(shown.p90_ms)
-    if shown.status is not Status.CHOSEN or not shown.score:
-        return [
-            f"Nothing fits {budget} on {where}. The nearest is {shown.name}, with a p90 of {p90} "
-            "ms.",
+            f"Nothing fits {limit}. The nearest is {shown.name}, with {cost}.",
             f"Try smaller {option('sizes')}, a smaller model, or a lower frame rate.",
         ]
-    score = shown.score
     lines = [
-        f"The best that fits {budget} on {where} is {shown.name}, with a p90 of {p90} ms and "
+        f"The best that fits {limit} is {shown.name}, with {cost} and "
         f"{metric_title(score.metric)} of {score.exported:.1%} on {score.images} images."
     ]
     if close:
@@ -161,4 +174,7 @@ def _report(
     storage.save(result, folder / "results.json")
     with importing("report"):
         from edgecnn.benchmark.report import render
-    write_atomically(folder / "report.html", render([result]).encode(errors="replace"))
+    write_atomically(
+        folder / "report.html",
+        render([result], cells(list(map(_entry, every)))).encode(errors="replace"),
+    )

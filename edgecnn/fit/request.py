@@ -27,7 +27,7 @@ class Request:
 
     models: Sequence[str]
     target: str
-    budget_ms: float
+    budget_ms: float | None  # None for a microcontroller, which cannot be timed
     camera: Camera
     options: Facts = field(default_factory=dict)
     sizes: Sequence[tuple[int, int]] = ()  # each a height and a width

@@ -1,6 +1,7 @@
 """The search, from top to bottom: time cheap exports, and then score only what could win."""
 
 import logging
+import math
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -25,7 +26,11 @@ _MEMORY, _MEMORY_FACTOR = 1 << 30, 2.5
 
 
 class Search:
-    def __init__(self, request: Request, store: Store, workers: Workers, clock: Clock) -> None:
+    """Without a `clock`, as for a microcontroller, all that can be exported fits."""
+
+    def __init__(
+        self, request: Request, store: Store, workers: Workers, clock: Clock | None
+    ) -> None:
         self._request, self._store, self._workers, self._clock = request, store, workers, clock
         self._for_files, self._for_scores = request.surroundings()
         self._probes: dict[str, Facts] = {}
@@ -123,7 +128,9 @@ class Search:
 
     def _learn(self, kind: Kind, candidate: Candidate, key: str, facts: Facts) -> None:
         if "error" in facts:
-            return candidate.fail(facts["error"])
+            candidate.fail(facts["error"])
+            candidate.status = Status.TOO_LARGE if facts.get("too_large") else Status.FAILED
+            return
         if kind is not Kind.SOURCE:
             candidate.bundle = self._store.bundle(key)
         if kind is Kind.SOURCE:
@@ -131,11 +138,13 @@ class Search:
         elif kind is Kind.SCORE and candidate.source:
             candidate.score = replace(candidate.source, exported=facts["value"])
             candidate.warnings = facts["warnings"]
-        return None
 
     def _time(self, candidate: Candidate, warm: bool) -> None:
-        bundle, budget = candidate.bundle, self._request.budget_ms
+        bundle, budget = candidate.bundle, self._request.budget_ms or math.inf
         assert bundle
+        if self._clock is None:
+            candidate.status = Status.FITS if warm else Status.OPEN
+            return None
         try:
             timing = self._clock.warm(bundle, budget) if warm else self._clock.glance(bundle)
         except EdgeCNNError as error:

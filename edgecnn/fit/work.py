@@ -19,7 +19,7 @@ from edgecnn.board.engine import open_engine
 from edgecnn.board.manifest import Manifest
 from edgecnn.calibration.images import generated_feed
 from edgecnn.core.arrays import Array
-from edgecnn.core.errors import EdgeCNNError, UsageError, as_flag, option, spelling
+from edgecnn.core.errors import EdgeCNNError, TooLarge, UsageError, as_flag, option, spelling
 from edgecnn.evaluation import evaluation_for
 from edgecnn.export.options import Job, Options
 from edgecnn.export.pipeline import described, run_export
@@ -118,7 +118,7 @@ def main(folder: Path) -> None:
         with turn(alone=False):
             facts = perform(task, folder) | {"warnings": warnings.texts}
     except (EdgeCNNError, OSError) as error:
-        facts = {"error": str(error)}
+        facts = {"error": str(error), "too_large": isinstance(error, TooLarge)}
     (folder / FACTS).write_text(json.dumps(facts), "utf-8")
 
 

@@ -80,11 +80,11 @@ def name_functions(graph: Graph) -> Graph:
     return _replace_chains(graph, rule)
 
 
-def tabulate_functions(graph: Graph, native: Callable[[Node], bool]) -> Graph:
-    """Replace each chain by a Table, which rounds once, unless it is one `native` operator."""
+def tabulate_functions(graph: Graph, native: Callable[[Chain], bool]) -> Graph:
+    """Replace each chain by a Table, which rounds once, unless the runtime is better at it."""
 
     def rule(b: Rewriter, chain: Chain, x: str) -> str | None:
-        if len(chain.nodes) == 1 and native(chain.nodes[0]):
+        if native(chain):
             return None
         for hard in (True, False):  # XNNPACK makes a table of these itself, and is faster at it
             if fit := as_multiple(chain, F.hardswish if hard else F.silu):

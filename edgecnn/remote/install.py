@@ -6,10 +6,16 @@ from edgecnn.board.engine import engines
 from edgecnn.remote.board import Board
 
 _VENV = "~/.edgecnn-venv"
+OUT_OF_REACH = (
+    "edgecnn cannot reach a microcontroller, and a simulation says nothing of its speed. Run and "
+    "time the bundle's example.cc in your firmware."
+)
 
 
 def lack(board: Board, runtime: str) -> str | None:
     """Why the machine's Python cannot run bundles for `runtime`, and what to do about it."""
+    if engines()[runtime].firmware:
+        return OUT_OF_REACH
     if board.python_version < (3, 8):
         return (
             f"Its Python is {board.machine.python}, and running a model needs 3.8 or later. "

@@ -9,13 +9,15 @@ from edgecnn.core import progress
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.remote.board import Board, Host
 from edgecnn.remote.engine import BoardEngine, Subject, loaded, naming
-from edgecnn.remote.install import lack
+from edgecnn.remote.install import OUT_OF_REACH, lack
 from edgecnn.remote.trtexec import TrtexecEngine
 
 
 @contextmanager
 def connected(host: Host, runtime: str) -> Iterator[Board]:
     """Fails if the board lacks the runtime."""
+    if engines()[runtime].firmware:
+        raise EdgeCNNError(OUT_OF_REACH)
     with closing(Board(host)) as board:
         with naming(host):
             with progress.stage("Connecting"):

@@ -11,8 +11,8 @@ from edgecnn.core.video import Shot
 from edgecnn.runtime.structs import Format
 
 Matrix = IntEnum("Matrix", "BT601 BT709")
-FORMATS = ("nv12", "i420", "yuyv", "rgb", "bgr", "rgba", "bgra")
-_PIXEL_BYTES = {"yuyv": 2, "rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4}
+FORMATS = ("nv12", "i420", "yuyv", "rgb", "bgr", "rgba", "bgra", "rgb565", "rgb565_be")
+_PIXEL_BYTES = {"yuyv": 2, "rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "rgb565": 2, "rgb565_be": 2}
 # In FFmpeg's names and numbers. A video that names no matrix is taken for BT.601, as it does.
 _DECODED = {
     "yuv420p": Format.I420,
@@ -41,10 +41,11 @@ def frame_of(pixels: object, name: str) -> Frame:
         raise unknown("frame format", name, FORMATS)
     array, code = np.asarray(pixels), Format[name.upper()]
     (rows, width, *rest), step = (*array.shape, 0, 0)[: max(array.ndim, 2)], _PIXEL_BYTES.get(name)
+    paired = name in FORMATS[:3]
     fits = rest == [step] if step else rest in ([], [1]) and rows % 3 == 0
-    if array.dtype != np.uint8 or not (fits and rows * width) or (width % 2 and (step or 0) < 3):
+    if array.dtype != np.uint8 or not (fits and rows * width) or (width % 2 and paired):
         shape = f"[height, width, {step}]" if step else "[height × 3 / 2, width]"
-        even = ", with an even width" * ((step or 0) < 3)
+        even = ", with an even width" * paired
         raise EdgeCNNError(
             f"A frame of {name} must be uint8 {shape}{even}, not {array.dtype} "
             f"{list(array.shape)}. Reshape the camera's bytes to that."

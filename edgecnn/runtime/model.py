@@ -58,7 +58,7 @@ class Model:
         Any other model gives its outputs.
 
         `format` says that the array is a camera's frame, in the shape that OpenCV has for it:
-        nv12, i420, yuyv, rgb, bgr, rgba or bgra.
+        nv12, i420, yuyv, rgb, bgr, rgba, bgra, rgb565 or rgb565_be.
         """
         limits = Limits(top, score, iou)
         return self._see(read_image(image) if format is None else frame_of(image, format), limits)

@@ -10,7 +10,9 @@ from edgecnn.board.spec import Preprocessing, Tensor
 from edgecnn.core.arrays import Array
 
 # Each name is that of a constant in edgecnn.h, less its prefix.
-Format = IntEnum("Format", "RGB BGR GREY GREY16 GREY_FLOAT NV12 I420 YUYV RGBA BGRA")
+Format = IntEnum(
+    "Format", "RGB BGR GREY GREY16 GREY_FLOAT NV12 I420 YUYV RGBA BGRA RGB565 RGB565_BE"
+)
 Resize = IntEnum("Resize", "STRETCH CROP LETTERBOX")
 Interpolation = IntEnum("Interpolation", "NEAREST BILINEAR BICUBIC OPENCV_LINEAR DARKNET AREA")
 Layout = IntEnum("Layout", "NCHW NHWC")

@@ -80,7 +80,9 @@ enum {
         7, /* Y, and then the same rows as a plane of U and one of V, at half the stride */
     EDGECNN_YUYV = 8,
     EDGECNN_RGBA = 9, /* in these two, the fourth byte is ignored */
-    EDGECNN_BGRA = 10
+    EDGECNN_BGRA = 10,
+    EDGECNN_RGB565 = 11,   /* 16 bits with red at the top, the low byte first */
+    EDGECNN_RGB565_BE = 12 /* the high byte first, as many camera modules send it */
 };
 
 /* Otherwise one byte per channel. Every width and height here is from 1 to 65535. */

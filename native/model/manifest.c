@@ -299,6 +299,8 @@ static void read_target(reader *r, json target) {
     for (size_t i = 0; i < COUNT(runtimes); i++)
         if (!strcmp(m->info.runtime, runtimes[i]->name))
             m->wanted = runtimes[i];
+    if (!strcmp(m->info.runtime, "tflite-micro")) /* whose files LiteRT runs too */
+        m->wanted = &edgecnn_litert;
     if (!m->wanted && !r->status)
         r->status = edgecnn_fail(EDGECNN_NEWER_BUNDLE,
                                  "'%s' is for the runtime '%s', which this edgecnn does not know. "

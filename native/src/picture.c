@@ -33,11 +33,11 @@ bool edgecnn_yuv_picture(const edgecnn_yuv *frame, picture *result) {
 
 bool edgecnn_frame_picture(const edgecnn_frame *f, picture *result) {
     if (!f || !f->pixels || !is_side(f->width) || !is_side(f->height) || f->format < EDGECNN_RGB ||
-        f->format > EDGECNN_BGRA)
+        f->format > EDGECNN_RGB565_BE)
         return false;
     if (!is_yuv(f->format)) {
         *result = (picture){{f->pixels}, {f->stride}, f->width, f->height, f->format, NULL};
-        return f->stride >= (size_t)(f->width * bytes_of(f->format));
+        return f->stride >= (size_t)(f->width * (is_565(f->format) ? 2 : bytes_of(f->format)));
     }
     edgecnn_yuv yuv = {{f->pixels}, {f->stride}, f->width, f->height, f->format, EDGECNN_BT601, 0};
     const size_t height = (size_t)f->height;
@@ -49,4 +49,16 @@ bool edgecnn_frame_picture(const edgecnn_frame *f, picture *result) {
     if (f->format == EDGECNN_I420)
         yuv.planes[2] = yuv.planes[1] + yuv.strides[1] * ((height + 1) / 2);
     return edgecnn_yuv_picture(&yuv, result);
+}
+
+/* A colour's top bits are repeated below it, so that white stays white. */
+void edgecnn_from_565(const picture *from, int32_t y, int32_t left, int32_t right, uint8_t *to) {
+    const uint8_t *pixel = from->planes[0] + (size_t)y * from->strides[0] + 2 * (size_t)left;
+    const int high = from->format == EDGECNN_RGB565;
+    for (int32_t x = left; x < right; x++, pixel += 2, to += 4) {
+        const unsigned bits = (unsigned)pixel[high] << 8 | pixel[!high];
+        to[0] = (uint8_t)((bits >> 11) * 33 >> 2);
+        to[1] = (uint8_t)((bits >> 5 & 63) * 65 >> 4);
+        to[2] = (uint8_t)((bits & 31) * 33 >> 2);
+    }
 }

@@ -30,11 +30,16 @@ static inline bool is_bgr(int32_t format) {
     return format == EDGECNN_BGR || format == EDGECNN_BGRA;
 }
 
+static inline bool is_565(int32_t format) { return format >= EDGECNN_RGB565; }
+
+/* Writes the pixels of row y from `left` up to `right`. */
+void edgecnn_from_565(const picture *from, int32_t y, int32_t left, int32_t right, uint8_t *to);
+
 static inline int32_t channels_of(int32_t format) {
     return format == EDGECNN_GREY || is_deep(format) ? 1 : 3;
 }
 
-/* Of one pixel. YUV is read as red, green, blue and a fourth byte. */
+/* Of one pixel. YUV and 565 are read as red, green, blue and a fourth byte. */
 static inline int32_t bytes_of(int32_t format) {
     return format == EDGECNN_GREY16 ? 2 : format <= EDGECNN_GREY ? channels_of(format) : 4;
 }

@@ -97,6 +97,8 @@ static const uint8_t *read_line(const pipeline *p, const picture *from, int32_t 
     const uint8_t *pixels = p->line;
     if (from->matrix)
         p->kernels->from_yuv(from, y, p->left, p->right, p->line);
+    else if (is_565(from->format))
+        edgecnn_from_565(from, y, p->left, p->right, p->line);
     else
         pixels = from->planes[0] + (size_t)y * from->strides[0] + (size_t)p->left * bytes;
     if (p->columns.channels < channels_of(from->format)) {
@@ -106,7 +108,7 @@ static const uint8_t *read_line(const pipeline *p, const picture *from, int32_t 
     /* The kernels read past the last tap, and may do so only within the frame's own pixels. */
     const bool packed = from->strides[0] == (size_t)from->width * bytes && y + 1 < from->height;
     const int32_t spare = from->width - p->right + (packed ? from->width : 0);
-    if (from->matrix || spare >= p->columns.count + 8)
+    if (pixels == p->line || spare >= p->columns.count + 8)
         return pixels;
     return memcpy(p->line, pixels, count * bytes);
 }

@@ -12,6 +12,14 @@ static uint8_t *plane(size_t row, size_t rows, size_t stride) {
 
 static void pixel_of(const edgecnn_yuv *f, size_t x, size_t y, uint8_t rgb[3]) {
     const uint8_t *row = f->planes[0] + y * f->strides[0];
+    if (f->format >= EDGECNN_RGB565) {
+        const int high = row[2 * x + (f->format == EDGECNN_RGB565)],
+                  low = row[2 * x + (f->format != EDGECNN_RGB565)];
+        rgb[0] = (uint8_t)((high & 0xf8) | high >> 5);
+        rgb[1] = (uint8_t)(high << 5 | (low >> 5) << 2 | (high & 7) >> 1);
+        rgb[2] = (uint8_t)(low << 3 | (low & 31) >> 2);
+        return;
+    }
     if (f->format >= EDGECNN_RGBA) {
         for (size_t c = 0; c < 3; c++)
             rgb[c] = row[4 * x + (f->format == EDGECNN_RGBA ? c : 2 - c)];
@@ -40,9 +48,10 @@ static edgecnn_yuv choose_frame(int apart) {
     edgecnn_yuv f = {{NULL}, {0}, 0, 0, 0, EDGECNN_BT601, 0};
     f.width = 1 + (int32_t)choose(4 << choose(6));
     f.height = 1 + (int32_t)choose(4 << choose(5));
-    f.format = EDGECNN_NV12 + (int32_t)choose(apart ? 3 : 5);
+    f.format = EDGECNN_NV12 + (int32_t)choose(apart ? 3 : 7);
     const size_t width = (size_t)f.width, height = (size_t)f.height, pairs = (width + 1) / 2;
-    const size_t row = f.format >= EDGECNN_RGBA   ? 4 * width
+    const size_t row = f.format >= EDGECNN_RGB565 ? 2 * width
+                       : f.format >= EDGECNN_RGBA ? 4 * width
                        : f.format == EDGECNN_YUYV ? 4 * pairs
                                                   : width;
     const size_t chroma = f.format == EDGECNN_I420 ? pairs : 2 * pairs, half = (height + 1) / 2;

@@ -133,6 +133,16 @@ def test_a_cluster_that_loses_a_worker_and_a_board(capfd, lab):
     }
 
 
+@pytest.mark.slow
+def test_a_microcontrollers_memory_is_its_limit(capfd):
+    Path("devices.yaml").write_text("devices: {tiny: {base: cortex-m4, ram: 16K, flash: 8K}}")
+    search = ("good.onnx", "--target", "tiny", "--sizes", "16,256", "--eval", "data")
+    found = invoke(capfd, "fit", *search, *BRIEF, "--json").json
+    assert [each["status"] for each in found["candidates"]] == ["chosen", "too large"]
+    assert found["chosen"]["p50_ms"] is None and 768 < found["chosen"]["arena_bytes"] < 16384
+    assert "was not measured" in found["summary"][0]
+
+
 def test_timing_waits_for_every_export_on_the_machine():
     timed = threading.Event()
 

@@ -13,6 +13,7 @@ from edgecnn.runtime import frames, structs, views
 
 NATIVE = Path(__file__).parents[2] / "native"
 CASES = 3000
+CORTEX_M4 = ("-mcpu=cortex-m4", "-mfpu=fpv4-sp-d16", "-mfloat-abi=hard", "-Os", "-std=c99")
 TESTS, PORTABLE = "EDGECNN_TESTS=ON", "EDGECNN_PORTABLE=ON"
 OWN_FLAGS, ALONE = "CMAKE_BUILD_TYPE=None", "EDGECNN_RUNNER=OFF"
 
@@ -50,16 +51,45 @@ def test_so_does_the_vector_code_under_sanitisers(run, sanitised, portable_diges
 
 
 def test_cortex_m4_needs_no_heap_no_libm_and_no_static_memory(run, tmp_path):
-    flags = "-mcpu=cortex-m4 -mthumb -mfpu=fpv4-sp-d16 -mfloat-abi=hard -Os -std=c99 -pedantic"
     sources, merged = sorted(NATIVE.glob("src/*.c")), tmp_path / "edgecnn.o"
     compiler = needs.program("arm-none-eabi-gcc")
-    options = [*flags.split(), "-Wall", "-Werror", "-r", "-nostdlib"]
+    options = [*CORTEX_M4, "-pedantic", "-Wall", "-Werror", "-r", "-nostdlib"]
     run(compiler, *options, "-I", NATIVE / "include", *sources, "-o", merged)
     symbols = [line.split()[-2:] for line in run("arm-none-eabi-nm", merged).splitlines()]
     assert ["T", "edgecnn_nms"] in symbols
     outside = {name for kind, name in symbols if kind == "U" and not name.startswith("__aeabi_")}
     assert outside <= {"memcpy", "memset"}
     assert not [name for kind, name in symbols if kind in "bBdDC"]
+
+
+@pytest.mark.slow
+def test_an_emulated_cortex_m4_passes_with_the_same_bits(run, build, tmp_path):
+    """Only the tests use newlib's heap. The library's flash and stack are in docs/results.md."""
+    compiler, include = needs.program("arm-none-eabi-gcc"), ("-I", NATIVE / "include")
+    run(compiler, *CORTEX_M4, *include, "-c", *NATIVE.glob("src/*.c"), cwd=tmp_path)
+    library = sorted(tmp_path.glob("*.o"))
+    assert int(run("arm-none-eabi-size", "-t", *library).split()[-6]) < 23_000
+
+    def emulate(*sources, argument="0"):
+        files = (NATIVE / "tests" / name for name in ("cortex_m.c", *sources))
+        start = (
+            "--specs=rdimon.specs",
+            "-Wl,--section-start=.vectors=0,--wrap=main",
+            "-ffp-contract=off",
+        )
+        run(compiler, *CORTEX_M4, *include, *start, *files, *library, "-lm", "-o", tmp_path / "elf")
+        board = "-M", "mps2-an386", "-nographic", "-nic", "none", "-kernel", tmp_path / "elf"
+        console = "-semihosting-config", f"enable=on,target=native,arg=test,arg={argument}"
+        return run(
+            needs.program("qemu-system-arm"), *board, *console, input="", timeout=300
+        ).split()
+
+    emulate("contract.c")
+    cases = [file.name for file in NATIVE.glob("tests/case*.c")]
+    found, stack = emulate("seeded.c", *cases, argument="600")
+    host = build("native", "host", "-march=native", TESTS, ALONE)[0]
+    assert found == run(host / "tests/seeded", 600).strip()
+    assert 500 < int(stack) < 2000
 
 
 def test_fast_math_is_refused(run):

@@ -7,7 +7,7 @@ from pathlib import Path
 from edgecnn.backends.base import Backend, Written
 from edgecnn.backends.tflite import pointwise
 from edgecnn.backends.tflite.file import read_operators
-from edgecnn.backends.tflite.lowering import Lowering
+from edgecnn.backends.tflite.lowering import Lowering, Style
 from edgecnn.backends.tflite.scheme import integer_form
 from edgecnn.calibration.scheme import Form, Plan
 from edgecnn.core.arrays import Feed
@@ -59,7 +59,8 @@ class TfliteBackend(Backend):
         return [replace(self, pairs_pixels=False)] * self.precision.integer
 
     def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:
-        lowering = Lowering(graph, plan.quantisation, plan.fp32_layers, self.pairs_pixels)
+        style = Style(spells_hard_swish=True, pairs_pixels=self.pairs_pixels)
+        lowering = Lowering(graph, plan.quantisation, plan.fp32_layers, style)
         source, outputs = lowering.run()
         lowering.file.save(folder / "model.tflite")
         return Written(source, outputs, read_operators(folder / "model.tflite"))

@@ -1,7 +1,9 @@
 """The .tflite flatbuffer, written and read with the schema that LiteRT ships."""
 
+import copy
+import math
 import mmap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -105,6 +107,54 @@ class ModelFile:
     def dtype(self, index: int) -> str:
         return _TYPES[self.graph.tensors[index].type]
 
+    def nbytes(self, index: int) -> int:
+        return math.prod(self.shape(index)) * np.dtype(self.dtype(index)).itemsize
+
+    def is_constant(self, index: int) -> bool:
+        return bool(self.graph.tensors[index].buffer)
+
+    def values(self, index: int) -> Array:
+        return np.asarray(self._buffers[self.graph.tensors[index].buffer].array)
+
+    def kind(self, operator: Any) -> str:
+        return list(self._codes)[operator.opcodeIndex][0]
+
+    def activations(self, operator: Any) -> list[int]:
+        return [index for index in operator.inputs if not self.is_constant(index)]
+
+    def with_operators(self, operators: Sequence[Any]) -> "ModelFile":
+        """A copy, to which more can be added."""
+        twin = copy.copy(self)
+        twin.graph, twin._buffers, twin._codes = map(
+            copy.copy, (self.graph, self._buffers, self._codes)
+        )
+        twin.graph.tensors, twin.graph.operators = list(self.graph.tensors), list(operators)
+        return twin
+
+    def compacted(self) -> "ModelFile":
+        """Without the tensors that nothing uses, and with each list of integers once."""
+        twin, graph = self.with_operators(list(map(copy.copy, self.graph.operators))), self.graph
+        twin.graph.tensors, places = [], dict[object, int]()
+
+        def place(index: int) -> int:
+            plain = self.is_constant(index) and graph.tensors[index].quantization is None
+            key = (
+                (self.dtype(index), self.shape(index), self.values(index).tobytes())
+                if plain
+                else index
+            )
+            if key not in places:
+                places[key] = len(twin.graph.tensors)
+                twin.graph.tensors.append(graph.tensors[index])
+            return places[key]
+
+        for part in (twin.graph, *twin.graph.operators):
+            part.inputs, part.outputs = (
+                list(map(place, part.inputs)),
+                list(map(place, part.outputs)),
+            )
+        return twin
+
     def like(self, index: int, shape: Sequence[int]) -> int:
         """A new tensor with the type and scale of another."""
         model = self.graph.tensors[index]
@@ -130,10 +180,15 @@ class ModelFile:
         self.graph.operators.append(operator)
         return outputs[0]
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, metadata: Mapping[str, Array] | None = None) -> None:
         model = schema.ModelT()
         model.version, model.description = 3, "edgecnn"
-        model.subgraphs, model.buffers = [self.graph], self._buffers
+        model.subgraphs, model.buffers = [self.graph], list(self._buffers)
+        for name, content in (metadata or {}).items():
+            entry = schema.MetadataT()
+            entry.name, entry.buffer = name, len(model.buffers)
+            model.metadata = [*(model.metadata or ()), entry]
+            model.buffers.append(_Buffer(content))
         model.operatorCodes = []
         for name, version in self._codes:
             code = schema.OperatorCodeT()
@@ -158,6 +213,15 @@ def read_operators(path: Path) -> tuple[Operator, ...]:
     """What the file holds. Raises if tflite-runtime 2.14 would not know one of its operators."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return count_operators(list(_operators(schema.Model.GetRootAs(content))))
+
+
+def operator_names(path: Path) -> list[str]:
+    """Those that the file uses, each once. Another tool may have written it."""
+    model = schema.Model.GetRootAs(path.read_bytes())
+    graph = model.Subgraphs(0)
+    used = (graph.Operators(n).OpcodeIndex() for n in range(graph.OperatorsLength()))
+    codes = map(model.OperatorCodes, used)
+    return sorted({_NAMES[max(code.BuiltinCode(), code.DeprecatedBuiltinCode())] for code in codes})
 
 
 def _operators(model: Any) -> Iterator[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """Lowerings of convolutions, pools, dense layers and reductions."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 
@@ -58,18 +59,20 @@ def _same_pads(size: Sequence[int], reach: Sequence[int], strides: Sequence[int]
     return [t // 2 for t in totals] + [t - t // 2 for t in totals]
 
 
+def _is_same(c: Lowering, node: Node, reach: Sequence[int]) -> bool:
+    """End pads that no window reaches do not matter, so the start and the size decide."""
+    size, strides = c.graph.shapes[node.inputs[0]][2:], node.attrs["strides"]
+    same_size = tuple(math.ceil(n / stride) for n, stride in zip(size, strides, strict=True))
+    starts = _same_pads(size, reach, strides)[:2]
+    return starts == list(node.attrs["pads"][:2]) and c.graph.shapes[node.output][2:] == same_size
+
+
 def _window(
     c: Lowering, node: Node, reach: Sequence[int], fill: float
 ) -> tuple[int, dict[str, int]]:
     """The input, padded by hand unless SAME does it, and the options that all windows have."""
     x, (top, left, bottom, right) = c.get(node.inputs[0], NHWC), node.attrs["pads"]
-    size, strides = c.graph.shapes[node.inputs[0]][2:], node.attrs["strides"]
-    same_size = tuple(math.ceil(n / stride) for n, stride in zip(size, strides, strict=True))
-    # End pads that no window reaches do not matter, so the start and the size decide.
-    same = (
-        _same_pads(size, reach, strides)[:2] == [top, left]
-        and c.graph.shapes[node.output][2:] == same_size
-    )
+    same, strides = _is_same(c, node, reach), node.attrs["strides"]
     if not same:
         x = pad(c, x, [(0, 0), (top, bottom), (left, right), (0, 0)], fill, node.inputs[0])
     padding = schema.Padding.SAME if same else schema.Padding.VALID
@@ -80,20 +83,37 @@ def _window(
 def _conv(c: Lowering, node: Node) -> None:
     outputs, inputs, *kernel = c.graph.shapes[node.inputs[1]]
     groups, dilations = node.attrs["group"], node.attrs["dilations"]
-    if c.pairs_pixels and _takes_pairs(c, node):
+    if c.style.pairs_pixels and _takes_pairs(c, node):
         _conv_on_pairs(c, node)
         return
-    x, options = _window(
-        c, node, [(k - 1) * d + 1 for k, d in zip(kernel, dilations, strict=True)], 0
-    )
+    more = _more_taps(c, node) if c.style.widens_kernels and c.integer else (0, 0)
+    reach = [(k + e - 1) * d + 1 for k, e, d in zip(kernel, more, dilations, strict=True)]
+    x, options = _window(c, node, reach, 0)
     options |= {"dilationHFactor": dilations[0], "dilationWFactor": dilations[1]}
+
+    def widened(weight: Array) -> Array:
+        return np.pad(weight, ((0, 0), (0, more[0]), (0, more[1]), (0, 0))) if any(more) else weight
+
     if inputs == 1 and groups > 1:
-        operands = [x, *_weights(c, node, (1, 2, 3, 0), channel_axis=3)]
+        operands = [x, *_weights(c, node, (1, 2, 3, 0), 3, widened)]
         options["depthMultiplier"] = outputs // groups
         c.emit(_DEPTHWISE_CONV_2D, operands, node, NHWC, None, **options)
     else:
-        operands = [x, *_weights(c, node, NHWC)]
+        operands = [x, *_weights(c, node, NHWC, 0, widened)]
         c.emit(_CONV_2D if groups == 1 else _GROUPED, operands, node, NHWC, None, **options)
+
+
+def _more_taps(c: Lowering, node: Node) -> tuple[int, ...]:
+    """A last row and column of zeros can make SAME pad as torch does at a stride of 2. That spares
+    a padded copy of the input, which is worth it if the copy is larger than the zeros."""
+    (outputs, inputs, *kernel), attrs = c.graph.shapes[node.inputs[1]], node.attrs
+    for more in itertools.product((0, 1), repeat=2):
+        wider = np.add(kernel, more)
+        zeros = outputs * inputs * (wider.prod() - math.prod(kernel))
+        reach = ((wider - 1) * attrs["dilations"] + 1).tolist()
+        if _is_same(c, node, reach) and zeros < math.prod(c.graph.shapes[node.inputs[0]]):
+            return more if any(attrs["pads"]) else (0, 0)
+    return 0, 0
 
 
 def _takes_pairs(c: Lowering, node: Node) -> bool:

@@ -70,15 +70,27 @@ def in_order(rank: int) -> Layout:
     return tuple(range(rank))
 
 
+@dataclass(frozen=True)
+class Style:
+    """Forms that suit one runtime's kernels. Each is described where it is used."""
+
+    spells_hard_swish: bool = False
+    pairs_pixels: bool = False
+    widens_kernels: bool = False
+
+
+_PLAIN = Style()
+
+
 class Lowering:
     def __init__(
         self,
         graph: Graph,
         quantisation: Quantisation | None = None,
         floats: Collection[str] = (),
-        pairs_pixels: bool = False,
+        style: Style = _PLAIN,
     ) -> None:
-        self.graph, self._floats, self.pairs_pixels = graph, floats, pairs_pixels
+        self.graph, self._floats, self.style = graph, floats, style
         self.quantisation = quantisation or Quantisation()
         self.file = ModelFile()
         self.non_negative = graph.non_negative()
@@ -99,15 +111,19 @@ class Lowering:
         self.file.graph.outputs = [index for index, _ in outputs]
         return tuple(tensor for _, tensor in inputs), tuple(tensor for _, tensor in outputs)
 
-    def rehearse(self) -> list[Objection]:
-        """Lower in float, only to learn which nodes cannot be."""
+    def rehearse(self, only: Collection[str] | None = None) -> list[Objection]:
+        """Lower in float, to learn which nodes cannot be, or cannot with `only` those operators."""
         self._start()
         objections = []
         for node in self._nodes():
             for name in set(self.graph.activations(node)) - self._homes.keys():  # not imported
                 self.place(name, self._new(name, self.graph.shapes[name]))
             try:
+                before = len(self.file.graph.operators)
                 self.lower(node)
+                kinds = map(self.file.kind, self.file.graph.operators[before:])
+                if only and node.op != "Table" and (lacking := set(kinds) - set(only)):
+                    raise Unsupported(f"which needs {min(lacking)}")
             except Unsupported as error:
                 objections.append(
                     Objection(node.attrs.get("onnx", node).op, node.layer, str(error))

@@ -13,14 +13,14 @@ from edgecnn.core.arrays import Shape
 from edgecnn.graph.core import Node
 from edgecnn.graph.unsupported import Unsupported
 
-_CONCATENATION = Kernel("CONCATENATION", 1, 2, "ConcatenationOptions")
+CONCATENATION = Kernel("CONCATENATION", 1, 2, "ConcatenationOptions")
 GATHER = Kernel("GATHER", 1, 2, "GatherOptions")
 _MIRROR_PAD = Kernel("MIRROR_PAD", 1, 2, "MirrorPadOptions")
-_PAD = Kernel("PAD", 1, 2)
+PAD = Kernel("PAD", 1, 2)
 _PADV2 = Kernel("PADV2", 1, 2)
 _RESIZE_BILINEAR = Kernel("RESIZE_BILINEAR", 3, 3, "ResizeBilinearOptions")
 _RESIZE_NEAREST_NEIGHBOR = Kernel("RESIZE_NEAREST_NEIGHBOR", 1, 2, "ResizeNearestNeighborOptions")
-_SLICE = Kernel("SLICE", 1, 2)
+SLICE = Kernel("SLICE", 1, 2)
 _STRIDED_SLICE = Kernel("STRIDED_SLICE", 1, 2, "StridedSliceOptions")
 
 
@@ -31,7 +31,7 @@ def pad(c: Lowering, x: int, pairs: Sequence[tuple[int, int]], fill: float, name
         return x
     padded = file.like(x, np.add(file.shape(x), np.sum(pairs, 1)).tolist())
     if fill == 0:
-        return file.operator(_PAD, [x, file.ints(pairs)], padded)
+        return file.operator(PAD, [x, file.ints(pairs)], padded)
     value, grid = np.nan_to_num(np.array([fill], np.float32)), None
     if c.integer:
         affine = c.quantisation.tensors[name]
@@ -44,7 +44,7 @@ def cut(c: Lowering, x: int, starts: list[int], size: list[int], steps: list[int
     if len(size) > 5:
         raise Unsupported("with more than five axes")
     if set(steps) == {1}:
-        return file.operator(_SLICE, [x, file.ints(starts), file.ints(size)], file.like(x, size))
+        return file.operator(SLICE, [x, file.ints(starts), file.ints(size)], file.like(x, size))
     ends = [start + (n - 1) * step + 1 for start, n, step in zip(starts, size, steps, strict=True)]
     bounds = map(file.ints, (starts, ends, steps))
     return file.operator(_STRIDED_SLICE, [x, *bounds], file.like(x, size))
@@ -100,7 +100,7 @@ def _simplest(shape: Shape, layout: Layout, *preferred: Layout) -> Layout:
 def _concat(c: Lowering, node: Node) -> None:
     layout = c.main_layout(node)
     inputs = [c.get(name, layout) for name in node.inputs]
-    c.emit(_CONCATENATION, inputs, node, layout, axis=layout.index(node.attrs["axis"]))
+    c.emit(CONCATENATION, inputs, node, layout, axis=layout.index(node.attrs["axis"]))
 
 
 @lowers("Slice", same_scale=True)

@@ -12,7 +12,7 @@ from edgecnn.backends.tflite.movement import GATHER
 from edgecnn.calibration.scheme import Affine
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.unsupported import Unsupported
-from edgecnn.passes.functions import tabulate_functions
+from edgecnn.passes.functions import Chain, tabulate_functions
 
 _KERNELS = {
     "Abs": Kernel("ABS", 1, 2),
@@ -48,8 +48,11 @@ _ERF = (1.12835954, 0.102924988, -4.86406388e-4, -4.19500508e-4, 3.27801902e-5)
 
 
 def tabulate(graph: Graph) -> Graph:
-    def native(node: Node) -> bool:
-        return fused_activation(node) is not None or (node.op in FACTS and FACTS[node.op].untabled)
+    def native(chain: Chain) -> bool:
+        node, *more = chain.nodes
+        return not more and bool(
+            fused_activation(node) or (node.op in FACTS and FACTS[node.op].untabled)
+        )
 
     return tabulate_functions(graph, native)
 
@@ -108,7 +111,7 @@ def _hard_swish(c: Lowering, node: Node) -> None:
     A sixth of x is the same integers at another scale, and the gate clips by saturating.
     """
     file, layout = c.file, c.layout(node.inputs[0])
-    if not c.integer or len(layout) > 4:
+    if not (c.integer and c.style.spells_hard_swish) or len(layout) > 4:
         _unary(c, node)
         return
     x, grid = c.get(node.inputs[0], layout), c.quantisation.tensors[node.inputs[0]]

@@ -1,7 +1,7 @@
 """One self-contained HTML page from any number of results."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import metadata
 
 import jinja2
@@ -14,8 +14,9 @@ from edgecnn.benchmark.storage import Result
 from edgecnn.runtime.heads import metric_title
 
 
-def render(results: Sequence[Result]) -> str:
-    """Charts are images, and all else is escaped, so no name can become markup."""
+def render(results: Sequence[Result], columns: Mapping[str, Sequence[str]] | None = None) -> str:
+    """Charts are images, and all else is escaped, so no name can become markup. `columns` are a
+    search's table."""
     benches = [result for result in results if isinstance(result, Bench)]
     timings = [timing for bench in benches for timing in bench.results]
     others = [result for result in results if isinstance(result, Depthwise)]
@@ -35,6 +36,8 @@ def render(results: Sequence[Result]) -> str:
             studies=studies,
             words=wording,
             charts=charts,
+            columns=list(columns or ()),
+            candidates=list(zip(*(columns or {}).values(), strict=True)),
             tradeoff=tradeoff,
             budget=min(filter(None, (bench.budget_ms for bench in benches)), default=None),
             summaries=[bench.summary for bench in benches if bench.summary],

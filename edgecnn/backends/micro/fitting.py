@@ -1,0 +1,123 @@
+"""Making a file fit a microcontroller's RAM, or saying why it cannot."""
+
+import math
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from edgecnn.backends.micro import tiles
+from edgecnn.backends.micro.order import reordered
+from edgecnn.backends.micro.plan import MemoryPlan
+from edgecnn.backends.tflite.file import ModelFile
+from edgecnn.board.manifest import Tiling
+from edgecnn.board.spec import is_picture
+from edgecnn.core.arrays import Shape
+from edgecnn.core.errors import EdgeCNNError, TooLarge, first_few, option
+from edgecnn.core.sizes import kibibytes
+from edgecnn.devices import Device
+
+# What the interpreter keeps beside the tensors, roughly: for an operator, a tensor and a channel.
+_FOR_OPERATOR, _FOR_TENSOR, _FOR_CHANNEL = 170, 24, 8
+_MOST_TRIES, _MOST_WORK = 4, 3.0  # of tilings, and as a multiple of the work without any
+_SIDE_STEP, _MARGIN = 16, 0.95
+
+
+def save(file: ModelFile, device: Device, shape: Shape, path: Path) -> dict[str, object]:
+    """In tiles only if it must be. Gives the manifest's keys for it."""
+    whole = min(file, reordered(file), key=lambda each: MemoryPlan(each).offsets()[1]).compacted()
+    head, arena = _save_planned(whole, path)
+    check_flash(path.stat().st_size, device)
+    facts: dict[str, object] = {"arena_bytes": arena, "flash_bytes": path.stat().st_size}
+    if device.ram is None or arena <= device.ram:
+        return facts
+
+    beside = arena - head - _kept_beside(whole)
+    found = sorted(_tilings(whole, beside), key=lambda each: each[0].extra_macs)
+    for tiling, _, _, candidate in [each for each in found if each[1] + each[2] <= device.ram][
+        :_MOST_TRIES
+    ]:
+        if (size := _save_planned(candidate, path)[1]) <= device.ram:
+            check_flash(path.stat().st_size, device)
+            return {"arena_bytes": size, "flash_bytes": path.stat().st_size, "tiling": tiling}
+
+    # A smaller input shrinks the tensors with its area, but tiles only with its width.
+    shares = [math.sqrt(max(device.ram - arena + head, 0) / head)]
+    shares += [(device.ram - rest) / tensors for _, tensors, rest, _ in found]
+    least = min((tensors + rest for _, tensors, rest, _ in found), default=arena)
+    even = f", or about {kibibytes(least)} in tiles" if least < arena else ""
+    raise TooLarge(
+        f"The model needs an arena of {kibibytes(arena)}{even}, and '{device.name}' has "
+        f"{kibibytes(device.ram)} of RAM for it. Its tensors peak at {_at_peak(whole)}. "
+        f"{smaller_input(shape, max(shares))}"
+    )
+
+
+def check_flash(size: int, device: Device) -> None:
+    if device.flash is not None and size > device.flash:
+        raise TooLarge(
+            f"The model takes {kibibytes(size)}, and '{device.name}' has {kibibytes(device.flash)} "
+            "of flash for it. That is mostly weights, which a smaller input seldom changes. Use a "
+            "smaller model, or a board with more flash."
+        )
+
+
+def smaller_input(shape: Shape, share: float) -> str:
+    """`share` is what each side must shrink to."""
+    if not is_picture(shape):
+        return "Use a smaller model or input, or a board with more RAM."
+    sides = [int(side * min(share, 1) * _MARGIN) // _SIDE_STEP * _SIDE_STEP for side in shape[2:]]
+    if min(sides) < _SIDE_STEP:
+        return (
+            "No input size would fit, since the interpreter needs RAM for each layer's channels. "
+            "Use a smaller model, or a board with more RAM."
+        )
+    return f"It would fit with {option('input_shape', ','.join(map(str, (*shape[:2], *sides))))}."
+
+
+def _save_planned(file: ModelFile, path: Path) -> tuple[int, int]:
+    """Gives the bytes of its tensors, and of its whole arena."""
+    offsets, head = MemoryPlan(file).offsets()
+    file.save(path, {"OfflineMemoryAllocation": np.array([1, 1, len(offsets), *offsets], "<i4")})
+    # As a script, so that it imports none of this.
+    command = [sys.executable, str(Path(__file__).with_name("arena.py")), str(path), str(head)]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        said = done.stderr.strip().partition("\n")[0] or "it crashed"
+        raise EdgeCNNError(
+            f"TFLite Micro cannot load this model: {said} Replace that operator in the model, or "
+            "export for a board that runs Linux."
+        )
+    return head, int(done.stdout)
+
+
+def _tilings(whole: ModelFile, beside: int) -> Iterator[tuple[Tiling, int, int, ModelFile]]:
+    """Each with the bytes of its tensors, and an estimate of those for the rest."""
+    work, peak = max(tiles.macs(whole), 1), max(MemoryPlan(whole).profile)
+    for cut in tiles.cuts(whole):
+        rows = whole.shape(whole.graph.operators[cut - 1].outputs[0])[1]
+        for count in range(2, min(rows, tiles.MOST_TILES) + 1):
+            file = tiles.tiled(whole, cut, count).compacted()
+            if (more := tiles.macs(file) / work) > _MOST_WORK:
+                break
+            if max((plan := MemoryPlan(file)).profile) < peak:
+                tiling = Tiling(count, cut, round(more - 1, 4))
+                yield tiling, plan.offsets()[1], beside + _kept_beside(file), file
+
+
+def _kept_beside(file: ModelFile) -> int:
+    operators = file.graph.operators
+    channels = sum(file.shape(op.outputs[0])[-1] for op in operators if "CONV" in file.kind(op))
+    tensors = len(file.graph.tensors)
+    return _FOR_OPERATOR * len(operators) + _FOR_TENSOR * tensors + _FOR_CHANNEL * channels
+
+
+def _at_peak(file: ModelFile) -> str:
+    profile = MemoryPlan(file).profile
+    ranked = sorted(zip(profile, file.graph.operators, strict=True), key=lambda pair: -pair[0])
+    near = (op for size, op in ranked if size >= _MARGIN * max(profile))
+    names = (file.graph.tensors[op.outputs[0]].name.rpartition("/")[0] for op in near)
+    layers = first_few(list(dict.fromkeys(filter(None, names))))
+    return f"{kibibytes(max(profile))}, in {layers or 'its output'}"

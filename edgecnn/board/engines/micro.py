@@ -1,0 +1,37 @@
+"""TFLite Micro's own interpreter, built for this machine. It shows results, and never speed."""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+from ...core.arrays import Array
+from ...core.errors import require
+from ..bundle import Bundle
+from ..engine import Engine, EngineInfo
+from ..spec import Precision
+
+_SPARE_ARENA = 64 << 20  # for a file that an NPU's compiler has yet to shrink
+
+
+class MicroEngine(Engine):
+    runtime, files, modules, extra = "tflite-micro", ("model.tflite",), ("tflite_micro",), "micro"
+    precisions, firmware = (Precision.INT8,), True
+
+    def __init__(self, bundle: Bundle, threads: int | None) -> None:
+        super().__init__(bundle, threads)
+        manifest, micro = bundle.manifest, require("tflite_micro", self.extra)
+        arena = manifest.arena_bytes or 0
+        self._interpreter = micro.runtime.Interpreter.from_file(
+            str(bundle.model_files[0]), arena_size=2 * arena + _SPARE_ARENA
+        )
+        self.info = EngineInfo(self.runtime, micro.__version__, "CPU", manifest.precision, 1, True)
+
+    def _run(self, stored: Sequence[Array]) -> list[Array]:
+        for index, array in enumerate(stored):
+            self._interpreter.set_input(array.copy(), index)
+        self._interpreter.invoke()
+        outputs = enumerate(self.bundle.manifest.outputs)
+        return [self._interpreter.get_output(n).reshape(y.stored_shape).copy() for n, y in outputs]
+
+
+ENGINE = MicroEngine
