@@ -95,7 +95,7 @@ def test_only_the_command_line_uses_click_or_names_a_flag():
         for file in FILES
         if package(file) != "cli"
         for text in strings(nodes(file)[0])
-        for word in re.findall(r"(?<![\w-])--?[a-z-]+(?![\w=]|$)", text)
+        for word in re.findall(r"(?<![\w-])--?[a-z-]+(?![\w=-]|$)", text)
         if word in FLAGS
     }
     assert not named

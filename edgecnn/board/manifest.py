@@ -234,7 +234,8 @@ class Manifest:
         )
         floats = not any(tensor.integer for tensor in self.outputs)
         known = self.head.kind in _HEADS_OF_FORMAT_1 and not (self.head.traits or self.head.stride)
-        return 1 if plain and floats and known and self.target.device != DLA else 2
+        usual = self.target.device != DLA and self.target.runtime != "tflite-micro"
+        return 1 if plain and floats and known and usual else 2
 
     @property
     def has_scales(self) -> bool:

@@ -110,16 +110,14 @@ def main(
     request.chosen_precisions()
     folder = Path(output or f"fit-{request.device.name}").expanduser()
     check_replaceable(folder / outcome.BEST)
-    store, [place] = (
-        Store(folder / outcome.KEPT),
-        find_hosts([host] if host else [], options["devices"]),
-    )
+    store = Store(folder / outcome.KEPT)
+    [place], clock = find_hosts([host] if host else [], options["devices"]), None
     with ExitStack() as stack:
-        board = (
-            stack.enter_context(connected(place, request.device.runtime)) if timed or host else None
-        )
+        if timed or host:
+            board = stack.enter_context(connected(place, request.device.runtime))
+            clock = Clock(board, store, request)
         workers = stack.enter_context(workers_at(scheduler))
-        candidates = Search(request, store, workers, board and Clock(board, store, request)).run()
+        candidates = Search(request, store, workers, clock).run()
 
     document, first = outcome.leave(candidates, request, folder), candidates[0]
     for each in (each for each in candidates if each.error):

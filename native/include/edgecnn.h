@@ -74,10 +74,8 @@ enum { EDGECNN_GREY16 = 4, EDGECNN_GREY_FLOAT = 5 };
 /* Also for frames alone. Here YUV is BT.601 in limited range, and its planes follow one another
  * with no gap. Two pixels in a row share a U and a V, and an odd last one has a whole pair's. */
 enum {
-    EDGECNN_NV12 =
-        6, /* Y, and then for every two rows one of U and V in turn, at the same stride */
-    EDGECNN_I420 =
-        7, /* Y, and then the same rows as a plane of U and one of V, at half the stride */
+    EDGECNN_NV12 = 6, /* Y, then for every two rows one of U and V in turn, at the same stride */
+    EDGECNN_I420 = 7, /* Y, then the same rows as a plane of U and one of V, at half the stride */
     EDGECNN_YUYV = 8,
     EDGECNN_RGBA = 9, /* in these two, the fourth byte is ignored */
     EDGECNN_BGRA = 10,

@@ -38,6 +38,29 @@ def test_a_flatten_keeps_its_order_without_a_transpose(channels, shape, tmp_path
     assert "TRANSPOSE" not in operators(bundle)
 
 
+@pytest.mark.parametrize(
+    ("kernel", "pads"), [(3, [1, 1, 1, 1]), (7, [3, 3, 3, 3]), (3, [0, 0, 0, 0]), (4, [0, 2, 1, 3])]
+)
+def test_a_stem_on_pairs_of_pixels_gives_the_same_integers(kernel, pads, tmp_path, monkeypatch):
+    net = Net((1, 3, 15, 18))
+    file = net.save(tmp_path / "net.onnx", net.conv("x", 8, kernel, strides=[2, 2], pads=pads))
+    paired = export_model(file, "arm", tmp_path / "paired", effort="fast")
+    monkeypatch.setattr("edgecnn.backends.tflite.layers._takes_pairs", lambda *_: False)
+    plain = export_model(file, "arm", tmp_path / "plain", effort="fast")
+    assert "RESHAPE" in operators(paired) - operators(plain)
+    assert np.array_equal(paired.reference()[1], plain.reference()[1])
+
+
+def test_xnnpack_takes_hard_swish_and_a_relu_on_its_own(tmp_path):
+    net = Net((1, 3, 8, 8))
+    x = net.conv(net.HardSwish(net.conv("x", 8)), 8)
+    file = net.save(tmp_path / "net.onnx", net.Add(net.conv(net.Relu(x), 8), x))
+    bundle = export_model(file, "arm", tmp_path / "out", effort="fast")
+    interpreter = Interpreter(model_path=str(bundle.model_files[0]))
+    interpreter.allocate_tensors()
+    assert [op["op_name"] for op in interpreter._get_ops_details()].count("DELEGATE") == 1
+
+
 def test_padding_never_wins_a_max_pool(tmp_path):
     net = Net((1, 1, 8, 8))
     negative = net.Conv("x", -np.ones((2, 1, 1, 1)), [-1.0, -2.0])

@@ -53,6 +53,20 @@ def test_the_boards_own_runtime_is_judged_and_timed(capfd, deep, lab, pictures):
     assert len(list(pi.store.iterdir())) == 1 and not pi.running  # only our code stays
 
 
+@pytest.mark.parametrize(("times", "paired"), [((1.0, 0.99), True), ((1.0, 0.9), False)])
+def test_the_stem_takes_the_form_that_is_faster_there(
+    capfd, lab, pictures, monkeypatch, tmp_path, times, paired
+):
+    lab.add("board", boards.old_python())
+    timed = "edgecnn.remote.engine.BoardEngine.latencies_of_all"
+    monkeypatch.setattr(timed, lambda *_: [[each] for each in times])
+    monkeypatch.chdir(tmp_path)
+    net = Net((1, 3, 16, 16))
+    file = net.save(Path("stem.onnx"), net.conv("x", 8, strides=[2, 2]))
+    assert exported(capfd, file, "rpi4", pictures).status == 0
+    assert ("RESHAPE" in {op.name for op in open_bundle("out").manifest.operators}) == paired
+
+
 def test_a_board_without_the_runtime_fails_before_the_model_is_read(model, lab):
     lab.add("board", boards.old_python())
     with pytest.raises(EdgeCNNError, match="board: openvino is not installed"):

@@ -21,13 +21,16 @@ from edgecnn.devices import Device
 
 # What the interpreter keeps beside the tensors, roughly: for an operator, a tensor and a channel.
 _FOR_OPERATOR, _FOR_TENSOR, _FOR_CHANNEL = 170, 24, 8
+_DOUBT = 1.015  # by which an estimate of the arena may be too high
 _MOST_TRIES, _MOST_WORK = 4, 3.0  # of tilings, and as a multiple of the work without any
 _SIDE_STEP, _MARGIN = 16, 0.95
 
 
 def save(file: ModelFile, device: Device, shape: Shape, path: Path) -> dict[str, object]:
     """In tiles only if it must be. Gives the manifest's keys for it."""
-    whole = min(file, reordered(file), key=lambda each: MemoryPlan(each).offsets()[1]).compacted()
+    whole = min(
+        file, reordered(file), key=lambda each: max(MemoryPlan.best(each).profile)
+    ).compacted()
     head, arena = _save_planned(whole, path)
     check_flash(path.stat().st_size, device)
     facts: dict[str, object] = {"arena_bytes": arena, "flash_bytes": path.stat().st_size}
@@ -36,9 +39,9 @@ def save(file: ModelFile, device: Device, shape: Shape, path: Path) -> dict[str,
 
     beside = arena - head - _kept_beside(whole)
     found = sorted(_tilings(whole, beside), key=lambda each: each[0].extra_macs)
-    for tiling, _, _, candidate in [each for each in found if each[1] + each[2] <= device.ram][
-        :_MOST_TRIES
-    ]:
+    hopeful = [each for each in found if each[1] + each[2] <= device.ram * _DOUBT]
+    smallest = sorted(hopeful[_MOST_TRIES:], key=lambda each: each[1] + each[2])[:2]
+    for tiling, _, _, candidate in (*hopeful[:_MOST_TRIES], *smallest):
         if (size := _save_planned(candidate, path)[1]) <= device.ram:
             check_flash(path.stat().st_size, device)
             return {"arena_bytes": size, "flash_bytes": path.stat().st_size, "tiling": tiling}
@@ -79,7 +82,7 @@ def smaller_input(shape: Shape, share: float) -> str:
 
 def _save_planned(file: ModelFile, path: Path) -> tuple[int, int]:
     """Gives the bytes of its tensors, and of its whole arena."""
-    offsets, head = MemoryPlan(file).offsets()
+    offsets, head = MemoryPlan.best(file).offsets()
     file.save(path, {"OfflineMemoryAllocation": np.array([1, 1, len(offsets), *offsets], "<i4")})
     # As a script, so that it imports none of this.
     command = [sys.executable, str(Path(__file__).with_name("arena.py")), str(path), str(head)]
@@ -94,17 +97,17 @@ def _save_planned(file: ModelFile, path: Path) -> tuple[int, int]:
 
 
 def _tilings(whole: ModelFile, beside: int) -> Iterator[tuple[Tiling, int, int, ModelFile]]:
-    """Each with the bytes of its tensors, and an estimate of those for the rest."""
-    work, peak = max(tiles.macs(whole), 1), max(MemoryPlan(whole).profile)
+    """Each with the fewest bytes for its tensors, and an estimate of those for the rest."""
+    work, peak = max(tiles.macs(whole), 1), max(MemoryPlan.best(whole).profile)
     for cut in tiles.cuts(whole):
         rows = whole.shape(whole.graph.operators[cut - 1].outputs[0])[1]
         for count in range(2, min(rows, tiles.MOST_TILES) + 1):
             file = tiles.tiled(whole, cut, count).compacted()
             if (more := tiles.macs(file) / work) > _MOST_WORK:
                 break
-            if max((plan := MemoryPlan(file)).profile) < peak:
+            if (least := max(MemoryPlan.best(file).profile)) < peak:
                 tiling = Tiling(count, cut, round(more - 1, 4))
-                yield tiling, plan.offsets()[1], beside + _kept_beside(file), file
+                yield tiling, least, beside + _kept_beside(file), file
 
 
 def _kept_beside(file: ModelFile) -> int:
@@ -115,7 +118,7 @@ def _kept_beside(file: ModelFile) -> int:
 
 
 def _at_peak(file: ModelFile) -> str:
-    profile = MemoryPlan(file).profile
+    profile = MemoryPlan.best(file).profile
     ranked = sorted(zip(profile, file.graph.operators, strict=True), key=lambda pair: -pair[0])
     near = (op for size, op in ranked if size >= _MARGIN * max(profile))
     names = (file.graph.tensors[op.outputs[0]].name.rpartition("/")[0] for op in near)

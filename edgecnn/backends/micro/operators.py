@@ -23,6 +23,8 @@ _IN_INT8 = ("Add", "Mul", "Sub", "Sigmoid", "Tanh", "HardSwish", "LeakyRelu")
 @each_node
 def spelled_activations(b: Rewriter, node: Node) -> str | None:
     """A hard sigmoid is a sixth of a ReLU6, which the layer before it can apply."""
+    if node.op == "Neg" and node.output not in b.source.exact:  # TFLite negates only floats
+        return b.add("Mul", node.inputs[0], -1.0)
     if node.op != "HardSigmoid":
         return None
     x = b.add("Mul", node.inputs[0], 6 * node.attrs.get("alpha", 0.2))

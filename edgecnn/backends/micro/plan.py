@@ -5,6 +5,7 @@ a part of a join lie within their neighbour, and a pointwise operator works in p
 """
 
 import math
+import random
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from edgecnn.backends.tflite.file import ModelFile
 
 _ALIGNMENT = 16
+_MOST_PAIRS = 20_000_000  # of buffers that a search compares, which takes about a second
 _IN_PLACE = ("ADD", "SUB", "MUL", "LOGISTIC", "TANH", "RELU", "RELU6", "LEAKY_RELU", "HARD_SWISH")
 
 
@@ -27,7 +29,14 @@ class _Buffer:
 
 
 class MemoryPlan:
-    def __init__(self, file: ModelFile) -> None:
+    """With `joins`, the parts of a join are made in place, and so all of it is alive early."""
+
+    @staticmethod
+    def best(file: ModelFile) -> "MemoryPlan":
+        plans = (MemoryPlan(file, joins) for joins in (True, False))
+        return min(plans, key=lambda plan: max(plan.profile, default=0))
+
+    def __init__(self, file: ModelFile, joins: bool = True) -> None:
         self._file, operators = file, file.graph.operators
         self._first = dict.fromkeys(file.graph.inputs, 0)
         self._first |= {t: n for n, op in enumerate(operators) for t in op.outputs}
@@ -36,7 +45,7 @@ class MemoryPlan:
         }
         self._last |= dict.fromkeys(file.graph.outputs, len(operators))
         self._within: dict[int, tuple[int, int]] = {}  # another tensor, and how far into it
-        for step in reversed(range(len(operators))):
+        for step in reversed(range(len(operators) * joins)):
             self._join(step, operators[step])
 
         self._buffers: dict[int, _Buffer] = {}
@@ -57,8 +66,8 @@ class MemoryPlan:
         return [int(size) for size in alive[:-1]]
 
     def offsets(self) -> tuple[list[int], int]:
-        """For each tensor, or -1 for a constant, and the bytes that they span. It is the best of a
-        few orders, in each of which a buffer takes the lowest place that is free."""
+        """For each tensor, or -1 for a constant, and the bytes that they span. Each buffer in turn
+        takes the lowest place that is free, so it is their order that is searched for."""
         buffers, profile = list(self._buffers.values()), self.profile or [0]
         orders = (
             sorted(buffers, key=lambda b: -b.size),
@@ -68,7 +77,7 @@ class MemoryPlan:
             ),
             sorted(buffers, key=lambda b: (b.first - b.last, -b.size)),
         )
-        span = _pack(min(orders, key=_pack))
+        span = _pack(_improved(min(orders, key=_pack), max(profile)))
         places = (
             self._root(t) if t in self._first else None
             for t in range(len(self._file.graph.tensors))
@@ -112,7 +121,7 @@ class MemoryPlan:
             return
         if kind == "RESHAPE":
             self._within[result] = sources[0], 0
-        elif kind == "SLICE" and (start := _band_start(file, operator)) is not None:
+        elif kind == "SLICE" and (start := self._band_start(operator)) is not None:
             self._within[result] = sources[0], start
         elif kind in _IN_PLACE:
             for source in sources:
@@ -127,17 +136,37 @@ class MemoryPlan:
                     self._within[result] = source, 0
                     return
 
+    def _band_start(self, operator: Any) -> int | None:
+        """In bytes, if the slice is most of its tensor's rows. A small one would keep all the rest
+        alive, and so would one that is kept to be sliced again."""
+        file, (source, starts, _), [band] = self._file, operator.inputs, operator.outputs
+        whole, part, operators = file.shape(source), file.shape(band), file.graph.operators
+        if len(whole) != 4 or whole[0] != 1 or whole[2:] != part[2:] or 2 * part[1] < whole[1]:
+            return None
+        readers = [file.kind(each) for each in operators if band in each.inputs]
+        if set(readers) == {"SLICE"}:
+            return None
+        return int(file.values(starts)[1]) * file.nbytes(source) // whole[1]
 
-def _band_start(file: ModelFile, operator: Any) -> int | None:
-    """In bytes, if the slice is most of its tensor's rows, or a band of the model's input. A small
-    one would keep all the rest alive."""
-    source, starts, _ = operator.inputs
-    whole, part = file.shape(source), file.shape(operator.outputs[0])
-    if len(whole) != 4 or whole[0] != 1 or whole[2:] != part[2:]:
-        return None
-    if 2 * part[1] < whole[1] and source not in file.graph.inputs:
-        return None
-    return int(file.values(starts)[1]) * file.nbytes(source) // whole[1]
+
+def _improved(order: list[_Buffer], least: int) -> list[_Buffer]:
+    """Moves a buffer that ends too high ahead of others, and keeps what does no harm."""
+
+    def excess(buffers: list[_Buffer]) -> tuple[int, int]:
+        return _pack(buffers), sum(max(b.offset + b.size - least, 0) for b in buffers)
+
+    chooser, best = random.Random(0), excess(order)
+    high = [b for b in order if b.offset + b.size > least]
+    for _ in range(_MOST_PAIRS // max(len(order), 50) ** 2):
+        if not high:
+            break
+        top = chooser.choice(high)
+        moved = chooser.choice([b for b in order if b.first <= top.last and top.first <= b.last])
+        trial = [b for b in order if b is not moved]
+        trial.insert(chooser.randrange(len(order)), moved)
+        if (found := excess(trial)) <= best:
+            order, best, high = trial, found, [b for b in trial if b.offset + b.size > least]
+    return order
 
 
 def _pack(buffers: list[_Buffer]) -> int:

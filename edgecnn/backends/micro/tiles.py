@@ -20,6 +20,8 @@ _WINDOWED = ("CONV_2D", "DEPTHWISE_CONV_2D", "MAX_POOL_2D")
 _POINTWISE = ("ADD", "SUB", "MUL", "LOGISTIC", "TANH", "RELU", "RELU6", "LEAKY_RELU", "HARD_SWISH")
 _POINTWISE_TOO = ("PRELU", "QUANTIZE", "CAST", "MAXIMUM", "MINIMUM")
 
+Held = dict[int, tuple[int, range]]  # for a tensor, another that holds those of its rows
+
 
 def cuts(file: ModelFile) -> Iterator[int]:
     """Each number of first operators that can be tiled, and that leave one map for the rest."""
@@ -62,39 +64,56 @@ def tiled(file: ModelFile, cut: int, count: int) -> ModelFile:
     first, rest = file.graph.operators[:cut], file.graph.operators[cut:]
     [end], result = first[-1].outputs, file.with_operators([])
     edges = [file.shape(end)[1] * n // count for n in range(count + 1)]
-    bands = [_band(result, first, range(*pair)) for pair in itertools.pairwise(edges)]
+    plans = [_wanted(file, first, range(*pair)) for pair in itertools.pairwise(edges)]
+    inputs = [tensor for tensor in file.graph.inputs if tensor in plans[0]]
+    left: Held = {tensor: (tensor, range(file.shape(tensor)[1])) for tensor in inputs}
+    bands = []
+    for number, wanted in enumerate(plans, 1):
+        held = {t: (_rows_of(result, left, t, wanted[t]), wanted[t]) for t in inputs}
+        # Of the input, only what later bands need stays in memory.
+        for tensor in inputs if number < count else ():
+            later = [each[tensor] for each in plans[number:]]
+            rows = range(min(each.start for each in later), max(each.stop for each in later))
+            left[tensor] = _rows_of(result, left, tensor, rows), rows
+        bands.append(_band(result, first, wanted, held))
     result.operator(CONCATENATION, bands, end, axis=1)
     result.graph.operators += rest
     return result
 
 
-def _band(file: ModelFile, operators: list[Any], rows: range) -> int:
-    """Adds the operators that give those rows of the last one's output."""
+def _wanted(file: ModelFile, operators: list[Any], rows: range) -> dict[int, range]:
+    """Each tensor's rows, for those of the last operator's output."""
     wanted = {operators[-1].outputs[0]: rows}
     for operator in reversed(operators):
         needed, _ = _window(file, operator, wanted[operator.outputs[0]])
         for tensor in file.activations(operator):
             known = wanted.get(tensor, needed)
             wanted[tensor] = range(min(known.start, needed.start), max(known.stop, needed.stop))
+    return wanted
 
-    held = {tensor: (tensor, range(file.shape(tensor)[1])) for tensor in file.graph.inputs}
 
-    def with_rows(tensor: int, count: int) -> int:
-        batch, _, *others = file.shape(tensor)
-        return file.like(tensor, (batch, count, *others))
+def _with_rows(file: ModelFile, tensor: int, count: int) -> int:
+    batch, _, *others = file.shape(tensor)
+    return file.like(tensor, (batch, count, *others))
 
-    def rows_of(tensor: int, part: range) -> int:
-        index, has = held[tensor]
-        if part == has:
-            return index
-        band, starts = with_rows(tensor, len(part)), (0, part.start - has.start, 0, 0)
-        return file.operator(SLICE, [index, file.ints(starts), file.ints(file.shape(band))], band)
 
+def _rows_of(file: ModelFile, held: Held, tensor: int, part: range) -> int:
+    index, has = held[tensor]
+    if part == has:
+        return index
+    band, starts = _with_rows(file, tensor, len(part)), (0, part.start - has.start, 0, 0)
+    return file.operator(SLICE, [index, file.ints(starts), file.ints(file.shape(band))], band)
+
+
+def _band(file: ModelFile, operators: list[Any], wanted: dict[int, range], held: Held) -> int:
+    """Adds the operators that give the last one's `wanted` rows."""
     for operator in operators:
         [output] = operator.outputs
         needed, made = _window(file, operator, wanted[output])
-        inputs = [t if file.is_constant(t) else rows_of(t, needed) for t in operator.inputs]
-        held[output] = with_rows(output, len(made)), made
+        inputs = [
+            t if file.is_constant(t) else _rows_of(file, held, t, needed) for t in operator.inputs
+        ]
+        held[output] = _with_rows(file, output, len(made)), made
         if file.kind(operator) == "PAD":
             pads = file.values(inputs[1]).copy()
             pads[1] = needed.start + pads[1, 0] - made.start, made.stop - pads[1, 0] - needed.stop
@@ -102,7 +121,7 @@ def _band(file: ModelFile, operators: list[Any], rows: range) -> int:
         else:
             file.graph.operators.append(twin := copy.copy(operator))
             twin.inputs, twin.outputs = inputs, [held[output][0]]
-    return rows_of(operators[-1].outputs[0], rows)
+    return _rows_of(file, held, output, wanted[output])
 
 
 def _window(file: ModelFile, operator: Any, rows: range) -> tuple[range, range]:
@@ -124,6 +143,8 @@ def _window(file: ModelFile, operator: Any, rows: range) -> tuple[range, range]:
     # rows that this padding spoils lie outside those that are wanted.
     top = max((math.ceil(height / stride) - 1) * stride + reach - height, 0) // 2
     start = max(rows.start * stride - top, 0) // stride * stride
-    stop = (rows.stop - 1) * stride - top + reach
+    unused = not taps and reach > 1 and not file.values(operator.inputs[1])[:, -1].any()
+    stop = (rows.stop - 1) * stride - top + reach - unused  # the last row of a widened kernel
+    stop = max(stop, (rows.stop - 1) * stride + 1)
     stop = min(stop + (height - stop) % stride, height)
     return range(start, stop), range(start // stride, math.ceil(stop / stride))

@@ -117,7 +117,7 @@ class ModelFile:
         return np.asarray(self._buffers[self.graph.tensors[index].buffer].array)
 
     def kind(self, operator: Any) -> str:
-        return list(self._codes)[operator.opcodeIndex][0]
+        return list(self._codes)[int(operator.opcodeIndex)][0]
 
     def activations(self, operator: Any) -> list[int]:
         return [index for index in operator.inputs if not self.is_constant(index)]
@@ -125,9 +125,8 @@ class ModelFile:
     def with_operators(self, operators: Sequence[Any]) -> "ModelFile":
         """A copy, to which more can be added."""
         twin = copy.copy(self)
-        twin.graph, twin._buffers, twin._codes = map(
-            copy.copy, (self.graph, self._buffers, self._codes)
-        )
+        twin.graph = copy.copy(self.graph)
+        twin._buffers, twin._codes = list(self._buffers), dict(self._codes)
         twin.graph.tensors, twin.graph.operators = list(self.graph.tensors), list(operators)
         return twin
 

@@ -158,4 +158,4 @@ class TensorRt:
             if cache is not None and config.set_timing_cache(cache, False):
                 break
         yield
-        write_atomically(file, memoryview(config.get_timing_cache().serialize()))
+        write_atomically(file, bytes(config.get_timing_cache().serialize()))
