@@ -14,7 +14,8 @@ from edgecnn.core.errors import EdgeCNNError, UsageError, option
 from edgecnn.core.progress import track
 from edgecnn.data.datasets import open_data
 from edgecnn.data.labels import match_labels
-from edgecnn.data.samples import HELD_OUT_NAMES, Sample
+from edgecnn.data.samples import Sample
+from edgecnn.data.splits import HELD_OUT_NAMES
 from edgecnn.runtime.answers import Labels, Size
 from edgecnn.runtime.coco import mask_of
 from edgecnn.runtime.head import Example, Head, Score
@@ -112,7 +113,7 @@ def prepare_evaluation(
     kind = head_of(head).labelled_by
     found = open_data(data, split, by_pixel=kind == "classes")
     name = found.choose(split, HELD_OUT_NAMES)
-    samples = found.labelled(name)
+    samples = found.labelled(name, labels)
     check_task(samples, head, found.root)
     named = dict.fromkeys(label for sample in samples for label in sample.labels)
     if kind == "pairs":

@@ -3,6 +3,7 @@
 import onnx
 import pytest
 from onnx import TensorProto, helper
+from onnx_models import Net
 
 from edgecnn import EdgeCNNError
 from edgecnn.core.images import read_image
@@ -63,3 +64,13 @@ def test_an_onnx_file_is_refused_before_its_weights_are_read(tmp_path, shape, we
     )
     with pytest.raises(EdgeCNNError, match=expected):
         export_model(tmp_path / "a.onnx", "arm", tmp_path / "out")
+
+
+def test_an_export_that_cannot_fit_in_memory_says_so_before_it_runs_the_model(
+    tmp_path, monkeypatch
+):
+    net = Net((1, 3, 4096, 4096))
+    file = net.save(tmp_path / "a.onnx", net.GlobalAveragePool(net.conv("x", 1 << 16, 1)))
+    monkeypatch.setattr("edgecnn.export.pipeline.describe", None)
+    with pytest.raises(EdgeCNNError, match=r"needs at least \d{5}.* smaller `input_shape`"):
+        export_model(file, "arm", tmp_path / "out")

@@ -10,14 +10,15 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from edgecnn.board.bundle import MANIFEST, Bundle, open_bundle, reference_files
+from edgecnn.board.bundle import MANIFEST, Bundle, reference_files
 from edgecnn.board.engine import Contents, Engine, engines
 from edgecnn.board.head import HeadSpec
 from edgecnn.board.manifest import FORMAT, Manifest, Target
 from edgecnn.board.spec import Tensor, Weights, check_shape
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.core.errors import EdgeCNNError, UsageError, option
-from edgecnn.core.files import existing, sha256
+from edgecnn.core.files import existing, in_utf8, sha256
+from edgecnn.runtime.opening import checked_bundle
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def engine_for(path: Path) -> type[Engine] | None:
 def read_file(file: Path, engine: type[Engine]) -> Contents:
     existing(file, "model file")
     try:
-        return engine.read(file)
+        return engine.read(in_utf8(file))
     except EdgeCNNError:
         raise
     except Exception as error:  # the runtimes and protobuf share no base
@@ -61,7 +62,7 @@ def as_bundles(paths: Sequence[str], shapes: Mapping[str, Shape]) -> Iterator[li
         yield [
             _wrapped(path, engine, shapes, Path(scratch, str(number), path.name))
             if (engine := engine_for(path))
-            else open_bundle(path)
+            else checked_bundle(path)
             for number, path in enumerate(map(Path, paths))
         ]
 

@@ -14,7 +14,7 @@ from edgecnn.benchmark.results import (
 from edgecnn.benchmark.spreadsheet import as_csv
 from edgecnn.board.bundle import MANIFEST
 from edgecnn.core.errors import EdgeCNNError, UsageError, option
-from edgecnn.core.files import read_text, write_atomically
+from edgecnn.core.files import check_unprotected, read_text, write_atomically
 from edgecnn.core.records import check_format, from_json
 
 Result = Bench | Depthwise
@@ -34,6 +34,7 @@ def check_output(file: str, suffixes: Sequence[str]) -> Path:
         raise UsageError(
             f"Cannot write '{file}' in '{folder}'. Choose another place with {option('output')}."
         )
+    check_unprotected(path)
     return path
 
 

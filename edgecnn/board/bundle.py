@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import json
+import math
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from ..core.arrays import Array, Feed, feed_of
 from ..core.errors import EdgeCNNError
-from ..core.files import existing, sha256
+from ..core.files import existing, in_utf8, sha256
 from ..core.records import check_format, from_json
+from .consistency import faults
 from .engine import Engine, engines
 from .manifest import FORMAT, Manifest
 from .spec import Tensor
@@ -38,7 +43,7 @@ class Bundle:
 
     @property
     def model_files(self) -> list[Path]:
-        return [self.path / name for name in self.engine.files]
+        return [in_utf8(self.path) / name for name in self.engine.files]
 
     @property
     def model_bytes(self) -> int:
@@ -49,6 +54,10 @@ class Bundle:
         inputs, outputs = reference_files(self.manifest)
         given = feed_of(map(self._read, inputs, self.manifest.inputs))
         return given, list(map(self._read, outputs, self.manifest.outputs))
+
+    def damaged(self, fault: str) -> EdgeCNNError:
+        """The error for a manifest that is at odds with itself, or with the model."""
+        return EdgeCNNError(f"'{self.path / MANIFEST}' is damaged: {fault}. {_RESTORE}")
 
     def _read(self, name: str, tensor: Tensor) -> Array:
         return tensor.from_bytes((self.path / name).read_bytes())
@@ -62,18 +71,27 @@ def reference_files(manifest: Manifest) -> tuple[list[str], list[str]]:
 
 
 def open_bundle(path: str | Path | Bundle) -> Bundle:
-    """Read the manifest, and check every file against its hash."""
+    """Read the manifest, check its values, and check every file against its hash."""
     folder = existing(Path(path), "bundle")
-    manifest = read_manifest(folder)
-    for name in dict.fromkeys([*engines()[manifest.target.runtime].files, *manifest.files]):
+    bundle = Bundle(folder, manifest := read_manifest(folder))
+    for fault in faults(manifest):
+        raise bundle.damaged(fault)
+    inputs, outputs = reference_files(manifest)
+    for name in dict.fromkeys([*bundle.engine.files, *manifest.files, *inputs, *outputs]):
         if Path(name).name != name or name == "..":
             raise EdgeCNNError(f"The manifest of '{folder}' names '{name}', outside it. {_RESTORE}")
         file = folder / name
-        if not file.is_file():
+        if not os.path.isfile(file):
             raise EdgeCNNError(f"'{file}' is missing. {_RESTORE}")
         if sha256(file) != manifest.files.get(name):
             raise EdgeCNNError(f"'{file}' is damaged: its hash is not the manifest's. {_RESTORE}")
-    return Bundle(folder, manifest)
+    if sum(name.startswith("reference_") for name in manifest.files) != len(inputs + outputs):
+        raise bundle.damaged("its 'files' are for other 'outputs' or 'more_inputs'")
+    for name, tensor in zip(inputs + outputs, manifest.inputs + manifest.outputs):
+        size = math.prod(tensor.shape) * np.dtype(tensor.dtype).itemsize
+        if (folder / name).stat().st_size != size:
+            raise bundle.damaged(f"the 'shape' and 'dtype' of '{tensor.name}' do not fit {name}")
+    return bundle
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -91,7 +109,7 @@ def read_manifest(folder: Path) -> Manifest:
         document = json.loads(file.read_bytes())
         check_format(document, FORMAT, f"'{folder}' has bundle")
         manifest = from_json(Manifest, document)
-    except (ValueError, RecursionError) as error:
+    except (ValueError, OverflowError, RecursionError) as error:
         raise EdgeCNNError(f"'{file}' is damaged: {error}. {_RESTORE}") from error
     if manifest.target.runtime not in engines():
         raise EdgeCNNError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import statistics
 import threading
@@ -90,6 +91,7 @@ class Engine(ABC):
 
     runtime: ClassVar[str]  # as devices.yaml and manifests name it
     files: ClassVar[tuple[str, ...]]  # the one that the runtime opens, then any beside it
+    more_files: ClassVar[tuple[str, ...]] = ()  # that its bundles may also have
     modules: ClassVar[tuple[str, ...]]  # any one of them will do
     extra: ClassVar[str] = ""  # of our package, which installs it
     precisions: ClassVar[tuple[Precision, ...]] = tuple(Precision)
@@ -146,6 +148,23 @@ class Engine(ABC):
         stored = self.run(manifest.encode(real))
         return [tensor.decode(x) for tensor, x in zip(manifest.outputs, stored)]
 
+    def _check_ends(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        """Against what the model file says of itself."""
+        manifest = self.bundle.manifest
+        if manifest.verification is None:  # it is being exported, or is another tool's file
+            return
+        for key, ours, found in (
+            ("input", self._inputs, inputs),
+            ("outputs", manifest.outputs, outputs),
+        ):
+            if len(ours) != len(found):
+                raise self.bundle.damaged(
+                    f"the model has {len(found)} for '{key}', not {len(ours)}"
+                )
+            for one, other in zip(ours, found):
+                if fault := _difference(one, other):
+                    raise self.bundle.damaged(f"in '{key}', the '{fault}' is not the model file's")
+
     def observed(self) -> EngineInfo:
         """`info`, with the precision of the kernels that the runtime chose, where it tells."""
         return self.info
@@ -156,6 +175,17 @@ class Engine(ABC):
 
     @abstractmethod
     def _run(self, stored: Sequence[Array]) -> list[Array]: ...
+
+
+def _difference(stated: Tensor, found: Tensor) -> str | None:
+    sizes = [[n for n in shape if n != 1] for shape in (stated.stored_shape, found.shape)]
+    same = {
+        "shape": sizes[0] == sizes[1] or -1 in found.shape,
+        "dtype": stated.dtype == found.dtype,
+        "scale": math.isclose(stated.scale or 0, found.scale or 0, rel_tol=1e-6),
+        "zero_point": stated.zero_point == found.zero_point,
+    }
+    return next((key for key in same if not same[key]), None)
 
 
 @lru_cache(maxsize=None)

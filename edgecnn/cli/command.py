@@ -2,13 +2,20 @@
 
 import functools
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from edgecnn.cli.completion import Completed
-from edgecnn.cli.terminal import take_terminal
+from edgecnn.cli.terminal import harmless, take_terminal
 from edgecnn.core.errors import EdgeCNNError, UsageError
+
+WANTS_JSON = "edgecnn.json"  # in click's `meta`, until a command has started
+
+
+class Reported(EdgeCNNError):
+    """The entries of the command's JSON hold it already."""
 
 
 class _WrongUsage(click.ClickException):
@@ -20,16 +27,24 @@ def command(function: Callable[..., None]) -> click.Command:
 
     @functools.wraps(function)
     def callback(as_json: bool, verbose: bool, **parameters: Any) -> None:
+        click.get_current_context().meta.pop(WANTS_JSON, None)
         try:
             with take_terminal(as_json, verbose) as terminal:
-                function(terminal, **parameters)
+                try:
+                    function(terminal, **parameters)
+                except BaseException as error:
+                    with suppress(OSError):
+                        terminal.finish(None if isinstance(error, Reported) else _explain(error))
+                    raise
+                terminal.finish()
         except BrokenPipeError:
             raise  # click ends quietly, as `| head` expects
         except (EdgeCNNError, OSError, MemoryError) as error:
             if verbose and error.__cause__:
-                click.echo(f"{type(error.__cause__).__name__}: {error.__cause__}", err=True)
+                cause = f"{type(error.__cause__).__name__}: {error.__cause__}"
+                click.echo(harmless(cause), err=True)
             kind = _WrongUsage if isinstance(error, UsageError) else click.ClickException
-            raise kind(_explain(error)) from error
+            raise kind(harmless(_explain(error))) from error
 
     result = click.command()(callback)
     for parameter in result.params:
@@ -42,7 +57,9 @@ def command(function: Callable[..., None]) -> click.Command:
     return result
 
 
-def _explain(error: Exception) -> str:
+def _explain(error: BaseException) -> str:
+    if not isinstance(error, Exception):
+        return "It was stopped before it finished."
     if isinstance(error, MemoryError):
         return "Out of memory. Close other programs, or use a smaller model or input."
     if isinstance(error, OSError):
@@ -51,7 +68,7 @@ def _explain(error: Exception) -> str:
             f"Cannot use{where}: {error.strerror or error}. "
             "Check the path, its permissions and the free space, then try again."
         )
-    return str(error)
+    return str(error) or type(error).__name__
 
 
 devices_option = click.option(

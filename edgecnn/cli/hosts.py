@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 import click
 
-from edgecnn.board.bundle import open_bundle
 from edgecnn.board.engine import Engine, open_engine
 from edgecnn.cli.command import devices_option
 from edgecnn.core.errors import UsageError
@@ -14,6 +13,7 @@ from edgecnn.remote.board import find_hosts
 from edgecnn.remote.engine import naming
 from edgecnn.remote.opening import remote_engine
 from edgecnn.runtime.model import with_warnings
+from edgecnn.runtime.opening import checked_bundle
 from edgecnn.verification.board import check_reference
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -45,10 +45,10 @@ def open_model(
     if len(hosts) > 1:
         raise UsageError("This command runs on one board. Give --host once.")
     if not hosts:
-        yield with_warnings(open_engine(open_bundle(bundle), threads, stand_in=True))
+        yield with_warnings(open_engine(checked_bundle(bundle), threads, stand_in=True))
         return
     (host,) = find_hosts(hosts, devices)
-    with remote_engine(open_bundle(bundle), host, threads) as engine:
+    with remote_engine(checked_bundle(bundle), host, threads) as engine:
         with naming(host):
             check_reference(engine)
         yield with_warnings(engine)

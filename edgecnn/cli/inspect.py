@@ -7,13 +7,13 @@ from rich.console import RenderableType
 from rich.filesize import decimal
 
 from edgecnn.benchmark.files import engine_for, read_file
-from edgecnn.board.bundle import open_bundle
 from edgecnn.board.engine import Engine
 from edgecnn.board.manifest import Manifest, Operator, Target
 from edgecnn.cli.command import command
 from edgecnn.cli.summary import document, summary, tensor_line
 from edgecnn.cli.terminal import Terminal, facts, table
 from edgecnn.core.errors import UsageError
+from edgecnn.runtime.opening import checked_bundle
 
 
 @command
@@ -29,7 +29,7 @@ def main(terminal: Terminal, bundle: str, layers: bool) -> None:
             raise UsageError("--layers needs a bundle, since calibration measures those errors.")
         _show_file(terminal, Path(bundle), engine)
         return
-    opened = open_bundle(bundle)
+    opened = checked_bundle(bundle)
     manifest = opened.manifest
     shown: list[RenderableType] = [summary(opened), ""]
     shown.append(_errors(manifest) if layers else _operators(manifest.operators))

@@ -2,14 +2,13 @@ import io
 import itertools
 import logging
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
-from rich.console import RenderableType
 
-from edgecnn.cli.command import command
+from edgecnn.cli.command import Reported, command
 from edgecnn.cli.hosts import model_options, open_model
 from edgecnn.cli.terminal import Terminal, table
 from edgecnn.cli.watching import watch
@@ -22,6 +21,7 @@ from edgecnn.data.datasets import read_images
 from edgecnn.remote.link import LinkLost
 from edgecnn.runtime.answers import DEFAULT_IOU, DEFAULT_SCORE, Limits
 from edgecnn.runtime.draw import Canvas
+from edgecnn.runtime.head import Row
 from edgecnn.runtime.heads import head_of
 from edgecnn.runtime.model import Model
 
@@ -63,7 +63,7 @@ def main(
     videos = {file: video for file in files if (video := Video.named(file))}
     drawings = {} if folder is None else _drawings(files, videos, Path(folder).expanduser())
 
-    entries: list[Entry] = []
+    rows, errors = list[Row](), list[str]()
     with open_model(bundle, **where) as engine:
         manifest, model = engine.bundle.manifest, Model(engine)
         head = head_of(manifest.head)
@@ -75,49 +75,67 @@ def main(
             raise UsageError("--draw needs pictures, and arrays are none. Leave it out.")
         if given and not head.detects:
             log.warning("'%s' is not a detector, so --score and --iou have no effect.", bundle)
-        for file in files:
-            try:
-                if video := videos.get(file):
-                    if not watch(terminal, model, video, limits, drawings.get(file)):
-                        continue
-                    if video.live:  # Ctrl-C is how a camera's run ends
-                        break
-                    raise SystemExit(128 + signal.SIGINT)
-                found = _entries(model, file, limits, drawings.get(file))
-            except EdgeCNNError as error:
-                if isinstance(error.__cause__, LinkLost):
-                    raise
-                place = {"video": video.name} if video else {"image": file}
-                found = [place | {"error": str(error)}]
-            entries += found
-            for entry in found if videos and not video else ():
-                terminal.line(entry)
-
-    done = [entry for entry in entries if "error" not in entry]
-    rows = ((entry["image"], *row) for entry in done for row in head.rows(entry[head.key]))
-    words, numbers = head.columns
-    shown: list[RenderableType] = [table(("image", *words, *numbers), rows, right=len(numbers))]
-    shown += [f"Drawn in {folder}"] if drawings else []
-    if not videos:
-        terminal.result(entries, *(shown if done else ()))
-    if len(done) < len(entries):
-        raise EdgeCNNError("\n".join(entry["error"] for entry in entries if "error" in entry))
+        try:
+            for file in files:
+                for entry in _tried(terminal, model, file, videos.get(file), limits, drawings):
+                    errors += [entry["error"]] if "error" in entry else []
+                    if videos:
+                        if terminal.as_json or file not in videos:
+                            terminal.line(entry)
+                    elif terminal.as_json:
+                        terminal.entry(entry)
+                    elif "error" not in entry:
+                        rows += ((entry["image"], *row) for row in head.rows(entry[head.key]))
+        except _CameraStopped:
+            pass
+        finally:  # so that neither Ctrl-C nor a lost board takes the answers so far with it
+            if rows:
+                words, numbers = head.columns
+                shown = table(("image", *words, *numbers), rows, right=len(numbers))
+                terminal.result(None, shown, *([f"Drawn in {folder}"] if drawings else []))
+    if errors:
+        raise Reported("\n".join(errors))
 
 
-def _entries(model: Model, file: str, limits: Limits, drawing: Path | None) -> list[Entry]:
+class _CameraStopped(Exception):
+    """Ctrl-C is how a camera's run ends."""
+
+
+def _tried(
+    terminal: Terminal,
+    model: Model,
+    file: str,
+    video: Video | None,
+    limits: Limits,
+    drawings: Mapping[str, Path],
+) -> Iterator[Entry]:
+    """The entries for a file, with one for its error. A video's frames are printed meanwhile."""
+    try:
+        if video is None:
+            yield from _entries(model, file, limits, drawings.get(file))
+        elif watch(terminal, model, video, limits, drawings.get(file)):
+            raise _CameraStopped if video.live else SystemExit(128 + signal.SIGINT)
+    except EdgeCNNError as error:
+        if isinstance(error.__cause__, LinkLost):
+            raise
+        name = video.name if video else file
+        text = str(error) if Path(name).name in str(error) else f"'{name}': {error}"
+        yield {"video" if video else "image": name, "error": text}
+
+
+def _entries(model: Model, file: str, limits: Limits, drawing: Path | None) -> Iterator[Entry]:
     head, outputs = model._head, model._manifest.outputs
     if holds_arrays(file):
-        return [
-            {"image": f"{file}[{index}]", head.key: head.as_json(answers, outputs)}
-            for index, answers in enumerate(model._answers(read_arrays(file), limits))
-        ]
+        for index, answers in enumerate(model._answers(read_arrays(file), limits)):
+            yield {"image": f"{file}[{index}]", head.key: head.as_json(answers, outputs)}
+        return
     answers = model._see(pixels := read_image(file), limits)
     entry: Entry = {"image": file, head.key: head.as_json(answers, outputs)}
     if drawing:
         head.draw(canvas := Canvas(pixels), answers)
         _save(canvas, drawing)
         entry["drawing"] = str(drawing)
-    return [entry]
+    yield entry
 
 
 def _files(image: str) -> list[str]:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import os
 import uuid
 from pathlib import Path
 
 from .errors import EdgeCNNError, UsageError, nearest
+
+_HELD: dict[tuple[int, int], int] = {}
 
 
 def sha256(path: Path) -> str:
@@ -20,7 +23,7 @@ def sha256(path: Path) -> str:
 
 def existing(path: str | Path, kind: str) -> Path:
     """`path` if it exists. Otherwise the error offers the nearest path that does."""
-    path = Path(path).expanduser()
+    path = Path(os.path.expanduser(path))
     if path.exists():
         return path
     guess = _nearest_path(path)
@@ -43,8 +46,31 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edgecnn"
 
 
+def in_utf8(path: Path) -> Path:
+    """The runtimes take only paths in UTF-8, so any other is reached through a descriptor."""
+    for place in (path, *path.parents):
+        if place.name != as_text(place.name):
+            found = place.stat()
+            if (key := (found.st_dev, found.st_ino)) not in _HELD:
+                _HELD[key] = os.open(place, os.O_RDONLY)
+            return Path(f"/proc/{os.getpid()}/fd/{_HELD[key]}") / path.relative_to(place)
+    return path
+
+
+def as_text(name: str) -> str:
+    """A file's name, with any bytes that are not UTF-8 spelt out."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def check_unprotected(path: Path) -> None:
+    """Replacing a file needs no permission on it, and root needs none at all."""
+    if path.exists() and not path.stat().st_mode & 0o222:
+        raise PermissionError(errno.EACCES, "It is write-protected", str(path))
+
+
 def write_atomically(path: Path, content: bytes | memoryview) -> None:
     """Replace `path` in one step, so that a failure leaves the earlier file whole."""
+    check_unprotected(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:

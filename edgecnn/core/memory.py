@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import re
+import resource
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,11 +17,14 @@ def give_back_memory(collect: bool = False) -> None:
 
 
 def available_memory() -> int:
-    """In bytes, without swapping, and within a container's limit."""
+    """In bytes, without swapping, and within the limits of a container and of `ulimit`."""
     free = _figure("MemAvailable:", "/proc/meminfo") << 10
     with suppress(OSError, ValueError):  # there is no such limit
         limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
         free = min(free, limit - _figure("anon", "/sys/fs/cgroup/memory.stat"))
+    for kind, name in ((resource.RLIMIT_AS, "VmSize:"), (resource.RLIMIT_DATA, "VmData:")):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            free = min(free, limit - (_figure(name, "/proc/self/status") << 10))
     return free
 
 

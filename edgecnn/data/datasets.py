@@ -6,18 +6,20 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from edgecnn.core.errors import EdgeCNNError, UsageError, option, unknown
-from edgecnn.core.files import existing
+from edgecnn.core.errors import EdgeCNNError, UsageError, first_few, option, unknown
+from edgecnn.core.files import as_text, existing
 from edgecnn.core.video import Video
-from edgecnn.data.folders import SUFFIXES, check_folder, entries, image_files
+from edgecnn.data.folders import check_folder, entries, holds_images, image_files, sub_folders
+from edgecnn.data.labels import all_named
 from edgecnn.data.layouts import coco, data_yaml, idx, listing, masks, voc, yolo
-from edgecnn.data.samples import (
+from edgecnn.data.samples import Sample, Splits, file_sample
+from edgecnn.data.splits import (
     HELD_OUT_NAMES,
     TRAINING_NAMES,
-    Sample,
-    Splits,
-    file_sample,
+    are_splits,
     is_split_name,
+    kind_of,
+    splits_inside,
 )
 from edgecnn.data.videos import read_video
 
@@ -28,8 +30,11 @@ _MOST_FOR_CALIBRATION = 500
 
 @dataclass(frozen=True)
 class DataSet:
+    """`doubtful` are the sub-folders that were taken for classes, and could as well be splits."""
+
     root: Path
     splits: Splits
+    doubtful: Sequence[str] = ()
 
     def choose(self, split: str | None, usual: Sequence[str]) -> str:
         """`split`, or else the first of `usual` that there is, or else the only one."""
@@ -53,10 +58,18 @@ class DataSet:
         raise unknown("split", split, self.splits)
 
     def first_of(self, usual: Sequence[str]) -> str | None:
-        by_kind = {name.lower().rstrip("0123456789"): name for name in self.splits}
+        plainest_last = sorted(self.splits, key=lambda name: (is_split_name(name), -len(name)))
+        by_kind = {kind_of(name): name for name in plainest_last}
         return next((by_kind[kind] for kind in usual if kind in by_kind), None)
 
-    def labelled(self, split: str) -> list[Sample]:
+    def labelled(self, split: str, classes: Sequence[str] | None = None) -> list[Sample]:
+        """`classes` are those of a model, which can settle a doubt."""
+        if self.doubtful and not all_named(self.doubtful, classes or ()):
+            raise UsageError(
+                f"'{self.root}' is ambiguous: its folders {first_few(self.doubtful)} may be splits "
+                f"or classes. If they are splits, pick one with {option('split')}. If they are "
+                "classes, name them in a labels.txt beside them, one on each line."
+            )
         samples = self.splits[split]()
         if not samples:
             raise EdgeCNNError(f"The split '{split}' of '{self.root}' is empty. Pick another.")
@@ -78,15 +91,18 @@ def open_data(folder: str | Path, split: str | None = None, by_pixel: bool = Fal
         return DataSet(root, data_yaml.read(root))
     if root.is_file() and root.suffix.lower() == ".json":
         return DataSet(root, {"": partial(coco.read, root)})
+    if root.is_file() and root.suffix.lower() in listing.SUFFIXES:
+        return DataSet(root, {"": partial(listing.read_list, root)})
     check_folder(root)
-    splits = (by_pixel and masks.find(root)) or _splits(root)
-    if split and split not in splits:
+    found = DataSet(root, splits) if by_pixel and (splits := masks.find(root)) else _data_set(root)
+    if split and split not in found.splits:
         named = {entry.name: entry for entry in entries(root)}
-        if (file := named.get(f"{split}.txt")) and not _annotated(root):
-            splits = {split: partial(listing.read_list, file)}
-        elif split in named and named[split].is_dir():
-            splits = {split: partial(_whole, named[split])}
-    return DataSet(root, splits)
+        lists = filter(None, (named.get(f"{split}{suffix}") for suffix in listing.SUFFIXES))
+        if (file := next(lists, None)) and not _annotated(root):
+            return DataSet(root, {split: partial(listing.read_list, file)})
+        if split in named and named[split].is_dir():
+            return DataSet(root, {split: partial(_whole, named[split])})
+    return found
 
 
 def read_images(folder: str | Path) -> list[Sample]:
@@ -117,17 +133,27 @@ def read_calibration(folder: str | Path, split: str | None = None) -> list[Sampl
     return [samples[index * len(samples) // count] for index in range(count)]
 
 
-def _splits(root: Path) -> Splits:
+def _data_set(root: Path) -> DataSet:
     if splits := _annotated(root) or listing.find(root):
-        return splits
-    folders = [entry for entry in entries(root) if entry.is_dir()]
-    usual = [folder for folder in folders if is_split_name(folder.name)]
-    # One such name among others is a class: trains are things to photograph too.
-    if len(usual) > 1 or (usual and usual == folders and not _holds_images(root)):
-        return {folder.name: partial(_whole, folder) for folder in folders}
-    if len(folders) == 1 and not _holds_images(root) and (splits := _annotated(folders[0])):
-        return splits  # as in VOCdevkit/VOC2007 and MNIST/raw
-    return {"": partial(_class_folders, root)}
+        return DataSet(root, splits)
+    folders = sub_folders(root)
+    classes: Splits = {"": partial(_class_folders, root)}
+    if names := splits_inside(folders):
+        return DataSet(root, {name: partial(_class_folders, root, name) for name in names})
+    if all_named([folder.name for folder in folders], listing.class_list(root)):
+        return DataSet(root, classes)
+    verdict = are_splits(root, folders)
+    if verdict is None and any(_annotated(each) or listing.find(each) for each in folders):
+        verdict = True
+    if verdict:
+        return DataSet(root, {folder.name: partial(_whole, folder) for folder in folders})
+    if len(folders) == 1 and not holds_images(root):
+        # As in VOCdevkit/VOC2007 and MNIST/raw, or where an archive was unpacked into a folder.
+        [only], inner = folders, _data_set(folders[0])
+        repeats = only.name == root.absolute().name and not holds_images(only)
+        if repeats or "" not in inner.splits or _annotated(only) or listing.find(only):
+            return DataSet(root, inner.splits, inner.doubtful)
+    return DataSet(root, classes, [folder.name for folder in folders] if verdict is None else ())
 
 
 def _annotated(root: Path) -> Splits | None:
@@ -135,15 +161,14 @@ def _annotated(root: Path) -> Splits | None:
 
 
 def _whole(root: Path) -> list[Sample]:
-    return [sample for read in _splits(root).values() for sample in read()]
+    return [sample for read in _data_set(root).splits.values() for sample in read()]
 
 
-def _holds_images(folder: Path) -> bool:
-    return any(entry.suffix.lower() in SUFFIXES for entry in entries(folder))
-
-
-def _class_folders(root: Path) -> list[Sample]:
+def _class_folders(root: Path, split: str | None = None) -> list[Sample]:
+    """`split` names the sub-folder to take of each class."""
+    paths = ((file, file.relative_to(root).parts) for file in image_files(root))
     return [
-        file_sample(file, None if file.parent == root else file.relative_to(root).parts[0])
-        for file in image_files(root)
+        file_sample(file, as_text(parts[0]) if len(parts) > 1 else None)
+        for file, parts in paths
+        if split is None or parts[1:2] == (split,)
     ]

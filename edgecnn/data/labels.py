@@ -55,6 +55,11 @@ def class_names(samples: Sequence[Sample]) -> tuple[str, ...]:
     return (*numbers, *(spellings[key] for key in sorted(spellings) if not key.isdecimal()))
 
 
+def all_named(labels: Sequence[str], classes: Sequence[str]) -> bool:
+    """Whether there are labels, and each is the name of one of `classes`."""
+    return bool(labels) and set(map(_key, labels)) <= set(map(_key, classes))
+
+
 def _key(label: str) -> str:
     key = " ".join(unicodedata.normalize("NFC", label).casefold().replace("_", " ").split())
     number = re.fullmatch(r"\+?(\d+)(\.0+)?", key)

@@ -70,13 +70,6 @@ class Sample:
 
 # A data set's parts by name, each read when it is called. A set with no parts has the one name "".
 Splits = dict[str, Callable[[], list[Sample]]]
-TRAINING_NAMES = ("train", "training", "trainval", "calibration")
-HELD_OUT_NAMES = ("test", "testing", "val", "valid", "validation")
-
-
-def is_split_name(name: str) -> bool:
-    """Such as `train`, `Test` or `val2017`."""
-    return name.lower().rstrip("0123456789") in (*TRAINING_NAMES, *HELD_OUT_NAMES)
 
 
 def file_sample(file: Path, label: str | None = None) -> Sample:

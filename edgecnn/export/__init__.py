@@ -6,6 +6,7 @@ from typing import Any
 
 from edgecnn.board.bundle import Bundle
 from edgecnn.core.errors import EdgeCNNError, importing, option
+from edgecnn.export.destination import check_replaceable
 from edgecnn.export.options import Job, Options
 
 __all__ = ["export_model"]
@@ -27,6 +28,8 @@ def export_model(
         raise EdgeCNNError(
             f"'{folder}' holds the model itself. Choose another folder with {option('output')}."
         )
+    if folder:
+        check_replaceable(folder)
     job = Job.of(target, folder, Options(**options))
     with importing("export"):  # only now, so that the mistakes above are reported at once
         from edgecnn.export.pipeline import run_export

@@ -4,7 +4,9 @@ import ctypes
 import fcntl
 import glob
 import json
+import logging
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -13,40 +15,87 @@ from dataclasses import asdict
 from pathlib import Path
 
 from edgecnn.board.bundle import MANIFEST, read_manifest
+from edgecnn.board.engine import engines
 from edgecnn.board.manifest import Manifest
 from edgecnn.core.errors import EdgeCNNError, option
+from edgecnn.core.files import check_unprotected, in_utf8
+from edgecnn.export.header import HEADER
+
+log = logging.getLogger(__name__)
 
 _DERIVED = ("model.engine", ".DS_Store")  # what trtexec and Finder leave; stale after an export
+_REFERENCE = re.compile(r"reference_(input|(input|output)_\d+)\.bin")
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 def check_replaceable(folder: Path) -> None:
     """Only an empty folder may be replaced, or a bundle that holds nothing of the user's."""
-    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+    if not folder.exists():
         return
-    try:
-        own = {MANIFEST, *_DERIVED, *read_manifest(folder).files}
-    except EdgeCNNError as error:
+    if folder.is_dir():
+        _check_movable(folder)
+    names = {entry.name for entry in folder.iterdir()} if folder.is_dir() else {""}
+    others = {
+        name for name in names - {MANIFEST, HEADER, *_DERIVED} if not _REFERENCE.fullmatch(name)
+    }
+    kinds = [{*engine.files, *engine.more_files} for engine in engines().values()]
+    if manifest := _manifest(folder):
+        engine = engines()[manifest.target.runtime]
+        kinds = [{*manifest.files, *engine.files, *engine.more_files}]
+    elif names and not (HEADER in names and any(map(_REFERENCE.fullmatch, names))):
         raise EdgeCNNError(
             f"'{folder}' exists and is not a bundle, so it will not be replaced. Choose another "
             f"folder with {option('output')}."
-        ) from error
-    if others := sorted({entry.name for entry in folder.iterdir()} - own):
+        )
+    if lost := min((sorted(others - own) for own in kinds), key=len):
         raise EdgeCNNError(
-            f"'{folder}' holds '{others[0]}', which is not part of the bundle and would be lost. "
+            f"'{folder}' holds '{lost[0]}', which is not part of the bundle and would be lost. "
             f"Move it out, or choose another folder with {option('output')}."
         )
+    try:
+        for path in (folder, *folder.iterdir()):
+            check_unprotected(path)
+    except PermissionError as error:
+        raise EdgeCNNError(
+            f"'{error.filename}' is write-protected, so it will not be replaced. Make it writable, "
+            f"or choose another folder with {option('output')}."
+        ) from error
+
+
+def _check_movable(folder: Path) -> None:
+    here = folder.samefile(os.curdir)
+    if here or os.path.ismount(folder.resolve()):
+        raise EdgeCNNError(
+            f"'{folder}' is {'the current folder' if here else 'a mount point'}, and a bundle "
+            f"takes its folder's place. Name one inside: {option('output', folder / 'bundle')}."
+        )
+
+
+def _manifest(folder: Path) -> Manifest | None:
+    with suppress(EdgeCNNError):
+        return read_manifest(folder)
+    return None
+
+
+def _described(manifest: Manifest | None) -> str:
+    if manifest is None:
+        return "a damaged bundle"
+    shapes = " and ".join(",".join(map(str, tensor.shape)) for tensor in manifest.inputs)
+    return (
+        f"{manifest.model} for {manifest.target.name} in {manifest.precision}, with the input "
+        f"shape {shapes} and the weights {manifest.weights.source}"
+    )
 
 
 def write_manifest(manifest: Manifest, folder: Path) -> None:
     document = json.dumps(asdict(manifest), indent=1, ensure_ascii=False, allow_nan=False)
-    (folder / MANIFEST).write_text(document + "\n", "utf-8")
+    (folder / MANIFEST).write_text(document + "\n", "utf-8", "replace")
 
 
 @contextmanager
 def staged(folder: Path) -> Iterator[Path]:
     """A hidden folder to fill. It takes the place of `folder` if the block succeeds."""
-    folder = folder.resolve()
+    given, folder = folder, folder.resolve()
     stage = folder.with_name(f".{folder.name}.{uuid.uuid4().hex[:8]}.partial")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
@@ -55,7 +104,7 @@ def staged(folder: Path) -> Iterator[Path]:
             stage.mkdir()
             stack.enter_context(_locked(stage))
             stack.callback(shutil.rmtree, stage, ignore_errors=True)
-        yield stage
+        yield in_utf8(stage)
         for file in stage.iterdir():
             with file.open("r+b") as opened:
                 os.fsync(opened.fileno())
@@ -64,7 +113,10 @@ def staged(folder: Path) -> Iterator[Path]:
                 stage.rename(folder)
             except OSError:  # it exists, and is not empty
                 check_replaceable(folder)
+                old, new = (_described(_manifest(each)) for each in (folder, stage))
                 _swap(stage, folder)
+                level = logging.INFO if old == new else logging.WARNING
+                log.log(level, "Replaced '%s', which held %s.", given, old)
 
 
 def _remove_abandoned(folder: Path) -> None:

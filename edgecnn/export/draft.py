@@ -85,7 +85,7 @@ def seal(
         (*inputs, *outputs), (*arrays_of(reference), *engine.run(reference)), strict=True
     ):
         array.tofile(folder / name)
-    (folder / HEADER).write_text(render_header(manifest), "utf-8")
+    (folder / HEADER).write_text(render_header(manifest), "utf-8", "replace")
     files = {file.name: sha256(file) for file in sorted(folder.iterdir()) if file.name != MANIFEST}
     manifest = replace(manifest, verification=verification, files=files, c_head=c_head(manifest))
     write_manifest(manifest, folder)

@@ -25,6 +25,7 @@ from edgecnn.export.gate import Judge
 from edgecnn.export.numbers import calibrated
 from edgecnn.export.on_board import Trials
 from edgecnn.export.options import Job, Options
+from edgecnn.export.room import check_memory
 from edgecnn.export.source import prepared
 from edgecnn.frontend.source import Source
 from edgecnn.graph.core import Node
@@ -65,6 +66,7 @@ def _export(open_source: Callable[[], Source], job: Job, board: Board | None) ->
     graph, structures = convert(source, backend, job.without)
     large = graph.nbytes > _WORTH_COLLECTING
     give_back_memory(collect=large)
+    check_memory(graph, job)
 
     draft = Draft(graph, describe(source, graph, structures, job), backend, steps=source.steps)
     draft = with_cell_boxes(draft)

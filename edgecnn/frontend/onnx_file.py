@@ -11,7 +11,7 @@ import onnx_ir as ir
 from edgecnn.board.spec import Weights
 from edgecnn.core.arrays import Array, Feed, Shape, arrays_of
 from edgecnn.core.errors import EdgeCNNError
-from edgecnn.core.files import existing, sha256
+from edgecnn.core.files import existing, in_utf8, sha256
 from edgecnn.frontend import ultralytics
 from edgecnn.frontend.onnx_inputs import read_inputs
 from edgecnn.frontend.session import runner
@@ -30,7 +30,7 @@ def onnx_source(
     inputs = tuple(end.tensor for end in ends)
     stored = (value.const_value for value in model.graph.initializers.values())
     check_size(inputs, sum(tensor.size for tensor in stored if tensor is not None))
-    session = runner(file, file, inputs)
+    session = runner(in_utf8(file), file, inputs)
 
     def run(feed: Feed) -> list[Array]:
         pairs = zip(ends, arrays_of(feed), strict=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from edgecnn.board.spec import Preprocessing
 from edgecnn.core.errors import EdgeCNNError, require
+from edgecnn.core.files import in_utf8
 from edgecnn.core.records import check_format, from_json
 from edgecnn.models.checkpoint import file_format
 
@@ -29,7 +30,7 @@ def read_card(path: Path) -> Card | None:
         return None
     safetensors = require("safetensors", "export")
     try:
-        with safetensors.safe_open(path, "np") as file:
+        with safetensors.safe_open(in_utf8(path), "np") as file:
             text = (file.metadata() or {}).get(_KEY)
         if text is None:
             return None

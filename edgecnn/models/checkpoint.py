@@ -12,6 +12,7 @@ from typing import Any, TypeGuard
 import torch
 
 from edgecnn.core.errors import EdgeCNNError, require
+from edgecnn.core.files import in_utf8
 from edgecnn.models.base import State
 
 log = logging.getLogger(__name__)
@@ -62,7 +63,7 @@ def read_state(path: Path) -> State:
         )
     try:
         if kind == "safetensors":
-            content = require("safetensors.torch", "export").load_file(path)
+            content = require("safetensors.torch", "export").load_file(in_utf8(path))
         else:
             content = _unpickle(path, zipped=kind == "zip")
     except EdgeCNNError:

@@ -4,9 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from edgecnn.board.manifest import Manifest
 from edgecnn.board.spec import Tensor, is_picture
 from edgecnn.core.arrays import Array, Feed, arrays_of, feed_of
 from edgecnn.core.errors import EdgeCNNError
+
+_FAR = 5  # times the range of a model's input, which no augmentation or noise reaches
 
 
 def feeds(arrays: Mapping[str, Array], inputs: Sequence[Tensor]) -> tuple[list[Feed], int]:
@@ -52,4 +55,25 @@ def as_source_takes(feed: Feed, inputs: Sequence[Tensor]) -> Feed:
     types = (tensor.dtype if tensor.integer else "float32" for tensor in inputs)
     return feed_of(
         np.array(x, kind, order="C") for x, kind in zip(arrays_of(feed), types, strict=True)
+    )
+
+
+def wrong_range(runs: Sequence[Feed], manifest: Manifest) -> str | None:
+    """A warning, if the first input is plainly in other units than the model takes."""
+    spec, tensor = manifest.preprocessing, manifest.input
+    if spec and spec.depth < 32:
+        ends = (np.c_[[0, (2**spec.depth - 1) * spec.scale]] - spec.mean) / spec.std
+    elif tensor.scale:
+        ends = (np.array([-128, 127]) - tensor.zero_point) * tensor.scale
+    else:
+        return None
+    firsts = [arrays_of(feed)[0] for feed in runs]
+    low, high = min(float(x.min()) for x in firsts), max(float(x.max()) for x in firsts)
+    fractions = spec and np.ptp(ends) > 100 and firsts[0].dtype.kind == "f" and 0 <= low < high <= 1
+    if not (fractions or high > ends.max() + _FAR * np.ptp(ends)):
+        return None
+    return (
+        f"The batch runs from {low:.3g} to {high:.3g}, but this model takes {ends.min():.3g} to "
+        f"{ends.max():.3g}. "
+        + ("Normalise it, or give the pictures to predict()." if spec else "Scale it to match.")
     )

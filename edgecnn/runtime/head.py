@@ -88,6 +88,10 @@ class Head:
         """As `read`, but unasked, and so only on good evidence."""
         return None
 
+    def fits(self, shapes: Sequence[Shape]) -> bool:
+        """Whether the spec can be that of outputs with these shapes."""
+        return True
+
     def named(self, labels: Labels) -> Labels:
         """The user's labels, with any that go without saying."""
         return labels

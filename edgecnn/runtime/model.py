@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edgecnn.board.bundle import open_bundle
 from edgecnn.board.engine import Engine, open_engine
-from edgecnn.core.arrays import Array
+from edgecnn.core.arrays import Array, Feed
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.images import ImageLike, read_image
 from edgecnn.runtime.answers import (
@@ -22,9 +21,10 @@ from edgecnn.runtime.answers import (
     Prediction,
     Segment,
 )
-from edgecnn.runtime.feeds import as_source_takes, feeds
+from edgecnn.runtime.feeds import as_source_takes, feeds, wrong_range
 from edgecnn.runtime.frames import Frame, frame_of, size_of
 from edgecnn.runtime.heads import head_of
+from edgecnn.runtime.opening import checked_bundle
 from edgecnn.runtime.preprocess import Preprocessor
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class Model:
         self._manifest = manifest = engine.bundle.manifest
         spec, self._batch = manifest.preprocessing, manifest.batch
         self._preprocess = Preprocessor(spec, manifest.input) if spec else None
-        self._head = head_of(manifest.head)
+        self._head, self._warned = head_of(manifest.head), False
         self._decode = self._head.decoder(manifest.sample_outputs, manifest.frame, manifest.labels)
 
     def predict(
@@ -76,7 +76,7 @@ class Model:
         """
         named = batch if isinstance(batch, Mapping) else {"": batch}
         inputs = self._manifest.inputs
-        runs, spare = feeds({name: np.asarray(x) for name, x in named.items()}, inputs)
+        runs, spare = self._feeds({name: np.asarray(x) for name, x in named.items()})
         if spare and self._batch == 1:
             raise EdgeCNNError(f"This model takes samples in sets of {inputs[0].shape[0]}.")
         real = (self._engine.infer(as_source_takes(feed, inputs)) for feed in runs)
@@ -87,11 +87,18 @@ class Model:
     def _answers(self, arrays: Mapping[str, Array], limits: Limits) -> Iterator[list[Any]]:
         """As `predict` gives them, for each sample."""
         manifest, size = self._manifest, (self._manifest.frame.width, self._manifest.frame.height)
-        runs, spare = feeds(arrays, manifest.inputs)
+        runs, spare = self._feeds(arrays)
         for number, feed in enumerate(runs, 1):
             stored = self._engine.run(manifest.encode(as_source_takes(feed, manifest.inputs)))
             for row in range(max(self._batch - spare * (number == len(runs)), 1)):
                 yield self._decode(self._row(stored, row), size, limits)
+
+    def _feeds(self, arrays: Mapping[str, Array]) -> tuple[list[Feed], int]:
+        runs, spare = feeds(arrays, self._manifest.inputs)
+        if not self._warned and (fault := wrong_range(runs, self._manifest)):
+            log.warning("%s", fault)
+            self._warned = True
+        return runs, spare
 
     def _row(self, stored: list[Array], row: int) -> list[Array]:
         return stored if self._batch == 1 else [y[row : row + 1] for y in stored]
@@ -102,7 +109,7 @@ def load(bundle: str | os.PathLike[str], threads: int | None = None) -> Model:
 
     The first load of a Jetson bundle builds its TensorRT engine, and caches it.
     """
-    return Model(with_warnings(open_engine(open_bundle(Path(bundle)), threads, stand_in=True)))
+    return Model(with_warnings(open_engine(checked_bundle(Path(bundle)), threads, stand_in=True)))
 
 
 def with_warnings(engine: Engine) -> Engine:

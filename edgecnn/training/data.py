@@ -17,12 +17,12 @@ from edgecnn.board.spec import Tensor as Layout
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.progress import track
 from edgecnn.data.datasets import open_data
-from edgecnn.data.samples import TRAINING_NAMES, Sample
+from edgecnn.data.samples import Sample
+from edgecnn.data.splits import TRAINING_NAMES, VALIDATION_NAMES
 from edgecnn.evaluation import check_task, has_objects
 from edgecnn.runtime.preprocess import Preprocessor
 
 _MOST_HELD_OUT = 2000
-_VALIDATION_NAMES = ("val", "valid", "validation")
 
 
 def divide(data: Path, split: str | None, head: HeadSpec) -> tuple[list[Sample], list[Sample], str]:
@@ -33,7 +33,7 @@ def divide(data: Path, split: str | None, head: HeadSpec) -> tuple[list[Sample],
     found = open_data(data, split)
     samples = found.labelled(found.choose(split, TRAINING_NAMES))
     check_task(samples, head, found.root)
-    if name := found.first_of(_VALIDATION_NAMES):
+    if name := found.first_of(VALIDATION_NAMES):
         listed, taken = found.splits[name](), {sample.name for sample in samples}
         if listed and not any(sample.name in taken for sample in listed):
             listed = found.labelled(name)

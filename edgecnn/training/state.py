@@ -40,22 +40,30 @@ class Settings:
 
 @dataclass(frozen=True)
 class Run:
-    """`data` is a hash of the training labels, by which a resumed run knows its data again."""
+    """`data` is a hash of the training labels, by which a resumed run knows its data again.
+
+    It is `replacing` if its output held finished weights, which then stay until its last epoch.
+    """
 
     card: Card
     settings: Settings
     data: str
     frozen: tuple[str, ...]
     history: tuple[Epoch, ...] = ()
+    replacing: bool = False
 
 
 def state_path(output: Path) -> Path:
     return output.with_name(f"{output.name}.resume")
 
 
+def unfinished_path(output: Path) -> Path:
+    return output.with_name(f"{output.stem}.unfinished{output.suffix}")
+
+
 def remove_leftovers(output: Path) -> None:
     """The half-written files of a run that was killed or lost its power."""
-    for file in (output, state_path(output)):
+    for file in (output, state_path(output), unfinished_path(output)):
         for partial in file.parent.glob(f".{glob.escape(file.name)}.{'?' * 32}.partial"):
             partial.unlink()
 
@@ -86,7 +94,8 @@ def load_state(output: Path) -> tuple[Run, dict[str, Any]]:
             raise ValueError(f"format {content['format']}")
         return from_json(Run, json.loads(content["run"])), content
     except Exception as error:  # A damaged file can fail anywhere in torch's parser.
+        last = unfinished_path(output) if unfinished_path(output).exists() else output
         raise EdgeCNNError(
             f"'{path}' is damaged, or from another release of edgecnn. Delete it, and go on from "
-            f"the last epoch's weights with {option('weights', output)}."
+            f"the last epoch's weights with {option('weights', last)}."
         ) from error

@@ -13,6 +13,7 @@ import torch
 
 from edgecnn.core.arrays import Shape
 from edgecnn.core.errors import EdgeCNNError, UsageError, option, unknown
+from edgecnn.core.files import check_unprotected
 from edgecnn.data.labels import class_names, match_labels
 from edgecnn.data.samples import Sample
 from edgecnn.evaluation import Evaluation
@@ -35,6 +36,7 @@ from edgecnn.training.state import (
     save_state,
     save_weights,
     state_path,
+    unfinished_path,
 )
 
 log = logging.getLogger(__name__)
@@ -84,6 +86,7 @@ def train(name: str, data: Path, output: Path, options: Options) -> Trained:
         module = model.build(len(run.card.labels))
     else:
         run, module = _begin(model, training, options)
+        run = replace(run, replacing=output.exists())
 
     for layer in run.frozen:
         module.get_submodule(layer).requires_grad_(False)
@@ -114,8 +117,10 @@ def _epochs(
         score = evaluation.measure(trainer.answers(caches[1]))
         epoch = Epoch(number, loss, score.value, time.monotonic() - start)
         run = replace(run, history=(*run.history, epoch))
-        save_weights(output, trainer.objective.model, run.card)
-        if number < run.settings.epochs:
+        early = number < run.settings.epochs
+        file = unfinished_path(output) if early and run.replacing else output
+        save_weights(file, trainer.objective.model, run.card)
+        if early:
             objective, optimiser = trainer.objective.state_dict(), trainer.optimiser.state_dict()
             save_state(output, run, {"objective": objective, "optimiser": optimiser})
         log.info(
@@ -124,6 +129,9 @@ def _epochs(
             epoch.seconds,
         )
     state_path(output).unlink(missing_ok=True)
+    if run.replacing:
+        unfinished_path(output).unlink(missing_ok=True)
+        log.info("Replaced the earlier weights in '%s'.", output)
     return run
 
 
@@ -159,6 +167,7 @@ def _check_output(output: Path, resume: bool) -> None:
         raise UsageError(
             f"{option('output')} must name a file that ends in .safetensors, not '{output}'."
         )
+    check_unprotected(output)
     if state_path(output).exists() and not resume:
         raise EdgeCNNError(
             f"A run that writes '{output}' was stopped part-way. Add {option('resume')} to go on "

@@ -70,7 +70,7 @@ def test_the_budget_sets_the_status_and_the_results_still_come(capfd, bundle, bu
 @no_tensorrt
 def test_a_stand_in_is_never_timed_and_the_others_still_are(capfd, bundle):
     alone = invoke(capfd, "bench", bundle("jetson"), "--json")
-    assert (alone.status, alone.out) == (1, "")
+    assert (alone.status, list(json.loads(alone.out))) == (1, ["error"])
     assert "never for its speed" in alone.err and "--host" in alone.err
     run = invoke(capfd, "bench", bundle("jetson"), bundle("arm"), *QUICK, "--json")
     assert run.status == 1

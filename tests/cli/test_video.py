@@ -134,9 +134,11 @@ def test_a_cut_off_file_gives_what_it_has_and_says_so(capfd, finder, tmp_path, n
     os.truncate(file, file.stat().st_size // 2)
     result = invoke(capfd, "run", finder, file, "--json", "--draw", tmp_path)
     assert result.status == 1 and "is cut off" in result.err
-    assert boxes(result.out)[:20] == cells(20)
-    assert len(list(Video.named(str(tmp_path / "a-drawn.mp4")).shots())) == len(lines(result.out))
-    assert len(read_calibration(file)) == len(lines(result.out))
+    *frames, last = lines(result.out)
+    assert "is cut off" in last["error"]
+    assert boxes("\n".join(result.out.splitlines()[:20])) == cells(20)
+    assert len(list(Video.named(str(tmp_path / "a-drawn.mp4")).shots())) == len(frames)
+    assert len(read_calibration(file)) == len(frames)
 
 
 @pytest.mark.parametrize("kept", [0, 0.5])

@@ -1,6 +1,7 @@
 """A run that is stopped loses at most an epoch, and goes on to the same weights."""
 
 import errno
+import json
 import os
 import shutil
 import signal
@@ -67,7 +68,8 @@ def check_resumes(capfd, words=WORDS, done=2):
 def test_a_signal(number, status, capfd):
     command = [sys.executable, "-c", _SIGNALLED, str(int(number)), *map(str, WORDS)]
     stopped = subprocess.run(command, capture_output=True, text=True)
-    assert (stopped.returncode, stopped.stdout) == (status, "")
+    assert stopped.returncode == status
+    assert number == signal.SIGKILL or "stopped" in json.loads(stopped.stdout)["error"]
     assert "Traceback" not in stopped.stderr
     assert ("--resume" in stopped.stderr) == (number != signal.SIGKILL)
     check_resumes(capfd)
@@ -84,6 +86,17 @@ def test_a_full_disk(model, at, capfd, monkeypatch):
     assert "No space left" in stopped.err and "--resume" in stopped.err
     assert sorted(OUTPUT.parent.iterdir()) == [OUTPUT, STATE]
     check_resumes(capfd, words)
+
+
+def test_finished_weights_stay_until_the_next_run_has_finished(capfd, monkeypatch):
+    assert invoke(capfd, *WORDS, "--epochs", 1).status == 0
+    finished = OUTPUT.read_bytes()
+    fill_the_disk(monkeypatch, 5)
+    assert invoke(capfd, *WORDS).status == 1 and OUTPUT.read_bytes() == finished
+    assert create("lenet5", "run/w.unfinished.safetensors").classes == 10
+    check_resumes(capfd)
+    OUTPUT.chmod(0o444)
+    assert "write-protected" in invoke(capfd, *WORDS).err
 
 
 @pytest.fixture

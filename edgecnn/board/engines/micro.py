@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Sequence
+from typing import Any, Sequence
+
+import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import require
 from ..bundle import Bundle
 from ..engine import Engine, EngineInfo
-from ..spec import Precision
+from ..spec import Precision, Tensor
 
 _SPARE_ARENA = 64 << 20  # for a file that an NPU's compiler has yet to shrink
 
 
 class MicroEngine(Engine):
     runtime, files, modules, extra = "tflite-micro", ("model.tflite",), ("tflite_micro",), "micro"
+    more_files = ("model_data.c", "resolver.h", "example.cc", "model_vela.tflite")
     precisions, firmware = (Precision.INT8,), True
 
     def __init__(self, bundle: Bundle, threads: int | None) -> None:
@@ -24,6 +27,11 @@ class MicroEngine(Engine):
         self._interpreter = micro.runtime.Interpreter.from_file(
             str(bundle.model_files[0]), arena_size=2 * arena + _SPARE_ARENA
         )
+        ends = (
+            (self._interpreter.get_input_details, manifest.inputs),
+            (self._interpreter.get_output_details, manifest.outputs),
+        )
+        self._check_ends(*([_tensor(get(n)) for n in range(len(each))] for get, each in ends))
         self.info = EngineInfo(self.runtime, micro.__version__, "CPU", manifest.precision, 1, True)
 
     def _run(self, stored: Sequence[Array]) -> list[Array]:
@@ -32,6 +40,13 @@ class MicroEngine(Engine):
         self._interpreter.invoke()
         outputs = enumerate(self.bundle.manifest.outputs)
         return [self._interpreter.get_output(n).reshape(y.stored_shape).copy() for n, y in outputs]
+
+
+def _tensor(details: dict[str, Any]) -> Tensor:
+    steps, dtype = details["quantization_parameters"], np.dtype(details["dtype"]).name
+    scale, zero_point = ((*steps[key].tolist(), 0)[0] for key in ("scales", "zero_points"))
+    shape = tuple(details["shape"].tolist())
+    return Tensor("", shape, dtype, scale=scale or None, zero_point=zero_point)
 
 
 ENGINE = MicroEngine

@@ -67,6 +67,12 @@ class OnnxRuntimeEngine(Engine):
         self._session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         self._names = [tensor.name for tensor in bundle.manifest.inputs]
         self._outputs = [tensor.name for tensor in bundle.manifest.outputs]
+        ends = (self._session.get_inputs(), self._session.get_outputs())
+        if bundle.manifest.verification:
+            known = {end.name: _tensor(end) for each in ends for end in each}
+            for name in {*self._names, *self._outputs} - known.keys():
+                raise bundle.damaged(f"the model has no tensor with the 'name' '{name}'")
+            self._check_ends(*([known[x] for x in names] for names in (self._names, self._outputs)))
         precision = Precision.FP32 if stand_in else bundle.manifest.precision
         self.info = EngineInfo(
             "onnxruntime", ort.__version__, "CPU", str(precision), self.threads, stand_in
@@ -93,6 +99,12 @@ class OnnxRuntimeEngine(Engine):
             if event["name"].endswith(_KERNEL)
             for name in [event["name"][: -len(_KERNEL)]]
         )
+
+
+def _tensor(end: Any) -> Tensor:
+    kind = end.type[len("tensor(") : -1]
+    shape = tuple(size if isinstance(size, int) else -1 for size in end.shape)
+    return Tensor(end.name, shape, {"float": "float32", "double": "float64"}.get(kind, kind))
 
 
 def _rounding(bundle: Bundle) -> bytes:

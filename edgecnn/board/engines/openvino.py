@@ -50,6 +50,8 @@ class OpenVinoEngine(Engine):
         if device == "CPU" or bundle.manifest.precision is Precision.FP32:
             config["INFERENCE_PRECISION_HINT"] = "f32"  # or a CPU that has bf16 would use it
         self._compiled = core.compile_model(str(bundle.model_files[0]), device, config)
+        ends = (self._compiled.inputs, self._compiled.outputs)
+        self._check_ends(*(list(map(_tensor, each)) for each in ends))
         self._settings = (device, config)
         self._request = self._compiled.create_infer_request()
         for buffer, tensor in zip(self._request.input_tensors, self._inputs):

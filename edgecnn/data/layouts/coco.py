@@ -14,7 +14,8 @@ from edgecnn.core.arrays import Outline
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.files import read_text
 from edgecnn.data.folders import child, entries
-from edgecnn.data.samples import Annotation, Sample, Splits, file_sample, is_split_name
+from edgecnn.data.samples import Annotation, Sample, Splits, file_sample
+from edgecnn.data.splits import is_split_name
 
 _LARGEST_GIB = 1
 _NAMES = re.compile(r"instances|keypoints|annotations|coco|labels|result|train|val|test", re.I)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from os.path import exists, isfile
 from pathlib import Path, PureWindowsPath
 
 from edgecnn.core.errors import EdgeCNNError
@@ -29,9 +30,12 @@ def read(file: Path) -> Splits:
 def _places(text: str, bases: Sequence[Path]) -> Iterator[Path]:
     """Best first. The path may be another machine's, and Roboflow starts it with a stray `..`."""
     path = PureWindowsPath(text)
-    whole = [base / Path(path.as_posix()).expanduser() for base in bases]
+    whole = [
+        base / Path(*(Path.home() if x == "~" else x for x in Path(path.as_posix()).parts))
+        for base in bases
+    ]
     ends = [base.joinpath(*path.parts[n:]) for n in range(1, len(path.parts)) for base in bases]
-    return filter(Path.exists, (*whole, *ends))
+    return filter(exists, (*whole, *ends))
 
 
 def _found(where: str, text: object, bases: Sequence[Path]) -> Path:
@@ -48,8 +52,17 @@ def _samples(
         if place.is_dir():
             images += image_files(place)
         else:
-            images += [_found(*x, [place.parent, *bases]) for x in lines(place, "image list")]
+            images += _listed(place, [place.parent, *bases])
     return yolo.labelled([(image, _labels(image)) for image in dict.fromkeys(images)], description)
+
+
+def _listed(file: Path, bases: Sequence[Path]) -> list[Path]:
+    rows = lines(file, "image list", lambda line: any(isfile(base / line) for base in bases))
+    images = [(where, _found(where, line, bases)) for where, line in rows]
+    for where, image in images:
+        if image.is_dir():
+            raise EdgeCNNError(f"{where}: '{image}' is a folder. Name one image on each line.")
+    return [image for _, image in images]
 
 
 def _labels(image: Path) -> Path | None:

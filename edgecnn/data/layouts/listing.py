@@ -1,71 +1,145 @@
-"""`labels.txt`, or a list per split such as `train.txt`, with a line of `file label` per image."""
+"""`labels.txt` or `labels.csv`, or a list per split such as `train.txt`, with a row per image."""
 
 import logging
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from edgecnn.core.errors import EdgeCNNError, UsageError
-from edgecnn.core.files import existing
-from edgecnn.data.folders import SUFFIXES, entries, lines
-from edgecnn.data.samples import Sample, Splits, file_sample, is_split_name
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.data.folders import entries, holds_images, lines, sub_folders
+from edgecnn.data.rows import Row, RowReader, names_an_image
+from edgecnn.data.samples import Sample, Splits, file_sample
+from edgecnn.data.splits import is_split_name
 
 log = logging.getLogger(__name__)
 
-# Both the file's name and the label may hold spaces, so the suffix ends the name.
-_ENTRY = re.compile(
-    rf"""["']?(.+?(?:{"|".join(map(re.escape, SUFFIXES))}))["']?(?:([\s,;|]+)(.*))?""",
-    re.IGNORECASE,
-)
+SUFFIXES = (".txt", ".csv", ".tsv")
+_INDEX_HEADING = re.compile(r"""(""|Unnamed: 0|index)?[,;]""")
 
 
 def find(root: Path) -> Splits | None:
-    lists = {file.stem.lower(): file for file in entries(root) if file.suffix.lower() == ".txt"}
-    chosen = {name: file for name, file in lists.items() if is_split_name(name)}
-    if not chosen and "labels" in lists:
-        chosen = {"": lists["labels"]}
-    # Beside class folders, a labels.txt often holds only the classes' names.
-    folders = {entry.name for entry in entries(root) if entry.is_dir()}
-    if "" in chosen and {line for _, line in lines(chosen[""], "label list")} & folders:
-        return None
+    files = [file for kind in SUFFIXES for file in entries(root) if file.suffix.lower() == kind]
+    chosen: dict[str, Path] = {}
+    for file in files:
+        name = file.stem.lower()
+        if (is_split_name(name) or name == "labels") and _is_list(file):
+            chosen.setdefault(name, file)
+    if (whole := chosen.pop("labels", None)) and not chosen:
+        chosen = {"": whole}
     return {name: partial(read_list, file) for name, file in chosen.items()} or None
 
 
+def class_list(root: Path) -> list[str]:
+    """What a labels.txt beside class folders may call them: `cat`, `0 cat` or `cat,0`."""
+    files = (file for file in entries(root) if file.name.lower() == "labels.txt")
+    rows = [line for file in files for _, line in lines(file, "label list", bool)]
+    return [*rows, *(re.sub(r"^\d+[\s:,;]+|[\s:,;]+\d*$", "", row) for row in rows)]
+
+
+def _is_list(file: Path) -> bool:
+    """And not one that names only the classes, or a wider table that repeats their folders."""
+    if not file.is_file():
+        return False
+    plain = file.suffix.lower() == ".txt"
+    named = [row for row in lines(file, "label list", bool) if names_an_image(row[1])]
+    if not named:
+        flat = holds_images(file.parent) and not sub_folders(file.parent)
+        return flat and (plain or file.stem.lower() == "labels")
+    rows = (RowReader(file).row(*row) for row in named)
+    return plain or not all(x and len(x.cells) > 1 and x.file.parent.name in x.cells for x in rows)
+
+
 def read_list(listing: Path) -> list[Sample]:
-    samples: dict[Path, Sample] = {}
-    for where, line in lines(listing, "label list"):
-        match = _ENTRY.fullmatch(line)
-        if match is None and not samples and not re.search(r"\w\.[a-zA-Z]{3}", line):
-            log.info("%s: taking '%s' for a heading.", where, line)
-            continue
-        label = _unquoted(match[3] or "") if match else ""
-        if not (match and label):
-            raise EdgeCNNError(f"{where}: expected `file label`, not '{line}'.")
-        if _has_columns(match[3], match[2]):
-            raise EdgeCNNError(
-                f"{where}: '{line}' has more than two columns. Keep only the file and its label, "
-                "or put the label in quotes."
-            )
-        try:
-            file = existing(listing.parent / match[1].strip().replace("\\", "/"), "image")
-        except UsageError as error:
-            raise EdgeCNNError(f"{where}: {error}") from error
-        if (earlier := samples.setdefault(file, file_sample(file, label)).label) != label:
-            raise EdgeCNNError(
-                f"{where}: '{match[1]}' is labelled both '{earlier}' and '{label}'. Keep one."
-            )
-    if not samples:
+    """Either every row has a label, or none has."""
+    rows = _rows(listing)
+    if not rows:
         raise EdgeCNNError(f"'{listing}' lists no images. Add a line of `file label` for each.")
-    return list(samples.values())
+    labelled = any(row.cells for row in rows)
+    for row in rows:
+        if labelled and not row.cells:
+            raise EdgeCNNError(f"{row.where}: expected `file label`, not '{row.line}'.")
+    if wide := next((row for row in rows if len(row.cells) > 1), None) or _unmarked_column(rows):
+        raise EdgeCNNError(
+            f"{wide.where}: '{wide.line}' has more than two columns. Keep only the file and its "
+            "label, or put the label in quotes."
+        )
+    first: dict[Path, Row] = {}
+    for row in rows:
+        earlier = first.setdefault(row.file, row)
+        if earlier.written != row.written and (earlier.moved and row.moved):
+            raise EdgeCNNError(
+                f"{row.where}: '{row.written}' and '{earlier.written}' both lead to '{row.file}'. "
+                "Copy the images along with their folders."
+            )
+        if earlier.cells != row.cells:
+            raise EdgeCNNError(
+                f"{row.where}: '{row.written}' is labelled both '{earlier.cells[0]}' and "
+                f"'{row.cells[0]}'. Keep one."
+            )
+    return [file_sample(row.file, *row.cells) for row in first.values()]
 
 
-def _has_columns(label: str, separator: str) -> bool:
-    """A space may be part of a name, unless it is between numbers."""
-    bare, marks = re.sub(r""""[^"]*"|^'.*'$""", "", label), set(separator) - {" "}
-    return bool(marks.intersection(bare) or re.fullmatch(r"[\d.]+(\s+[\d.]+)+", bare))
+def _rows(listing: Path) -> list[Row]:
+    """Without the heading, the comments and a column of indices."""
+    reader, rows, doubtful, indexed = RowReader(listing), list[Row](), list[Row](), False
+    found = list(lines(listing, "label list", lambda line: line.strip(",;\t ")))
+    padded = len({line[-1] for _, line in found if names_an_image(line)}) == 1
+    for where, line in found:
+        row = reader.row(where, line.rstrip(",;\t ") if padded else line)
+        if row and line.startswith("#") and row.leading:
+            doubtful.append(row)
+        if row:
+            rows.append(row)
+        elif line.startswith("#"):
+            if names_an_image(line) and line[1].strip() and not reader.row(where, line[1:]):
+                log.warning("%s: taking '%s' for a comment, as there is no such file.", where, line)
+        elif not rows and not re.search(r"\w\.[a-zA-Z]{3}", line):
+            log.info("%s: taking '%s' for a heading.", where, line)
+            indexed = bool(_INDEX_HEADING.match(line))
+        else:
+            raise reader.missing(where, line)
+    comments = _comments(doubtful, [row for row in rows if not row.line.startswith("#")])
+    rows = [row for row in rows if row.where not in comments]
+    firsts = {row.cells[0] for row in rows if row.leading and row.cells[0].isdecimal()}
+    if (indexed and all(row.leading for row in rows)) or (
+        len(firsts) == len(rows) and all(_could_be_index(row) for row in rows)
+    ):
+        return [replace(row, cells=row.cells[1:]) for row in rows]
+    return rows
 
 
-def _unquoted(text: str) -> str:
-    if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":
-        return text[1:-1].replace(text[0] * 2, text[0]).strip()
-    return text
+def _could_be_index(row: Row) -> bool:
+    return len(row.cells) == 2 and not is_split_name(row.cells[1])
+
+
+def _comments(doubtful: Sequence[Row], others: Sequence[Row]) -> set[str]:
+    """Of the rows whose first cell starts with `#`. That can only be a label where labels lead."""
+    labels = {row.cells[0] for row in others if row.leading == len(row.cells) == 1}
+    return {
+        row.where for row in doubtful if not labels or len(row.cells) > 1 or _commented(row, labels)
+    }
+
+
+def _commented(row: Row, labels: set[str]) -> bool:
+    rest = row.cells[0][1:]
+    return rest.strip() in labels or (row.spaced and rest[:1] == " ")
+
+
+def _unmarked_column(rows: Sequence[Row]) -> Row | None:
+    """A space may be part of a label, so only the words can show a third column: a split's name
+    in every row or after a label that is known without it, or a number beside unlike names."""
+    spaced = [(row, words) for row in rows if row.spaced and len(words := row.cells[0].split()) > 1]
+    labels = {row.cells[0] for row in rows if row.cells}
+    for end, rest in ((-1, slice(-1)), (0, slice(1, None))):
+        split = [(row, words) for row, words in spaced if is_split_name(words[end])]
+        stems = {" ".join(words[rest]) for _, words in split}
+        if split and (len(split) == len(rows) or len(stems) < len({x.cells for x, _ in split})):
+            return split[0][0]
+        if known := [row for row, words in split if end and " ".join(words[rest]) in labels]:
+            return known[0]
+        numbered = [words for _, words in spaced if re.fullmatch(r"-?[\d.]+", words[end])]
+        if len(numbered) == len(rows) and len({tuple(words[rest]) for words in numbered}) > 1:
+            return rows[0]
+    return next((row for row, _ in spaced if re.fullmatch(r"[-\d.\s]+", row.cells[0])), None)

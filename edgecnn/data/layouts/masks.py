@@ -9,8 +9,10 @@ from PIL import Image
 
 from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError
-from edgecnn.data.folders import SUFFIXES, child, files_below, lines
-from edgecnn.data.samples import Sample, Splits, file_sample, is_split_name
+from edgecnn.core.images import opened_image
+from edgecnn.data.folders import child, files_below, image_files, lines
+from edgecnn.data.samples import Sample, Splits, file_sample
+from edgecnn.data.splits import is_split_name
 
 _FOLDERS = ("segmentationclass", "masks", "annotations", "labels")
 
@@ -24,7 +26,7 @@ def find(root: Path) -> Splits | None:
     found = {file.relative_to(masks).with_suffix(""): file for file in files_below(masks, ".png")}
     samples = {
         key: replace(file_sample(file), mask=partial(_classes, found[key]))
-        for file in files_below(images, *SUFFIXES)
+        for file in image_files(images)
         if (key := file.relative_to(images).with_suffix("")) in found
     }
     if lists := child(root, "imagesets", "segmentation"):
@@ -38,7 +40,7 @@ def find(root: Path) -> Splits | None:
 
 def _listed(listing: Path, samples: dict[Path, Sample]) -> list[Sample]:
     chosen = []
-    for where, line in lines(listing, "image list"):
+    for where, line in lines(listing, "image list", lambda line: Path(line) in samples):
         if Path(line) not in samples:
             raise EdgeCNNError(f"{where}: '{line}' lacks its image or its mask. Remove the line.")
         chosen.append(samples[Path(line)])
@@ -48,7 +50,7 @@ def _listed(listing: Path, samples: dict[Path, Sample]) -> list[Sample]:
 def _classes(file: Path) -> Array:
     """A palette's indices are the classes, whatever its colours."""
     try:
-        with Image.open(file) as image:
+        with opened_image(file) as image:
             values = np.asarray(image if image.mode != "LA" else image.convert("L"), np.int32)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise EdgeCNNError(f"Cannot read the mask '{file}' ({error}). Save it again.") from error

@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 from edgecnn.core.arrays import Array, Box
 from edgecnn.core.errors import EdgeCNNError
-from edgecnn.core.images import read_image
-from edgecnn.data.folders import SUFFIXES, child, entries, files_below, image_files, lines
+from edgecnn.core.images import is_image, read_image
+from edgecnn.data.folders import child, entries, files_below, image_files, lines
 from edgecnn.data.samples import Annotation, Sample, Splits
 
 log = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ _TRUTH = {"": False, "0": False, "false": False, "unspecified": False, "1": True
 def find(root: Path) -> Splits | None:
     folder = child(root, "annotations")
     if folder is None:
-        stems = {entry.stem for entry in entries(root) if entry.suffix.lower() in SUFFIXES}
+        stems = {entry.stem for entry in entries(root) if is_image(entry)}
         files = [entry for entry in entries(root) if entry.suffix.lower() == ".xml"]
         files = files if any(file.stem in stems for file in files) else []
     else:
@@ -42,9 +42,12 @@ def from_inclusive(x1: float, y1: float, x2: float, y2: float) -> Box:
 
 def _listed(root: Path, files: list[Path], listing: Path) -> list[Sample]:
     by_stem, chosen = {file.stem: file for file in files}, []
-    for where, line in lines(listing, "image list"):
-        file = by_stem.get(line) or by_stem.get(PureWindowsPath(line).stem)
-        if file is None:
+
+    def named(line: str) -> Path | None:
+        return by_stem.get(line) or by_stem.get(PureWindowsPath(line).stem)
+
+    for where, line in lines(listing, "image list", lambda x: x[:2] != "# " and named(x)):
+        if (file := named(line)) is None:
             raise EdgeCNNError(f"{where}: there is no '{line}.xml'. Add it, or remove the line.")
         chosen.append(file)
     return _read(root, list(dict.fromkeys(chosen)))

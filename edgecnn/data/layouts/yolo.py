@@ -6,7 +6,8 @@ The file is beside its image, or at the same place under `labels` as the image i
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PureWindowsPath
@@ -16,8 +17,11 @@ import yaml
 
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.files import read_text
-from edgecnn.data.folders import SUFFIXES, child, entries, files_below, image_files, lines
-from edgecnn.data.samples import Annotation, Sample, Splits, file_sample, is_split_name
+from edgecnn.core.images import is_image
+from edgecnn.data.class_list import read_classes
+from edgecnn.data.folders import child, entries, files_below, image_files, lines
+from edgecnn.data.samples import Annotation, Sample, Splits, file_sample
+from edgecnn.data.splits import is_split_name
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +34,7 @@ def find(root: Path) -> Splits | None:
     images, labels = child(root, "images"), child(root, "labels")
     if not (images and labels and labels.is_dir()):
         images = labels = child(root, "obj_train_data") or images or root
-        stems = {entry.stem for entry in entries(images) if entry.suffix.lower() in SUFFIXES}
+        stems = {entry.stem for entry in entries(images) if is_image(entry)}
         if not any(e.stem in stems and e.suffix.lower() == ".txt" for e in entries(images)):
             return None
     read = partial(_read, root, images, labels)
@@ -53,7 +57,7 @@ class Description:
     keypoints: tuple[int, ...] = ()
 
 
-def _description(root: Path) -> Description:
+def _description(root: Path, texts: Iterable[Path]) -> Description:
     """From the data set's own folder, or from the one above if this is a split of it."""
     folders = [root, child(root, "labels"), child(root, "images")]
     if is_split_name(root.resolve().name):
@@ -63,8 +67,15 @@ def _description(root: Path) -> Description:
             if file.suffix in YAML and (found := described(file, read_yaml(file))).names:
                 return found
             if file.suffix == ".names" or file.name.lower() in _NAME_LISTS:
-                return Description(tuple(line for _, line in lines(file, "class list")))
+                return Description(read_classes(file, partial(_classes_used, texts)))
     return Description()
+
+
+def _classes_used(texts: Iterable[Path]) -> int:
+    """One more than the highest class of any object, in any split."""
+    rows = (line for file in texts for _, line in lines(file, "label file"))
+    found = filter(None, (re.match(r"(\d{1,9})(\.0*)?\s+[\d.]", line) for line in rows))
+    return max((int(match[1]) + 1 for match in found), default=0)
 
 
 def read_yaml(file: Path) -> dict[str, Any]:
@@ -94,8 +105,9 @@ def _listed(listing: Path, folder: Path) -> list[Path]:
     by_name: dict[str, list[Path]] = {}
     for image in image_files(folder):
         by_name.setdefault(image.name, []).append(image)
-    files = []
-    for where, line in lines(listing, "image list"):
+    files, known = [], {image for same in by_name.values() for image in same}
+    rows = lines(listing, "image list", lambda line: line in by_name or (folder / line) in known)
+    for where, line in rows:
         parts = PureWindowsPath(line).parts
         found = by_name.get(parts[-1], []) if parts else []
         for length in range(2, len(parts) + 1):
@@ -111,7 +123,7 @@ def _listed(listing: Path, folder: Path) -> list[Path]:
 def _read(root: Path, images: Path, labels: Path, files: Callable[[], list[Path]]) -> list[Sample]:
     texts = {file.relative_to(labels).with_suffix(""): file for file in files_below(labels, ".txt")}
     pairs = [(image, texts.get(image.relative_to(images).with_suffix(""))) for image in files()]
-    return labelled(pairs, _description(root))
+    return labelled(pairs, _description(root, texts.values()))
 
 
 def labelled(pairs: Sequence[tuple[Path, Path | None]], description: Description) -> list[Sample]:

@@ -1,5 +1,6 @@
 """A classifier gives `[1, classes]`. `softmax` says that these are logits, and not yet scores."""
 
+import math
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import Any, ClassVar
@@ -37,6 +38,9 @@ class Classifier(Head):
         return HeadSpec(cls.name, y.size, softmax=not (y.min() >= 0 and y.max() <= 1))
 
     recognise = read
+
+    def fits(self, shapes: Sequence[Shape]) -> bool:
+        return math.prod(shapes[0]) == self.spec.classes
 
     def parts(self, shape: Shape) -> tuple[int, Array, Array]:
         return 1, np.zeros(shape[1], int), np.full(shape[1], not self.spec.softmax)

@@ -50,6 +50,11 @@ class Segmenter(Head):
             cls.name, max(channels, 2), traits=traits + ("logits",) * (not are_scores(y))
         )
 
+    def fits(self, shapes: Sequence[Shape]) -> bool:
+        axis = self._axis(shapes[0])
+        channels = shapes[0][axis] if axis else 1
+        return self.spec.classes == max(channels, 2) or "indices" in self.spec.traits
+
     def named(self, labels: Labels) -> Labels:
         return (
             ("background", *labels) if labels and len(labels) == self.spec.classes - 1 else labels

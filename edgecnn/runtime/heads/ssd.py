@@ -44,6 +44,9 @@ class Ssd(Detector):
         traits = tuple(trait for trait, there in found.items() if there)
         return HeadSpec(cls.name, scores.shape[1], traits=traits)
 
+    def fits(self, shapes: Sequence[Shape]) -> bool:
+        return (shapes[self._scores][2], shapes[1 - self._scores][2]) == (self.spec.classes, 4)
+
     def named(self, labels: Labels) -> Labels:
         if labels and Flag.BACKGROUND in self.flags and len(labels) == self.spec.classes - 1:
             return ("background", *labels)

@@ -2,6 +2,7 @@
 confidence) and then the classes. darknet has three blocks instead: classes, confidences, boxes."""
 
 import math
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, ClassVar
 
@@ -29,6 +30,11 @@ class YoloV1(Detector):
         boxes, rest = divmod(shape[3] - classes, 5)
         fits = classes > 0 and boxes > 0 and not rest
         return HeadSpec(cls.name, classes, grid=shape[1:3], boxes=boxes) if fits else None
+
+    def fits(self, shapes: Sequence[Shape]) -> bool:
+        layout = (*self.spec.grid, 5 * self.spec.boxes + self.spec.classes)
+        flat = (1, math.prod(layout))
+        return len(layout) == 3 and shapes[0] in ((1, *layout), flat) and self.spec.boxes > 0
 
     def split(self, values: Any) -> tuple[Any, Any, Any]:
         """The boxes, the confidences and the classes, of an array or a torch tensor."""

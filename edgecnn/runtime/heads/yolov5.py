@@ -31,6 +31,9 @@ class YoloV5(CellDetector):
         fits = y.ndim == 3 and y.shape[2] > 5 and are_scores(y[..., 4:])
         return HeadSpec(cls.name, y.shape[2] - 5) if fits else None
 
+    def fits(self, shapes: Sequence[Shape]) -> bool:
+        return shapes[0][2:] == (5 + self.spec.classes,)
+
     def table_parts(self, shape: Shape) -> tuple[int, Array, Array]:
         labels = np.digitize(np.arange(shape[2]), [4, 5])
         return 2, labels, labels > 0

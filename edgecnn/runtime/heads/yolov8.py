@@ -53,6 +53,12 @@ class YoloV8(CellDetector):
         spec = cls.read(outputs, labels) if cls is YoloV8 else None
         return spec if spec and labels and len(labels) == spec.classes else None
 
+    def fits(self, shapes: Sequence[Shape]) -> bool:
+        if "rows" in self.spec.traits:
+            return shapes[0][2:] == (6,)
+        points = math.prod(self.spec.keypoints or [0])
+        return shapes[0][1] == self._more + (shapes[1][1] if self.reads > 1 else points)
+
     def table_parts(self, shape: Shape) -> tuple[int, Array, Array] | None:
         labels = np.digitize(np.arange(shape[1]), [4, 4 + self.spec.classes])
         return 1, labels, labels == 1

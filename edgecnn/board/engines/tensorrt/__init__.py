@@ -13,11 +13,13 @@ from ...bundle import Bundle
 from ...engine import Engine, EngineInfo, Step, median_steps
 from ...machine import Machine
 from ...manifest import DLA, Target
+from ...scales import SCALES
 from .build import TensorRt, repair
 
 
 class TensorRtEngine(Engine):
     runtime, files, modules = "tensorrt", ("model.onnx",), ("tensorrt",)
+    more_files = (SCALES,)
     processor, builds = "GPU", True
 
     @classmethod

@@ -78,6 +78,8 @@ class TfliteEngine(Engine):
             self._package(),
             self._open(bundle.model_files[0], self.threads),
         )
+        ends = (self._interpreter.get_input_details(), self._interpreter.get_output_details())
+        self._check_ends(*(list(map(_tensor, each)) for each in ends))
         self._places = [tensor["index"] for tensor in self._interpreter.get_input_details()]
         for place, tensor in zip(self._places, self._inputs):
             self._interpreter.resize_tensor_input(place, tensor.stored_shape)
