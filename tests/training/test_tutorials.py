@@ -43,13 +43,14 @@ def blocks(page, language):
 
 
 def follow(page, capfd, training):
-    """Each command's JSON, by its name."""
+    """Each command's JSON, by its name. A second of that name is `NAME again`."""
     shorter = {"train": training, "export": "--effort fast", "bench": "--duration 0.05"}
     results = {}
     for line in blocks(page, "sh").replace("\\\n", "").splitlines():
         program, name, *words = shlex.split(line)
         assert program == "edgecnn"
-        results[name] = invoke(capfd, name, *words, *shorter.get(name, "").split(), "--json").json
+        key = f"{name} again" if name in results else name
+        results[key] = invoke(capfd, name, *words, *shorter.get(name, "").split(), "--json").json
     return results
 
 
@@ -59,7 +60,7 @@ def printed(page, capfd):
 
 
 @pytest.mark.slow
-def test_digits_on_a_raspberry_pi(workshop, capfd):
+def test_digits_on_a_raspberry_pi_and_a_cortex_m(workshop, capfd):
     workshop.add("pi", boards.old_python())
     data_sets.digits(Path("MNIST/raw"), test=200)
     Image.fromarray(read_labelled("MNIST")[7].pixels()).resize((200, 200)).save("digit.png")
@@ -68,6 +69,9 @@ def test_digits_on_a_raspberry_pi(workshop, capfd):
     assert results["eval"]["top1"] > 0.95
     assert results["eval"]["runtime"] == "tflite-runtime"
     assert results["run"][0]["predictions"][0]["label"] == "7"
+    assert results["run again"][0]["predictions"][0]["label"] == "7"
+    assert results["export again"]["verification"]["runtime"].startswith("tflite-micro")
+    assert results["export again"]["arena_bytes"] < 17_000
     assert printed("digits", capfd) == ["7"]
 
 
