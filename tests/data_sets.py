@@ -2,9 +2,12 @@
 
 import gzip
 import struct
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
+
+from edgecnn.data.datasets import read_labelled
 
 COLOURS = {"green": (40, 200, 60), "red": (220, 40, 40)}
 
@@ -73,3 +76,17 @@ def blobs(folder, train=32, test=8):
             image.save(folder / f"JPEGImages/{name}.jpg")
             save_voc(folder / f"Annotations/{name}.xml", *objects)
     return folder
+
+
+def images(root, *names):
+    for name in names:
+        save_image(root / name)
+    return root
+
+
+def labelled(root, split=None):
+    return {Path(sample.name).name: sample.labels for sample in read_labelled(root, split)}
+
+
+def names(samples):
+    return [Path(sample.name).name for sample in samples]

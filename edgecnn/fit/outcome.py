@@ -22,6 +22,7 @@ from edgecnn.remote.fleet import Failure
 from edgecnn.runtime.heads import metric_title
 
 BEST, KEPT = "best", "candidates"
+_STARRED = " A name with * was not calibrated, and shows the score of its float model."
 _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "candidate": ("name", str),
     "status": ("status", str),
@@ -158,7 +159,7 @@ def _report(
     timings = (
         replace(
             each.timing,
-            bundle=each.name + " (score in float)" * bool(each.source and not each.score),
+            bundle=each.name + " *" * bool(each.source and not each.score),
             accuracy=each.score or each.source,
         )
         for each in timed
@@ -169,7 +170,7 @@ def _report(
         failures=tuple(failures),
         results=tuple(timings),
         budget_ms=request.budget_ms,
-        summary=summary,
+        summary=summary + _STARRED * any(each.source and not each.score for each in timed),
     )
     storage.save(result, folder / "results.json")
     with importing("report"):

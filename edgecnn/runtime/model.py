@@ -116,7 +116,7 @@ def with_warnings(engine: Engine) -> Engine:
     manifest = engine.bundle.manifest
     if manifest.weights.warning:
         log.warning("%s", manifest.weights.warning)
-    if engine.info.stand_in:
+    if engine.info.stand_in and not engine.firmware:
         log.warning(
             "This machine lacks what '%s' runs on, so %s stands in for it on the CPU.",
             manifest.target.name,

@@ -1,30 +1,15 @@
 from collections import Counter
-from pathlib import Path
 
 import needs
 import numpy as np
 import pytest
-from data_sets import save_idx, save_image, save_text, save_voc, voc_object
+from data_sets import images, labelled, names, save_idx, save_text, save_voc, voc_object
 from PIL import Image
 
 from edgecnn.core.errors import EdgeCNNError, UsageError
 from edgecnn.data.datasets import read_calibration, read_labelled
 from edgecnn.data.labels import class_names, match_labels
 from edgecnn.data.samples import Annotation, Sample
-
-
-def images(root, *names):
-    for name in names:
-        save_image(root / name)
-    return root
-
-
-def labelled(root, split=None):
-    return {Path(sample.name).name: sample.labels for sample in read_labelled(root, split)}
-
-
-def names(samples):
-    return [Path(sample.name).name for sample in samples]
 
 
 def test_class_folders_as_people_keep_them(tmp_path):

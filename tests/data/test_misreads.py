@@ -7,26 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from data_sets import save_image, save_text, save_voc
+from data_sets import images, labelled, names, save_text, save_voc
 from PIL import Image
 
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.images import read_image
 from edgecnn.data.datasets import open_data, read_calibration, read_images, read_labelled
-
-
-def tree(root, *names):
-    for name in names:
-        save_image(root / name)
-    return root
-
-
-def labelled(root, split=None):
-    return {Path(sample.name).name: sample.labels for sample in read_labelled(root, split)}
-
-
-def names(samples):
-    return [Path(sample.name).name for sample in samples]
 
 
 @pytest.mark.parametrize(
@@ -42,8 +28,8 @@ def names(samples):
     ],
 )
 def test_splits_are_not_taken_for_classes(learnt, held, tmp_path):
-    tree(tmp_path, *(f"{learnt.format(x)}/{x}1.png" for x in ("cat", "dog")))
-    tree(tmp_path, *(f"{held.format(x)}/{x}2.png" for x in ("cat", "dog")))
+    images(tmp_path, *(f"{learnt.format(x)}/{x}1.png" for x in ("cat", "dog")))
+    images(tmp_path, *(f"{held.format(x)}/{x}2.png" for x in ("cat", "dog")))
     assert labelled(tmp_path) == {"cat2.png": ["cat"], "dog2.png": ["dog"]}
     assert names(read_calibration(tmp_path)) == ["cat1.png", "dog1.png"]
 
@@ -58,14 +44,14 @@ def test_splits_are_not_taken_for_classes(learnt, held, tmp_path):
     ],
 )
 def test_classes_are_not_taken_for_splits(folders, tmp_path):
-    tree(tmp_path, *(f"{folder}/{number}.png" for number, folder in enumerate(folders)))
+    images(tmp_path, *(f"{folder}/{number}.png" for number, folder in enumerate(folders)))
     assert [x.label for x in sorted(read_labelled(tmp_path), key=lambda x: x.name[-5:])] == [
         folder.split("/")[0] for folder in folders
     ]
 
 
 def test_a_tree_that_could_be_either_is_ambiguous_until_something_settles_it(tmp_path):
-    tree(tmp_path, "day/cat/a.png", "day/dog/b.png", "night/cat/c.png", "night/dog/d.png")
+    images(tmp_path, "day/cat/a.png", "day/dog/b.png", "night/cat/c.png", "night/dog/d.png")
     with pytest.raises(EdgeCNNError, match="ambiguous: its folders day, night may be splits"):
         read_labelled(tmp_path)
     assert len(read_calibration(tmp_path)) == 4
@@ -77,7 +63,7 @@ def test_a_tree_that_could_be_either_is_ambiguous_until_something_settles_it(tmp
 
 @pytest.mark.parametrize("text", ["Cat\nSea lion\n", "0 cat\n1 sea_lion", "Felis\nOtaria\n", ""])
 def test_a_list_of_names_beside_class_folders_is_not_a_list_of_images(text, tmp_path):
-    save_text(tree(tmp_path, "cat/a.png", "sea_lion/b.png") / "labels.txt", text)
+    save_text(images(tmp_path, "cat/a.png", "sea_lion/b.png") / "labels.txt", text)
     save_text(tmp_path / "labels.csv", "file,class,width\ncat/a.png,cat,40\n")
     assert labelled(tmp_path) == {"a.png": ["cat"], "b.png": ["sea_lion"]}
 
@@ -96,7 +82,7 @@ def test_a_list_of_names_beside_class_folders_is_not_a_list_of_images(text, tmp_
     ],
 )
 def test_rows_as_people_write_them(file, text, tmp_path):
-    save_text(tree(tmp_path, "#1.jpg", "sub/b.jpg") / file, text)
+    save_text(images(tmp_path, "#1.jpg", "sub/b.jpg") / file, text)
     assert labelled(tmp_path) == labelled(tmp_path / file) == {"#1.jpg": ["cat"], "b.jpg": ["dog"]}
 
 
@@ -115,7 +101,7 @@ def test_rows_as_people_write_them(file, text, tmp_path):
     ],
 )
 def test_a_third_column_is_never_part_of_a_label(text, tmp_path):
-    save_text(tree(tmp_path, "a.jpg", "b.jpg") / "labels.txt", text)
+    save_text(images(tmp_path, "a.jpg", "b.jpg") / "labels.txt", text)
     with pytest.raises(EdgeCNNError, match="more than two columns"):
         read_labelled(tmp_path)
 
@@ -124,24 +110,26 @@ def test_a_third_column_is_never_part_of_a_label(text, tmp_path):
     "labels", [("bullet train", "test tube"), ("grade 1", "grade 2"), ('"toy train"', '"a test"')]
 )
 def test_but_a_label_may_end_like_one(labels, tmp_path):
-    save_text(tree(tmp_path, "a.jpg", "b.jpg") / "labels.txt", "a.jpg {}\nb.jpg {}".format(*labels))
+    save_text(
+        images(tmp_path, "a.jpg", "b.jpg") / "labels.txt", "a.jpg {}\nb.jpg {}".format(*labels)
+    )
     assert [sample.label for sample in read_labelled(tmp_path)] == [x.strip('"') for x in labels]
 
 
 def test_an_accent_matches_in_either_form(tmp_path):
-    save_text(tree(tmp_path, "\xe9.jpg") / "labels.txt", "e\u0301.jpg cat")
+    save_text(images(tmp_path, "\xe9.jpg") / "labels.txt", "e\u0301.jpg cat")
     assert labelled(tmp_path) == {"\xe9.jpg": ["cat"]}
 
 
 def test_paths_from_elsewhere_do_not_merge(tmp_path):
-    save_text(tree(tmp_path, "a.jpg") / "labels.txt", "D:\\x\\a.jpg 1\nD:\\y\\a.jpg 1")
+    save_text(images(tmp_path, "a.jpg") / "labels.txt", "D:\\x\\a.jpg 1\nD:\\y\\a.jpg 1")
     with pytest.raises(EdgeCNNError, match="both lead to"):
         read_labelled(tmp_path)
 
 
 @pytest.mark.parametrize("text", ["a.jpg\nc d.jpg\n", ",file\n0,a.jpg\n1,c d.jpg\n"])
 def test_calibration_takes_a_list_without_labels(text, tmp_path):
-    save_text(file := tree(tmp_path, "a.jpg", "b.jpg", "c d.jpg") / "calibration.txt", text)
+    save_text(file := images(tmp_path, "a.jpg", "b.jpg", "c d.jpg") / "calibration.txt", text)
     assert (
         names(read_calibration(tmp_path)) == names(read_calibration(file)) == ["a.jpg", "c d.jpg"]
     )
@@ -160,15 +148,15 @@ def test_calibration_takes_a_list_without_labels(text, tmp_path):
     ],
 )
 def test_no_class_is_shifted(text, expected, tmp_path):
-    save_text(tree(tmp_path, "a.jpg") / "a.txt", "".join(f"{n} .5 .5 .2 .2\n" for n in range(3)))
+    save_text(images(tmp_path, "a.jpg") / "a.txt", "".join(f"{n} .5 .5 .2 .2\n" for n in range(3)))
     save_text(tmp_path / "classes.txt", text)
     assert labelled(tmp_path) == {"a.jpg": expected}
 
 
 def test_the_other_lists_keep_a_name_that_starts_like_a_comment(tmp_path):
-    save_voc(tree(tmp_path, "voc/JPEGImages/#1.jpg") / "voc/Annotations/#1.xml")
+    save_voc(images(tmp_path, "voc/JPEGImages/#1.jpg") / "voc/Annotations/#1.xml")
     save_text(tmp_path / "voc/ImageSets/Main/test.txt", "# one image\n#1\n")
-    save_text(tree(tmp_path, "yolo/#1.jpg") / "yolo/#1.txt", "0 .5 .5 .2 .2")
+    save_text(images(tmp_path, "yolo/#1.jpg") / "yolo/#1.txt", "0 .5 .5 .2 .2")
     save_text(tmp_path / "yolo/test.txt", "# one image\n#1.jpg\n")
     save_text(tmp_path / "data.yaml", "test: yolo/test.txt")
     for data in ("voc", "yolo", "data.yaml"):
@@ -231,7 +219,7 @@ def test_whatever_a_spreadsheet_writes_gives_the_right_data_or_an_error(seed, tm
     ["labels.txt", "test.csv", "yolo/classes.txt", "yolo/test.txt", "yolo/a.txt", "list.txt"],
 )
 def test_no_text_gives_a_traceback(file, tmp_path):
-    save_text(tree(tmp_path, "a.jpg", "yolo/a.jpg") / "yolo/a.txt", "0 .5 .5 .2 .2")
+    save_text(images(tmp_path, "a.jpg", "yolo/a.jpg") / "yolo/a.txt", "0 .5 .5 .2 .2")
     save_text(tmp_path / "data.yaml", "test: list.txt")
     data = tmp_path / "data.yaml" if file == "list.txt" else (tmp_path / file).parent
     odd = ("a.jpg", "\n", "\n", " ", "\t", "\\", "/", "..", "~", "C:", "\0", "x" * 300, "²", ".5 ")

@@ -19,8 +19,8 @@ from edgecnn.benchmark.statistics import share_interval
 from edgecnn.runtime.heads import metric_title
 
 _LONGEST_NAME = 44
-_DISTANCES, _DIRECTIONS = (7, 16, 28, 44), (0, 4, 1, 7, 3, 5, 2, 6)  # in points, and in eighths
-_GREY, _RED = "#8a8a8a", "#c0392b"
+_DISTANCES, _DIRECTIONS = (10, 18, 28, 44), (3, 7, 1, 5, 0, 4, 2, 6)  # in points, and in eighths
+_RED = "#c0392b"
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,6 +163,7 @@ def _name(
             text=charts.plain(name, _LONGEST_NAME),
             size=8,
             weight="bold" if point in best else "normal",
+            bbox={"facecolor": "white", "alpha": 0.75, "lw": 0, "pad": 0.5},
         )
         text.set_figure(figure)
         size = np.add(text.get_window_extent(renderer).size, 3 * pixels)
@@ -181,7 +182,6 @@ def _name(
                     x=x, y=y, ha="center", va="center", color="black" if point in edge else "#555"
                 )
                 axes.add_artist(text)
-                if distance > _DISTANCES[0]:
-                    line = to_data([spot, near]).T
-                    axes.plot(*line, color=_GREY, lw=0.5, scalex=False, scaley=False, zorder=1)
+                line = to_data([spot, near]).T
+                axes.plot(*line, color="#333", lw=0.6, scalex=False, scaley=False, zorder=1)
                 break
