@@ -133,11 +133,13 @@ class TfliteEditor(Editor):
 
     def shift_zero_point(self, channels, steps):
         """Inside the file a tensor's writer and readers share it, so only an end can be wrong."""
-        grid = self.tensors[self.graph.inputs[0]].quantization
-        wrong = grid.zeroPoint + steps
-        for op in self.operators("PAD"):
-            self.tensors[op.outputs[0]].quantization.zeroPoint = wrong
-        grid.zeroPoint = wrong
+        copies = [self.graph.inputs[0]]  # and whatever only moves its values, and keeps its grid
+        for op in self.operators("PAD", "RESHAPE", "SLICE", "STRIDED_SLICE"):
+            if op.inputs[0] in copies:
+                copies.append(op.outputs[0])
+        wrong = self.tensors[copies[0]].quantization.zeroPoint + steps
+        for index in copies:
+            self.tensors[index].quantization.zeroPoint = wrong
 
     def swap_outputs(self):
         self.graph.outputs = list(self.graph.outputs)[::-1]

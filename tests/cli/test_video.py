@@ -187,19 +187,9 @@ def test_only_a_live_source_drops_what_is_stale(live):
 def test_ctrl_c_ends_a_stream_that_has_stalled(finder, tmp_path, through):
     with socket.create_server(("127.0.0.1", 0)) as server:
         source = "-" if through == "stdin" else f"tcp://127.0.0.1:{server.getsockname()[1]}"
-        command = [
-            sys.executable,
-            "-m",
-            "edgecnn",
-            "run",
-            finder,
-            source,
-            "--json",
-            "--draw",
-            tmp_path,
-        ]
+        command = [sys.executable, "-m", "edgecnn", "run", finder, source, "--json", "--draw", "."]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        with subprocess.Popen(command, **pipes) as child:
+        with subprocess.Popen(command, cwd=tmp_path, **pipes) as child:
             server.settimeout(60)
             feed = child.stdin if through == "stdin" else server.accept()[0].makefile("wb")
             feed.write(save_video(tmp_path / "a.nut", noisy_frames(200), qp="20").read_bytes())

@@ -58,7 +58,7 @@ def test_the_stem_takes_the_form_that_is_faster_there(
     capfd, lab, pictures, monkeypatch, tmp_path, times, paired
 ):
     lab.add("board", boards.old_python())
-    timed = "edgecnn.remote.engine.BoardEngine.latencies_of_all"
+    timed = "edgecnn.remote.engine.RemoteEngine.latencies_of_all"
     monkeypatch.setattr(timed, lambda *_: [[each] for each in times])
     monkeypatch.chdir(tmp_path)
     net = Net((1, 3, 16, 16))
