@@ -25,7 +25,7 @@ from edgecnn.core.arrays import Array, Feed
 # A form with the gates of those sections open, or else of all. None if there are no gates.
 Opener = Callable[[Collection[str] | None], Form | None]
 
-_MORE_NOISE = 0.25
+_WORTH_FEWER_OPERATORS = 1.25  # of the error with them all
 _WORTH_MORE_OPERATORS = 0.9  # of the error without them
 _VARIANTS_ASIDE = 4  # for each image: close results need more images to tell them apart
 
@@ -111,8 +111,8 @@ class _Search:
     ) -> tuple[Survey, Candidate]:
         """With only the gates open that matter, if the measured error bears that out."""
         probe = self._fitting.first(self._effort.equalise)
-        some = self._opened(opened(worth_opening(closed, every[1], probe, _MORE_NOISE)))
-        return some if some and some[1].error <= (1 + 2 * _MORE_NOISE) * every[1].error else every
+        some = self._opened(opened(worth_opening(closed, every[1], probe)))
+        return some if some and some[1].error <= _WORTH_FEWER_OPERATORS * every[1].error else every
 
     def _equalised(self, survey: Survey) -> Survey:
         (graph, scheme), channels = survey.form, survey.channels

@@ -9,20 +9,18 @@ from edgecnn.calibration.trial import Candidate
 from edgecnn.graph.sections import sections, size_of
 
 
-def worth_opening(
-    closed: Candidate, opened: Candidate, probe: Probe, more_noise: float
-) -> set[str]:
-    """The sections to keep open. The others save the most time for an estimated `more_noise`, as a
-    share of the noise with all open. A gate's time goes by the size of its map."""
+def worth_opening(closed: Candidate, opened: Candidate, probe: Probe) -> set[str]:
+    """The sections to keep open: those whose gate spares a larger share of the noise than their
+    map has of all maps. A gate's time goes by the size of its map."""
     graph = closed.form.graph
-    starts = set(sections(graph).values())
+    starts = set(sections(graph).values()) - {""}
     (before, few), (after, many) = (_by_section(each, starts, probe) for each in (closed, opened))
-    gains = {name: before[name] - after[name] for name in sorted(starts) if many[name] > few[name]}
-    spare = more_noise * after.total()
-    for name in sorted(gains, key=lambda name: gains[name] / size_of(graph, name)):
-        if max(gains[name], 0) <= spare:
-            spare -= max(gains.pop(name), 0)
-    return set(gains)
+    price = after.total() / max(sum(size_of(graph, name) for name in starts), 1)
+    return {
+        name
+        for name in starts
+        if many[name] > few[name] and before[name] - after[name] > price * size_of(graph, name)
+    }
 
 
 def _by_section(

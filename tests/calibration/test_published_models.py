@@ -19,7 +19,7 @@ FLOORS = {
     "ultraface_rfb320": (45, 50.5, 68),
     "yunet_n_320": (8.5, 9, 37),
     "fastestdet": (16, 16.5, 42),
-    "openseeface_landmarks": (28, 27.5, 56),
+    "openseeface_landmarks": (25, 25, 56),  # int8 varies from 25.6 to 29.2 with images and CPU
     "ppocr_v4_det": (9, 16, 32),
     "retinaface_640": (10, 13, 38.5),
     "mnist_cntk": (23, 35, 74),

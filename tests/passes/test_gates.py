@@ -72,6 +72,16 @@ def test_gates_that_gain_nothing_keep_their_fewer_operators(pictures, tmp_path):
     assert {op.name for op in operators} == {"CONV_2D", "ADD", "MUL"}
 
 
+def test_of_two_gates_only_the_one_that_needs_a_gain_gets_it(pictures, tmp_path):
+    net, gains = Net(), np.where(np.arange(8) == 2, 100.0, 1.0).reshape(-1, 1, 1, 1)
+    x = net.HardSwish(net.Conv("x", abs(net.weight(8, 3, 3, 3)) * gains / 2))
+    x = net.Conv(x, net.weight(6, 8, 1, 1) / gains.swapaxes(0, 1))
+    faint = net.Conv(net.HardSwish(net.conv("x", 8, pads=[0] * 4)), net.weight(6, 8, 1, 1) / 100)
+    file = net.save(tmp_path / "net.onnx", net.Add(x, faint))
+    operators = export_model(file, "arm", tmp_path / "out", calib=pictures).manifest.operators
+    assert [op.count for op in operators if op.name == "DEPTHWISE_CONV_2D"] == [1]
+
+
 @pytest.mark.parametrize(
     ("function", "expected"),
     [
