@@ -4,7 +4,7 @@ import json
 
 import needs
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 
 from edgecnn.data.datasets import read_calibration
 from edgecnn.export import export_model
@@ -42,8 +42,22 @@ def _pictures(name, folder, count):
     folder.mkdir(exist_ok=True)
     data = needs.data("mnist" if "mnist" in name else "photos/calibration")
     for number, sample in enumerate(read_calibration(data)[:count]):
-        Image.fromarray(sample.pixels()).save(folder / f"{number:03}.ppm")
+        Image.fromarray(shown(name, sample.pixels(), number)).save(folder / f"{number:03}.ppm")
     return folder
+
+
+def shown(name, pixels, seed):
+    """The text detector gets three lines to find. Without any, its map holds only a few false
+    blobs, and a change in rounding moves their decibels between 5 and 16."""
+    if name != "ppocr_v4_det":
+        return pixels
+    random, image = np.random.default_rng(seed), Image.fromarray(pixels).convert("RGB")
+    for row in range(3):
+        corner = random.integers(image.width // 3), image.height * row // 3 + 10
+        text = "".join(random.choice(list("abcdefghkmnEXIT 0123"), 9))
+        font = ImageFont.load_default(image.height // random.integers(8, 16))
+        ImageDraw.Draw(image).text(corner, text, "white", font, stroke_width=1, stroke_fill="black")
+    return np.array(image)
 
 
 def tune(seed, length=43844, rate=22050):

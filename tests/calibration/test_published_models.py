@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorrt_rtx_builder
 from onnx_models import run, snr
-from published import entries, export_published, tune
+from published import entries, export_published, shown, tune
 
 from edgecnn.data.datasets import read_labelled
 from edgecnn.runtime import load
@@ -20,7 +20,7 @@ FLOORS = {
     "yunet_n_320": (8.5, 9, 37),
     "fastestdet": (16, 16.5, 42),
     "openseeface_landmarks": (25, 25, 56),  # int8 varies from 25.6 to 29.2 with images and CPU
-    "ppocr_v4_det": (9, 16, 32),
+    "ppocr_v4_det": (20.5, 23, 45),
     "retinaface_640": (10, 13, 38.5),
     "mnist_cntk": (23, 35, 74),
     "basic_pitch": (28.5, 38, 26),
@@ -35,7 +35,8 @@ def unseen(name, spec):
     if spec is None:
         return [tune(seed)[None] for seed in range(1000, 1006)]
     samples = read_labelled(needs.data("mnist" if "mnist" in name else "photos/test"))
-    return [preprocess(x.pixels(), spec) for x in sorted(samples, key=lambda x: x.name)[:20]]
+    first = enumerate(sorted(samples, key=lambda x: x.name)[:20], 1000)
+    return [preprocess(shown(name, x.pixels(), seed), spec) for seed, x in first]
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -26,6 +26,7 @@ MODELS = {  # each with the least decibels in int8
     f"{OWN}:UNet": 37,
     f"{OWN}:AnchorFree": 37,
 }
+SATURATING = {f"{OWN}:small_densenet": 28.5}  # for `intel`, since some sums do without VNNI
 
 
 @pytest.mark.slow
@@ -36,7 +37,7 @@ def test_an_ordinary_cnn_exports_to_the_three_targets(name, tmp_path):
     half = export("jetson", "fp16")
     jetson, intel, arm = (export(target, "int8") for target in ("jetson", "intel", "arm"))
     for bundle in (half, jetson, intel, arm):
-        least = 45 if bundle is half else MODELS[name]
+        least = 45 if bundle is half else (MODELS | SATURATING if bundle is intel else MODELS)[name]
         assert min(check.snr_db for check in bundle.manifest.verification.outputs) > least
     assert all(tensorrt_rtx_builder.build(bundle.model_files[0]) for bundle in (half, jetson))
     assert {op.precision for op in arm.manifest.operators} <= {"int8", "int32"}

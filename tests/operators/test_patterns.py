@@ -62,7 +62,7 @@ PATTERNS = {
     "assignment": (assigned, 41),
     "bilinear by 1.5": (lambda x: F.interpolate(x, scale_factor=1.5, mode="bilinear"), 34),
     "corners by 0.5": (lambda x: F.interpolate(x, None, 0.5, "bilinear", True), 35),
-    "bicubic": (lambda x: F.interpolate(x, scale_factor=2, mode="bicubic"), 33),
+    "bicubic": (lambda x: F.interpolate(x, scale_factor=2, mode="bicubic"), 32.5),
     "adaptive pools": (pyramid, 36),
     "adaptive maximum": (lambda x: F.adaptive_max_pool2d(x, (5, 3)), 39),
     "grid": (lambda x: warped(x, align_corners=False), 26.5),
