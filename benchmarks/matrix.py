@@ -50,7 +50,8 @@ TABLES = {
 
 These are [other people's ONNX files](datasets.md#data-for-tests-and-benchmarks), with their trained
 weights. Each is exported at the default effort, on {samples} photos, digits or synthesised tunes.
-The photos show few faces and little text, so the figures for those models rest on faint scores.
+The photos show few faces, so the figures for face models rest on faint scores. The text detector's
+photos have three lines of text drawn on them.
 Every `arm` file is fully integer, except for `basic_pitch`'s
 [log spectrum](calibration.md#log-spectra).
 """,
