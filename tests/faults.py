@@ -134,7 +134,7 @@ class TfliteEditor(Editor):
     def shift_zero_point(self, channels, steps):
         """Inside the file a tensor's writer and readers share it, so only an end can be wrong."""
         copies = [self.graph.inputs[0]]  # and whatever only moves its values, and keeps its grid
-        for op in self.operators("PAD", "RESHAPE", "SLICE", "STRIDED_SLICE"):
+        for op in self.operators("PAD", "RESHAPE"):
             if op.inputs[0] in copies:
                 copies.append(op.outputs[0])
         wrong = self.tensors[copies[0]].quantization.zeroPoint + steps

@@ -156,10 +156,11 @@ def _report(
     folder: Path,
 ) -> None:
     """A candidate that was not calibrated shows the score of its float model, and says so."""
+    starred = {each.name for each in timed if each.source and not each.score}
     timings = (
         replace(
             each.timing,
-            bundle=each.name + " *" * bool(each.source and not each.score),
+            bundle=each.name + " *" * (each.name in starred),
             accuracy=each.score or each.source,
         )
         for each in timed
@@ -170,7 +171,7 @@ def _report(
         failures=tuple(failures),
         results=tuple(timings),
         budget_ms=request.budget_ms,
-        summary=summary + _STARRED * any(each.source and not each.score for each in timed),
+        summary=summary + _STARRED * bool(starred),
     )
     storage.save(result, folder / "results.json")
     with importing("report"):

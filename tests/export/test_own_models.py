@@ -36,8 +36,13 @@ def test_an_ordinary_cnn_exports_to_the_three_targets(name, tmp_path):
     export = exporter(load_model(name, weights, SHAPE), tmp_path, SHAPE)
     half = export("jetson", "fp16")
     jetson, intel, arm = (export(target, "int8") for target in ("jetson", "intel", "arm"))
-    for bundle in (half, jetson, intel, arm):
-        least = 45 if bundle is half else (MODELS | SATURATING if bundle is intel else MODELS)[name]
+    int8 = MODELS[name]
+    for bundle, least in (
+        (half, 45),
+        (jetson, int8),
+        (intel, SATURATING.get(name, int8)),
+        (arm, int8),
+    ):
         assert min(check.snr_db for check in bundle.manifest.verification.outputs) > least
     assert all(tensorrt_rtx_builder.build(bundle.model_files[0]) for bundle in (half, jetson))
     assert {op.precision for op in arm.manifest.operators} <= {"int8", "int32"}

@@ -29,10 +29,16 @@ ACTIVATIONS = {
 }
 
 
-def uneven(activation, path):
-    """One channel is a hundred times the others, and matters no more."""
+def uneven_layer(activation):
+    """One channel is a hundred times the others."""
     net, gains = Net(), np.where(np.arange(8) == 2, 100.0, 1.0).reshape(-1, 1, 1, 1)
     x = ACTIVATIONS[activation](net, net.Conv("x", abs(net.weight(8, 3, 3, 3)) * gains / 2))
+    return net, x, gains
+
+
+def uneven(activation, path):
+    """The large channel matters no more than the others."""
+    net, x, gains = uneven_layer(activation)
     squeezed = net.Conv(net.GlobalAveragePool(x), net.weight(8, 8, 1, 1) / gains.swapaxes(0, 1))
     x = net.Mul(x, net.Sigmoid(squeezed))
     return net.save(path, net.Conv(x, net.weight(6, 8, 1, 1) / gains.swapaxes(0, 1)))
@@ -73,8 +79,7 @@ def test_gates_that_gain_nothing_keep_their_fewer_operators(pictures, tmp_path):
 
 
 def test_of_two_gates_only_the_one_that_needs_a_gain_gets_it(pictures, tmp_path):
-    net, gains = Net(), np.where(np.arange(8) == 2, 100.0, 1.0).reshape(-1, 1, 1, 1)
-    x = net.HardSwish(net.Conv("x", abs(net.weight(8, 3, 3, 3)) * gains / 2))
+    net, x, gains = uneven_layer("hard-swish")
     x = net.Conv(x, net.weight(6, 8, 1, 1) / gains.swapaxes(0, 1))
     faint = net.Conv(net.HardSwish(net.conv("x", 8, pads=[0] * 4)), net.weight(6, 8, 1, 1) / 100)
     file = net.save(tmp_path / "net.onnx", net.Add(x, faint))
