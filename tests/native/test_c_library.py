@@ -68,7 +68,8 @@ def test_an_emulated_cortex_m4_passes_with_the_same_bits(run, build, tmp_path):
     compiler, include = needs.program("arm-none-eabi-gcc"), ("-I", NATIVE / "include")
     run(compiler, *CORTEX_M4, *include, "-c", *NATIVE.glob("src/*.c"), cwd=tmp_path)
     library = sorted(tmp_path.glob("*.o"))
-    assert int(run("arm-none-eabi-size", "-t", *library).split()[-6]) < 25_000
+    flash = int(run("arm-none-eabi-size", "-t", *library).split()[-6])
+    assert flash < 25_000
 
     def emulate(*sources, argument="0"):
         files = (NATIVE / "tests" / name for name in ("cortex_m.c", *sources))
@@ -90,6 +91,7 @@ def test_an_emulated_cortex_m4_passes_with_the_same_bits(run, build, tmp_path):
     host = build("native", "host", "-march=native", TESTS, ALONE)[0]
     assert found == run(host / "tests/seeded", 600).strip()
     assert 500 < int(stack) < 2600
+    print(f"{flash} bytes of flash, {stack} of stack")
 
 
 def test_fast_math_is_refused(run):
