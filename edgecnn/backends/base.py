@@ -51,6 +51,10 @@ class Backend(ABC):
     def objections(self, graph: Graph) -> list[Objection]:
         return []
 
+    def serving(self, manifest: Manifest) -> "Backend":
+        """One that leaves room for what a program does before and after this model."""
+        return self
+
     def check_room(self, graph: Graph) -> None:
         """Raises TooLarge if no file of this graph can fit the target's memory."""
         return

@@ -85,6 +85,7 @@ class Accuracy:
     images: int
     source: float
     exported: float
+    data: Optional[str] = None  # a hash of the images and their labels, whatever their names
 
 
 @dataclass(frozen=True)
@@ -158,6 +159,19 @@ class Tiling:
 
 
 @dataclass(frozen=True)
+class Scratch:
+    """The parts of a microcontroller's arena that the C library may use: one to preprocess a frame
+    of the given size, and one to decode the outputs."""
+
+    frame_width: int
+    frame_height: int
+    input_offset: int
+    input_bytes: int
+    output_offset: int
+    output_bytes: int
+
+
+@dataclass(frozen=True)
 class Npu:
     """By Vela: the `share` of the operators on the NPU, and its estimate of their `cycles`."""
 
@@ -201,6 +215,7 @@ class Manifest:
     flash_bytes: Optional[int] = None
     tiling: Optional[Tiling] = None
     npu: Optional[Npu] = None
+    scratch: Optional[Scratch] = None
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:

@@ -107,8 +107,10 @@ def _fallbacks(manifest: Manifest) -> str | None:
 
 def _microcontroller(manifest: Manifest) -> Iterator[tuple[str, object]]:
     if manifest.arena_bytes and manifest.flash_bytes:
-        by = ", by Vela's plan" if manifest.npu else " of RAM, with the reference kernels"
-        yield "arena", kibibytes(manifest.arena_bytes) + by
+        line = kibibytes(manifest.arena_bytes) + (", by Vela's plan" if manifest.npu else " of RAM")
+        if room := manifest.scratch:
+            line += f", with room to preprocess a {room.frame_width}×{room.frame_height} frame"
+        yield "arena", line
         yield "flash", f"{kibibytes(manifest.flash_bytes)} for the model, without the code"
     if tiling := manifest.tiling:
         yield (

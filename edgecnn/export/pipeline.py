@@ -70,7 +70,8 @@ def _export(open_source: Callable[[], Source], job: Job, board: Board | None) ->
 
     draft = Draft(graph, describe(source, graph, structures, job), backend, steps=source.steps)
     draft = with_cell_boxes(draft)
-    backend.check_room(draft.graph)
+    draft = replace(draft, backend=backend.serving(draft.manifest))
+    draft.backend.check_room(draft.graph)
     manifest = draft.manifest
     judge = Judge.of(source, manifest, job.options)
     effort = EFFORTS[job.options.effort]

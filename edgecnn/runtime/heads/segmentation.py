@@ -24,6 +24,7 @@ from edgecnn.runtime.structs import input_struct
 from edgecnn.runtime.views import UNSEEN, Map, Segmentation, in_place, view_of
 
 _JUDGED = 64  # pixels along each side
+_ROWS = 256  # that are counted at once, since counting takes 8 bytes a pixel
 
 
 class Segmenter(Head):
@@ -116,11 +117,12 @@ class Segmenter(Head):
         images = 0
         for example in examples:
             assert example.classes is not None
-            counted, images = example.classes >= 0, images + 1
-            truth = example.classes[counted]
-            found = self._of_real(example.outputs, spec, example.size)[counted]
-            for total, values in ((true, truth), (given, found), (both, truth[truth == found])):
-                total += np.bincount(values, minlength=len(total))
+            images, classes = images + 1, self._of_real(example.outputs, spec, example.size)
+            for top in range(0, len(classes), _ROWS):
+                truth, found = example.classes[top : top + _ROWS], classes[top : top + _ROWS]
+                truth, found = truth[truth >= 0], found[truth >= 0]
+                for total, values in ((true, truth), (given, found), (both, truth[truth == found])):
+                    total += np.bincount(values, minlength=len(total))
         either = (true + given - both)[:UNSEEN]
         present = np.flatnonzero(either).tolist()
         rows = [(label_of(i, labels), int(true[i]), float(both[i] / either[i])) for i in present]
