@@ -10,6 +10,8 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Iterable, Iterator
 
+_OPPOSITES = {"bgr": "--rgb"}
+
 
 class EdgeCNNError(Exception):
     """Something failed for a reason that the message names, along with the next step."""
@@ -68,6 +70,10 @@ def _as_keyword(name: str, value: object) -> str:
 def as_flag(name: str, value: object) -> str:
     """For the command line, and for the processes that work for it."""
     flag = "-o" if name == "output" else f"--{name.replace('_', '-')}"
+    if isinstance(value, bool):
+        return flag if value else _OPPOSITES[name]
+    if isinstance(value, tuple):
+        value = ",".join(map(str, value))
     return flag if value is None else f"{flag} {value}"
 
 

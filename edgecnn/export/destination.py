@@ -23,7 +23,8 @@ from edgecnn.export.header import HEADER
 
 log = logging.getLogger(__name__)
 
-_DERIVED = ("model.engine", "model.engine.sha256", ".DS_Store")  # what trtexec and Finder leave; stale after an export
+# What trtexec and Finder leave, which is stale after an export.
+_DERIVED = ("model.engine", "model.engine.sha256", ".DS_Store")
 _REFERENCE = re.compile(r"reference_(input|(input|output)_\d+)\.bin")
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 

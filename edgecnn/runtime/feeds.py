@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from edgecnn.board.manifest import Manifest
-from edgecnn.board.spec import Tensor, is_picture
+from edgecnn.board.spec import Preprocessing, Tensor, is_picture
 from edgecnn.core.arrays import Array, Feed, arrays_of, feed_of
 from edgecnn.core.errors import EdgeCNNError
 
+_PIXELS = (np.uint8, np.uint16)
 _FAR = 5  # times the range of a model's input, which no augmentation or noise reaches
 
 
@@ -51,6 +52,29 @@ def _runs(array: Array, tensor: Tensor) -> tuple[list[Array], int]:
     return [*runs[:-1], np.concatenate([runs[-1], *[array[-1:]] * spare])], spare
 
 
+def pictures_in(arrays: Mapping[str, Array], channels: int) -> Array | None:
+    """As `[N, rows, columns, channels]`, if they are one array of unsigned pixels."""
+    if len(arrays) != 1:
+        return None
+    [array] = arrays.values()
+    return channels_last(array, channels) if array.dtype in _PIXELS else None
+
+
+def channels_last(array: Array, channels: int) -> Array | None:
+    """Of a stack of pictures, or of one, for a model that takes that many `channels`."""
+    if array.ndim == 5 and array.shape[1] == 1:  # each has a batch axis of its own
+        array = array[:, 0]
+    elif array.ndim == 3 and channels in (array.shape[0], array.shape[2]):
+        array = array[None]
+    elif array.ndim == 3:
+        array = array[..., None]
+    if array.ndim != 4 or not array.size:
+        return None
+    if array.shape[3] == channels or (array.shape[3] in (1, 3) and array.shape[1] != channels):
+        return array
+    return np.moveaxis(array, 1, 3) if array.shape[1] in (1, 3) else None
+
+
 def as_source_takes(feed: Feed, inputs: Sequence[Tensor]) -> Feed:
     types = (tensor.dtype if tensor.integer else "float32" for tensor in inputs)
     return feed_of(
@@ -58,11 +82,16 @@ def as_source_takes(feed: Feed, inputs: Sequence[Tensor]) -> Feed:
     )
 
 
+def input_range(spec: Preprocessing) -> Array:
+    """Black and white as the model takes them: `[2, channels]`."""
+    return np.asarray((np.c_[[0, (2**spec.depth - 1) * spec.scale]] - spec.mean) / spec.std)
+
+
 def wrong_range(runs: Sequence[Feed], manifest: Manifest) -> str | None:
     """A warning, if the first input is plainly in other units than the model takes."""
     spec, tensor = manifest.preprocessing, manifest.input
     if spec and spec.depth < 32:
-        ends = (np.c_[[0, (2**spec.depth - 1) * spec.scale]] - spec.mean) / spec.std
+        ends = input_range(spec)
     elif tensor.scale:
         ends = (np.array([-128, 127]) - tensor.zero_point) * tensor.scale
     else:

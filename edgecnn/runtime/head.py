@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Literal
 
+import numpy as np
+
 from edgecnn.board.head import HeadSpec
 from edgecnn.board.spec import Preprocessing, Tensor
 from edgecnn.core.arrays import Array, Shape
@@ -127,6 +129,11 @@ class Head:
     def agrees(self, first: Outputs, second: Outputs, spec: Preprocessing) -> tuple[bool, ...]:
         """For each answer to one image, whether two runs both give it."""
         return ()
+
+    def kept_by_class(self, source: Outputs, other: Outputs, spec: Preprocessing) -> Array:
+        """`[2, answers]`: the class of each of the source's answers to one image, and whether the
+        other run gives it too."""
+        return np.zeros((2, 0), int)
 
     def agrees_across(self, first: Run, second: Run, size: Size) -> tuple[bool, ...]:
         """As `agrees`, for two models that may take an image of `size` at different sizes."""
