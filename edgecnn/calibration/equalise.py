@@ -29,6 +29,8 @@ _WEIGHTS_COUNT = 4.0  # against a first-order estimate, chosen on held-out calib
 _DEEPEST = 256  # times a range, below zero: kernels overflow on sums that go much further
 _HEADROOM = 1.6  # under a ReLU6's bound, for values that calibration did not see
 _LARGEST_FACTOR = 1e6
+# The noise is the same at any common factor, but runtimes take tiny scales for equal, or for zero.
+_LEAST_REACH = 1e-2
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ def choose_factors(survey: Survey, probe: Probe) -> Array:
     roundings = [_activation(names, survey, reach, moments) for names in groups]
     logs = _filling(roundings, channels.count)
     roundings += [_weights(survey.form, node, moments) for node in layers]
-    least, most = _limits(channels, ids, extents)
+    least, most = _limits(channels, ids, extents, reach)
     logs = logs.clamp(least, most)
     for _ in range(_ROUNDS):
         logs = (logs + _step(roundings, logs)).clamp(least, most)
@@ -135,7 +137,9 @@ def _activation(
     own = joined([ids[name] for name in names])
     sizes = sizes.maximum(floor.fmin(reach[own])).maximum(reach[own] / _DEEPEST)
     # One that bore on nothing in these few images is not given up: it may matter in the next.
-    influence = (effects.maximum(usual) / sizes).square().nan_to_num(0, 0, 0)
+    # That does not go for one that weight decay has killed, which no factor could bring back.
+    alive = sizes * _LARGEST_FACTOR > sizes.max()
+    influence = (effects.maximum(usual * alive) / sizes).square().nan_to_num(0, 0, 0)
     if scheme.grid == "symmetric":
         sides = 2 * sizes[None]
     else:
@@ -188,11 +192,12 @@ def _step(roundings: list[_Rounding], logs: Tensor) -> Tensor:
 
 
 def _limits(
-    channels: Channels, ids: dict[str, Tensor], extents: dict[str, Extent]
+    channels: Channels, ids: dict[str, Tensor], extents: dict[str, Extent], reach: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The least and the greatest logarithm of each factor."""
-    most = torch.full((channels.count,), math.log(_LARGEST_FACTOR), dtype=torch.float64)
-    least, pinned = -most, [torch.tensor([FIXED])]
+    least = torch.full((channels.count,), -math.log(_LARGEST_FACTOR), dtype=torch.float64)
+    most = (reach.double() / _LEAST_REACH).clamp(1, _LARGEST_FACTOR).log()
+    pinned = [torch.tensor([FIXED])]
     for name, ceiling in channels.ceilings.items():
         fill = (extents[name].high * _HEADROOM / ceiling).double().ravel()
         least = least.scatter_reduce(0, ids[name].ravel(), fill.log(), "amax")

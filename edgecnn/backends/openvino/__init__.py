@@ -1,5 +1,6 @@
 """OpenVINO IR, converted by OpenVINO itself from our ONNX."""
 
+import os
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from edgecnn.backends.base import Backend, Written, plain_ends
 from edgecnn.backends.onnx import file as onnx_file
 from edgecnn.backends.onnx.qdq import QdqWriter, integer_layers, mark, skip_branches
 from edgecnn.backends.openvino.passes import hard_sigmoid_as_clip, maximum_as_pool, shield_slices
+from edgecnn.board.agent.sensors import Sensors
 from edgecnn.board.engines.openvino import OpenVinoEngine
 from edgecnn.board.spec import Precision
 from edgecnn.calibration.given import as_given
@@ -85,13 +87,13 @@ class OpenVinoBackend(Backend):
         return Plan(quantisation, (), stored, half)
 
     def fallback(self) -> tuple[Backend, str] | None:
-        if not self.precision.integer or self.device.vnni is False:
+        if not self.precision.integer or self.device.vnni is False or _runs_with_vnni():
             return None
         return (
             replace(self, device=replace(self.device, vnni=False)),
-            "With 8-bit weights the file fails verification here, as when int8 sums saturate on a "
-            "CPU without VNNI. Exporting again with 7-bit weights, which cannot saturate. To keep "
-            "all 8 bits for other hardware, export on a CPU with VNNI.",
+            "With 8-bit weights the file fails verification here, where OpenVINO runs without VNNI "
+            "and int8 sums can saturate. Exporting again with 7-bit weights, which cannot. To "
+            "keep all 8 bits for other hardware, export on a CPU with VNNI.",
         )
 
     def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:
@@ -111,6 +113,11 @@ class OpenVinoBackend(Backend):
         del model
         file.unlink()
         return Written(*plain_ends(graph), OpenVinoEngine.read(folder / "model.xml").operators)
+
+
+def _runs_with_vnni() -> bool:
+    """On this machine. The variable holds OpenVINO's kernels to older instructions."""
+    return bool(Sensors().machine()["vnni"]) and "ONEDNN_MAX_CPU_ISA" not in os.environ
 
 
 def _joined_across_pools(graph: Graph, marks: Sequence[str]) -> tuple[tuple[str, ...], ...]:
