@@ -6,6 +6,10 @@
  * in CMakeLists.txt, covers those who drop the sources into a build of their own. */
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize("fp-contract=off")
+/* With Helium, binutils 2.40 refuses the conditional conversion `vcvtne`. Branches avoid it. */
+#ifdef __ARM_FEATURE_MVE
+#pragma GCC optimize("no-if-conversion", "no-if-conversion2")
+#endif
 #else
 #pragma STDC FP_CONTRACT OFF
 #endif

@@ -13,7 +13,12 @@ from edgecnn.runtime import frames, structs, views
 
 NATIVE = Path(__file__).parents[2] / "native"
 CASES = 3000
-CORTEX_M4 = ("-mcpu=cortex-m4", "-mfpu=fpv4-sp-d16", "-mfloat-abi=hard", "-Os", "-std=c99")
+FIRMWARE = ("-mfloat-abi=hard", "-Os", "-std=c99")
+# Each core's flags, and a board of QEMU's that has it.
+CORES = {
+    "m4": (("-mcpu=cortex-m4", "-mfpu=fpv4-sp-d16", *FIRMWARE), "mps2-an386"),
+    "m55": (("-mcpu=cortex-m55", *FIRMWARE), "mps3-an547"),
+}
 TESTS, PORTABLE = "EDGECNN_TESTS=ON", "EDGECNN_PORTABLE=ON"
 OWN_FLAGS, ALONE = "CMAKE_BUILD_TYPE=None", "EDGECNN_RUNNER=OFF"
 
@@ -50,10 +55,14 @@ def test_so_does_the_vector_code_under_sanitisers(run, sanitised, portable_diges
     assert digest(run, sanitised.parent, ()) == portable_digest
 
 
-def test_cortex_m4_needs_no_heap_no_libm_and_no_static_memory(run, tmp_path):
+@pytest.mark.parametrize(
+    "core, level",
+    [("m4", "-Os"), ("m55", "-Os"), pytest.param("m55", "-O2", marks=pytest.mark.slow)],
+)
+def test_a_cortex_m_needs_no_heap_no_libm_and_no_static_memory(run, tmp_path, core, level):
     sources, merged = sorted(NATIVE.glob("src/*.c")), tmp_path / "edgecnn.o"
     compiler = needs.program("arm-none-eabi-gcc")
-    options = [*CORTEX_M4, "-pedantic", "-Wall", "-Werror", "-r", "-nostdlib"]
+    options = [*CORES[core][0], level, "-pedantic", "-Wall", "-Werror", "-r", "-nostdlib"]
     run(compiler, *options, "-I", NATIVE / "include", *sources, "-o", merged)
     symbols = [line.split()[-2:] for line in run("arm-none-eabi-nm", merged).splitlines()]
     assert ["T", "edgecnn_nms"] in symbols
@@ -63,10 +72,12 @@ def test_cortex_m4_needs_no_heap_no_libm_and_no_static_memory(run, tmp_path):
 
 
 @pytest.mark.slow
-def test_an_emulated_cortex_m4_passes_with_the_same_bits(run, build, tmp_path):
+@pytest.mark.parametrize("core", CORES)
+def test_an_emulated_cortex_m_passes_with_the_same_bits(run, build, tmp_path, core):
     """Only the tests use newlib's heap. The library's flash and stack are in docs/results.md."""
     compiler, include = needs.program("arm-none-eabi-gcc"), ("-I", NATIVE / "include")
-    run(compiler, *CORTEX_M4, *include, "-c", *NATIVE.glob("src/*.c"), cwd=tmp_path)
+    flags, machine = CORES[core]
+    run(compiler, *flags, *include, "-c", *NATIVE.glob("src/*.c"), cwd=tmp_path)
     library = sorted(tmp_path.glob("*.o"))
     flash = int(run("arm-none-eabi-size", "-t", *library).split()[-6])
     assert flash < 25_000
@@ -76,10 +87,11 @@ def test_an_emulated_cortex_m4_passes_with_the_same_bits(run, build, tmp_path):
         start = (
             "--specs=rdimon.specs",
             "-Wl,--section-start=.vectors=0,--wrap=main",
-            "-ffp-contract=off",
+            # What common.h does for the library's own files.
+            *("-ffp-contract=off", "-fno-if-conversion", "-fno-if-conversion2"),
         )
-        run(compiler, *CORTEX_M4, *include, *start, *files, *library, "-lm", "-o", tmp_path / "elf")
-        board = "-M", "mps2-an386", "-nographic", "-nic", "none", "-kernel", tmp_path / "elf"
+        run(compiler, *flags, *include, *start, *files, *library, "-lm", "-o", tmp_path / "elf")
+        board = "-M", machine, "-nographic", "-nic", "none", "-kernel", tmp_path / "elf"
         console = "-semihosting-config", f"enable=on,target=native,arg=test,arg={argument}"
         return run(
             needs.program("qemu-system-arm"), *board, *console, input="", timeout=300
