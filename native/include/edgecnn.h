@@ -243,12 +243,13 @@ typedef struct {
 } edgecnn_map;
 
 enum {
-    EDGECNN_CORNERS = 1,     /* a box is x1, y1, x2, y2, and not its centre and size */
-    EDGECNN_RELATIVE = 2,    /* in fractions of the input, and not in its pixels */
-    EDGECNN_EVERY_CLASS = 4, /* a box is a candidate for each class, and not only for its best */
-    EDGECNN_NO_NMS = 8,      /* no box suppresses another */
-    EDGECNN_BACKGROUND = 16, /* class 0 is no object */
-    EDGECNN_CELL_POINTS = 32 /* keypoints are in cells, from the centre of the box's cell */
+    EDGECNN_CORNERS = 1,      /* a box is x1, y1, x2, y2, and not its centre and size */
+    EDGECNN_RELATIVE = 2,     /* in fractions of the input, and not in its pixels */
+    EDGECNN_EVERY_CLASS = 4,  /* a box is a candidate for each class, and not only for its best */
+    EDGECNN_NO_NMS = 8,       /* no box suppresses another */
+    EDGECNN_BACKGROUND = 16,  /* class 0 is no object */
+    EDGECNN_CELL_POINTS = 32, /* keypoints are in cells, from the centre of the box's cell */
+    EDGECNN_Y_FIRST = 64      /* a box has each y before its x, as in TensorFlow */
 };
 
 /* Unless `stride` is 0, boxes are relative to cells. The first grid's cells are that many input

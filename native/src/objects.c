@@ -80,7 +80,8 @@ edgecnn_box edgecnn_item_box(const edgecnn_input *input, const edgecnn_objects *
                              const edgecnn_tensor *tensors, int32_t item) {
     float v[4];
     for (int32_t i = 0; i < 4; i++) {
-        v[i] = value_at(&objects->boxes, tensors, item, i);
+        const int32_t channel = objects->flags & EDGECNN_Y_FIRST ? i ^ 1 : i;
+        v[i] = value_at(&objects->boxes, tensors, item, channel);
         if (objects->flags & EDGECNN_RELATIVE)
             v[i] *= (float)(i % 2 ? input->height : input->width);
     }
