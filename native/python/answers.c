@@ -1,4 +1,5 @@
-/* The functions that take all of a model's outputs. Each fills arrays that its caller made. */
+/* The functions that take all of a model's outputs. Each fills arrays that its caller made.
+ * After them come the sizes of scratch memory, which are 0 for invalid arguments. */
 #include "binding.h"
 
 #define MOST_TENSORS 3
@@ -138,7 +139,30 @@ static PyObject *embed(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return finish(edgecnn_embed(&view, t.each, t.count, vector.buf, capacity), 0, &t, &vector);
 }
 
+static PyObject *preprocess_scratch(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    edgecnn_input input;
+    int32_t width, height;
+    if (!PyArg_ParseTuple(arguments, "O&ii", to_input, &input, &width, &height))
+        return NULL;
+    return PyLong_FromSize_t(edgecnn_preprocess_scratch(&input, width, height));
+}
+
+static PyObject *detect_scratch(PyObject *Py_UNUSED(module), PyObject *tuple) {
+    edgecnn_output output;
+    return to_output(tuple, &output) ? PyLong_FromSize_t(edgecnn_detect_scratch(&output)) : NULL;
+}
+
+static PyObject *objects_scratch(PyObject *Py_UNUSED(module), PyObject *tuple) {
+    edgecnn_objects objects;
+    if (!to_objects(tuple, &objects))
+        return NULL;
+    return PyLong_FromSize_t(edgecnn_objects_scratch(&objects));
+}
+
 PyMethodDef answer_methods[] = {
+    {"preprocess_scratch", preprocess_scratch, METH_VARARGS, NULL},
+    {"detect_scratch", detect_scratch, METH_O, NULL},
+    {"objects_scratch", objects_scratch, METH_O, NULL},
     {"find_objects", find_objects, METH_VARARGS, NULL},
     {"outline", outline, METH_VARARGS, NULL},
     {"segment", segment, METH_VARARGS, NULL},

@@ -8,5 +8,6 @@
 
 PyObject *raise_status(edgecnn_status status);
 int to_input(PyObject *tuple, edgecnn_input *in);
+int to_output(PyObject *tuple, edgecnn_output *out);
 
 extern PyMethodDef answer_methods[];

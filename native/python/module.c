@@ -116,7 +116,7 @@ int to_input(PyObject *tuple, edgecnn_input *in) {
                        &in->zero_point);
 }
 
-static int to_output(PyObject *tuple, edgecnn_output *out) {
+int to_output(PyObject *tuple, edgecnn_output *out) {
     return PyArg_Parse(tuple, "(iiiiiiffi)", &out->head, &out->classes, &out->boxes, &out->rows,
                        &out->columns, &out->type, &out->scale, &out->box_scale, &out->zero_point);
 }
