@@ -3,6 +3,7 @@
 import contextlib
 import io
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,36 @@ import numpy as np
 from edgecnn.core.arrays import Array, Box, Outline
 from edgecnn.core.errors import require
 from edgecnn.runtime.answers import Detection, Size
-from edgecnn.runtime.matching import Truth
+from edgecnn.runtime.matching import IOU, Truth
 
 # Without a mask, a figure's area is this share of its box, as in xtcocotools and Ultralytics.
 _FIGURE_SHARE = 0.53
 _MOST = {"bbox": 100, "segm": 100, "keypoints": 20}  # answers per image and class
+
+
+@dataclass(frozen=True)
+class Outlined(Detection):
+    """An instance whose mask is run-length encoded: `edges` are where its runs start and end,
+    counting the image's pixels column by column."""
+
+    edges: Array = field(compare=False, repr=False)
+
+    @staticmethod
+    def of(found: Detection, mask: Array) -> "Outlined":
+        """Reads only the box, beyond which `mask` is false."""
+        left, top, right, bottom = found.box
+        left, top = int(left), int(top)
+        inside = mask[top : int(bottom) + 1, left : int(right) + 1]
+        rows, columns = np.nonzero(np.diff(inside, axis=0, prepend=False, append=False))
+        edges, counts = np.unique((columns + left) * len(mask) + rows + top, return_counts=True)
+        # A run goes on from the end of one column to the start of the next.
+        return Outlined(**vars(found), edges=edges[counts == 1].astype(np.int32))
+
+    def overlap(self, other: "Outlined") -> tuple[int, int]:
+        """How many pixels are in both masks, and how many in either."""
+        cuts = np.union1d(self.edges, other.edges)
+        own, others = (np.searchsorted(x.edges, cuts[:-1], "right") % 2 for x in (self, other))
+        return int(np.diff(cuts) @ (own & others)), int(np.diff(cuts) @ (own | others))
 
 
 def run_lengths(mask: Array) -> dict[str, Any]:
@@ -41,7 +67,7 @@ def _placed(box: Box) -> dict[str, Any]:
 
 
 class Tally:
-    """Takes one image at a time, and keeps its masks packed."""
+    """Takes one image at a time, and keeps only the masks that could match, packed."""
 
     def __init__(self) -> None:
         self._sizes: list[Size] = []
@@ -50,12 +76,7 @@ class Tally:
 
     def add(self, size: Size, found: Sequence[Detection], truths: Sequence[Truth]) -> None:
         self._sizes.append(size)
-        for answer in found:
-            entry = self._entry(answer, self._found) | {"score": answer.score}
-            if (mask := getattr(answer, "mask", None)) is not None:
-                encode = require("pycocotools.mask", "eval").encode
-                entry["segmentation"] = encode(np.asfortranarray(mask).view(np.uint8))
-            self._found.append(entry)
+        earlier = len(self._truths)
         for truth in truths:
             entry = self._entry(truth, self._truths) | {"iscrowd": int(truth.crowd)}
             entry["num_keypoints"] = sum(point[2] > 0 for point in truth.keypoints)
@@ -65,6 +86,11 @@ class Tally:
             if truth.outline:
                 entry["segmentation"] = _packed(truth.outline, size)
             self._truths.append(entry)
+        for answer in found:
+            entry = self._entry(answer, self._found) | {"score": answer.score}
+            if isinstance(answer, Outlined):
+                entry["segmentation"] = _mask_to_keep(answer, self._truths[earlier:], size)
+            self._found.append(entry)
 
     def _entry(self, item: Detection | Truth, earlier: Sequence[object]) -> dict[str, Any]:
         ids = {"id": len(earlier) + 1, "image_id": len(self._sizes), "category_id": item.index}
@@ -103,6 +129,23 @@ class Tally:
         }
         data.createIndex()
         return data
+
+
+def _mask_to_keep(answer: Outlined, truths: Sequence[dict[str, Any]], size: Size) -> Any:
+    """An empty one scores the same as one that is too far from every object of its class."""
+
+    def packed(edges: Sequence[int]) -> Any:
+        counts = np.diff([0, *edges, size[0] * size[1]]).tolist()
+        return _packed({"size": list(size[::-1]), "counts": counts}, size)
+
+    own = packed(answer.edges.tolist())
+    for truth in (each for each in truths if each["category_id"] == answer.index):
+        if "segmentation" not in truth:
+            return own
+        iou = require("pycocotools.mask", "eval").iou
+        if iou([own], [truth["segmentation"]], [truth["iscrowd"]]).max() >= IOU:
+            return own
+    return packed([])
 
 
 def _unoutlined(truth: dict[str, Any]) -> dict[str, Any]:

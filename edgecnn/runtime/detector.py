@@ -1,7 +1,7 @@
 """What all heads that give boxes share."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Any, ClassVar
 
@@ -43,7 +43,10 @@ _FOR_PARTNERS = Limits(score=DEFAULT_SCORE - SCORE_TOLERANCE)
 _NEAREST = Limits(top=5, score=0, iou=1)
 
 
+@dataclass(frozen=True)
 class Detector(Head):
+    packs: bool = False  # each mask as it is made, since a photo's would not all fit in memory
+
     detects = True
     key, columns = "detections", (("label",), ("score", "x1", "y1", "x2", "y2"))
     agreement = ("detection_agreement", "The detections agree")
@@ -103,9 +106,7 @@ class Detector(Head):
         return self.agrees_across(*runs, (spec.width, spec.height))
 
     def agrees_across(self, first: Run, second: Run, size: Size) -> tuple[bool, ...]:
-        ones, others = (
-            x.head.decode(x.outputs, x.spec, size, _FOR_PARTNERS) for x in (first, second)
-        )
+        ones, others = (_to_judge(run, size, _FOR_PARTNERS) for run in (first, second))
         return partners(ones, others, alike=self.alike)
 
     def nearly_agrees(
@@ -130,7 +131,7 @@ class Detector(Head):
     def score(self, examples: Iterable[Example], spec: Preprocessing, labels: Labels) -> Score:
         tally, images = Tally(), []
         for example in examples:
-            found = self.decode(example.outputs, spec, example.size, _FOR_SCORE)
+            found = _to_judge(Run(self, example.outputs, spec), example.size, _FOR_SCORE)
             tally.add(example.size, found, example.objects)
             images.append(
                 ([Detection(d.box, d.index, "", d.score) for d in found], example.objects)
@@ -161,6 +162,11 @@ class Detector(Head):
             (answer["label"], f"{answer['score']:.3f}", *(f"{x:.0f}" for x in answer["box"]))
             for answer in described
         ] or [("(nothing found)",)]
+
+
+def _to_judge(run: Run, size: Size, limits: Limits) -> list[Detection]:
+    assert isinstance(run.head, Detector)
+    return replace(run.head, packs=True).decode(run.outputs, run.spec, size, limits)
 
 
 def _as_voc(images: Sequence[tuple[list[Detection], Sequence[Truth]]], labels: Labels) -> Score:

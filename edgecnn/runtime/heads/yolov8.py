@@ -20,7 +20,7 @@ from edgecnn.core.arrays import Array, Shape
 from edgecnn.runtime import _native
 from edgecnn.runtime.answers import Detection, Instance, Labels, Outputs, Pose
 from edgecnn.runtime.cells import CellDetector
-from edgecnn.runtime.coco import run_lengths
+from edgecnn.runtime.coco import Outlined, run_lengths
 from edgecnn.runtime.detector import Given, are_scores
 from edgecnn.runtime.draw import Canvas
 from edgecnn.runtime.structs import Output, output_struct
@@ -143,13 +143,13 @@ class Segmenter(YoloV8):
             prototypes=Map(view_of(tensors, 1, 1, range(count)), columns, rows),
         )
 
-    def outlined(self, found: Detection, given: Given, item: int) -> Instance:
+    def outlined(self, found: Detection, given: Given, item: int) -> Instance | Outlined:
         _native.outline(*given, item, mask := np.zeros((given[2], given[1]), bool))
-        return Instance(**vars(found), mask=mask)
+        return Outlined.of(found, mask) if self.packs else Instance(**vars(found), mask=mask)
 
-    def alike(self, one: Instance, other: Instance) -> bool:
-        shared, either = map(np.count_nonzero, (one.mask & other.mask, one.mask | other.mask))
-        return bool(shared >= _MASK_IOU * either)
+    def alike(self, one: Outlined, other: Outlined) -> bool:
+        shared, either = one.overlap(other)
+        return shared >= _MASK_IOU * either
 
     def draw(self, canvas: Canvas, answers: Sequence[Any]) -> None:
         for answer in reversed(answers):
