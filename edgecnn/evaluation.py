@@ -1,34 +1,47 @@
 """Private: a model's accuracy on labelled images, by the measure of its head."""
 
+import hashlib
+import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
 from edgecnn.board.head import HeadSpec
 from edgecnn.board.manifest import Manifest
-from edgecnn.board.spec import Preprocessing, Tensor
+from edgecnn.board.spec import BloomFilter, Preprocessing, Tensor
 from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError, UsageError, option
+from edgecnn.core.files import sha256
 from edgecnn.core.progress import track
 from edgecnn.data.datasets import open_data
 from edgecnn.data.labels import match_labels
 from edgecnn.data.samples import Sample
+from edgecnn.data.seen import among, false_positive_rate, fingerprint
 from edgecnn.data.splits import HELD_OUT_NAMES
 from edgecnn.runtime.answers import Labels, Size
 from edgecnn.runtime.coco import mask_of
+from edgecnn.runtime.detector import Detector
 from edgecnn.runtime.head import Example, Head, Score
 from edgecnn.runtime.heads import head_of
 from edgecnn.runtime.matching import Truth
 from edgecnn.runtime.preprocess import Preprocessor
+
+log = logging.getLogger(__name__)
 
 _VOID = 255
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Labelled samples that are known to suit a model. `indices` gives each label's class."""
+    """Labelled samples that are known to suit a model. `indices` gives each label's class.
+
+    `left_out` counts the data set's other samples, which the model has learned from.
+    """
 
     samples: Sequence[Sample]
     indices: Mapping[str, int]
@@ -37,6 +50,12 @@ class Evaluation:
     labels: Labels = None
     split: str = ""
     batch: int = 1
+    left_out: int = 0
+
+    @cached_property
+    def sha256(self) -> str:
+        """Equal for the same images with the same labels, whatever their names and order."""
+        return hashlib.sha256(b"".join(sorted(map(content_of, self.samples)))).hexdigest()
 
     def score(
         self, infer: Callable[[Array], Sequence[Array]], description: str = "Evaluating"
@@ -69,8 +88,13 @@ class Evaluation:
         classes = self._masked(sample, size) if sample.mask else _painted(objects, size)
         return Example(outputs, size, index, objects, classes)
 
+    @cached_property
+    def _black_and_white(self) -> bool:
+        masks = (sample.mask() for sample in self.samples if sample.mask)
+        return self.head.spec.classes == 2 and not any(1 in mask for mask in masks)
+
     def _masked(self, sample: Sample, size: Size) -> Array:
-        """255 marks what does not count, except in a mask that has only black and white."""
+        """255 marks what does not count, except where all masks have only black and white."""
         assert sample.mask
         mask, count = sample.mask(), self.head.spec.classes
         if mask.shape != size[::-1]:
@@ -78,14 +102,25 @@ class Evaluation:
                 f"'{sample.name}' is {size[0]}×{size[1]}, but its mask is {mask.shape[1]}×"
                 f"{mask.shape[0]}. Give both the same size."
             )
-        if count <= _VOID:
-            mask = np.where(mask == _VOID, 1 if count == 2 and 1 not in mask else -1, mask)
+        if count <= _VOID and _VOID in mask:
+            mask = np.where(mask == _VOID, 1 if self._black_and_white else -1, mask)
         if mask.max() >= count and (self.labels or "indices" not in self.head.spec.traits):
             raise EdgeCNNError(
                 f"The mask of '{sample.name}' has the class {mask.max()}, but the model's are 0 to "
                 f"{count - 1}. Give masks with those, and {_VOID} for pixels that do not count."
             )
         return mask
+
+
+def content_of(sample: Sample) -> bytes:
+    """A hash of its picture and its labels."""
+    digest = hashlib.sha256(repr((sample.label, sample.objects)).encode())
+    with suppress(EdgeCNNError, OSError):  # which whoever uses the sample will report
+        file = Path(sample.name)
+        digest.update(sha256(file).encode() if file.is_file() else fingerprint(sample.pixels()))
+        if sample.mask:
+            digest.update(fingerprint(sample.mask()))
+    return digest.digest()
 
 
 def _painted(objects: Sequence[Truth], size: Size) -> Array:
@@ -115,6 +150,7 @@ def prepare_evaluation(
     name = found.choose(split, HELD_OUT_NAMES)
     samples = found.labelled(name, labels)
     check_task(samples, head, found.root)
+    _check_outlines(samples, head_of(head), found.root)
     named = dict.fromkeys(label for sample in samples for label in sample.labels)
     if kind == "pairs":
         indices = {label: index for index, label in enumerate(named)}
@@ -126,6 +162,7 @@ def prepare_evaluation(
 
 
 def evaluation_for(manifest: Manifest, data: str | Path, split: str | None) -> Evaluation:
+    """On the images that the model's weights have not learned from."""
     if manifest.preprocessing is None:
         raise UsageError(
             "This model takes arrays, so labelled images cannot score it. Compare its outputs "
@@ -134,7 +171,31 @@ def evaluation_for(manifest: Manifest, data: str | Path, split: str | None) -> E
     evaluation = prepare_evaluation(
         data, manifest.head, manifest.labels, manifest.preprocessing, split
     )
+    if manifest.weights.seen:
+        evaluation = _on_unseen(evaluation, manifest.weights.seen, data)
     return replace(evaluation, batch=manifest.batch)
+
+
+def _on_unseen(evaluation: Evaluation, seen: Sequence[BloomFilter], data: str | Path) -> Evaluation:
+    samples = evaluation.samples
+    read = track(samples, "Looking for training images", len(samples))
+    unseen = list(compress(samples, ~among([fingerprint(x.pixels()) for x in read], seen)))
+    if not can_score(unseen):
+        part = f"the split '{evaluation.split}' of " if evaluation.split else ""
+        raise EdgeCNNError(
+            f"The weights were trained on every image {'with objects ' if unseen else ''}in "
+            f"{part}'{data}', so a score on it would be too high. Give images that they have not "
+            f"seen, or another {option('split')}."
+        )
+    if left_out := len(samples) - len(unseen):
+        note = (
+            f"Left out {left_out} of the {len(samples)} images: the weights were trained on them."
+        )
+        rate = false_positive_rate(seen)
+        if mistaken := min(round(len(unseen) * rate / (1 - rate)), left_out):
+            note += f" About {mistaken} of those are false matches, which do not bias the score."
+        log.info("%s", note)
+    return replace(evaluation, samples=unseen, left_out=left_out)
 
 
 def check_task(samples: Sequence[Sample], head: HeadSpec, root: Path) -> None:
@@ -159,6 +220,20 @@ def check_task(samples: Sequence[Sample], head: HeadSpec, root: Path) -> None:
         )
     elif not has_objects(samples):
         raise EdgeCNNError(f"The images in '{root}' have no objects to find. Check the labels.")
+
+
+def _check_outlines(samples: Sequence[Sample], head: Head, root: Path) -> None:
+    if isinstance(head, Detector) and head.outlines:
+        field, _ = head.outlines
+        if not any(getattr(item, field) for sample in samples for item in sample.objects or ()):
+            log.warning(
+                f"No label in '{root}' has the {field} of its object, so only the boxes are "
+                f"scored. For the {head.title}, give labels that do."
+            )
+
+
+def can_score(samples: Sequence[Sample]) -> bool:
+    return any(x.label is not None or x.mask for x in samples) or has_objects(samples)
 
 
 def has_objects(samples: Sequence[Sample]) -> bool:

@@ -1,12 +1,15 @@
 import re
 import subprocess
 import sys
+import tracemalloc
+from dataclasses import replace
 from pathlib import Path
 
 import needs
 import numpy as np
 import pytest
 from data_sets import save_image, save_text, save_voc, voc_object
+from PIL import Image
 
 from edgecnn.board.head import HeadSpec
 from edgecnn.board.spec import Preprocessing
@@ -14,7 +17,9 @@ from edgecnn.core.errors import EdgeCNNError
 from edgecnn.data.datasets import read_labelled
 from edgecnn.data.layouts.voc import from_inclusive
 from edgecnn.evaluation import prepare_evaluation
-from edgecnn.runtime.answers import Detection
+from edgecnn.runtime.answers import Detection, Limits
+from edgecnn.runtime.coco import run_lengths
+from edgecnn.runtime.head import Example, Run
 from edgecnn.runtime.heads import head_of
 from edgecnn.runtime.matching import Truth, average_precisions, partners
 
@@ -190,3 +195,95 @@ def test_data_that_does_not_suit_the_model_fails_before_any_image_is_read(
 def test_scoring_imports_no_framework():
     code = "import sys, edgecnn.evaluation; print({'torch', 'onnx'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def segmenter_outputs(seed, items):
+    """Boxes all over an input of 32×32, some beyond its edges, with blotchy masks."""
+    rng = np.random.default_rng(seed)
+    places, sizes = rng.uniform(0, 32, (2, items)), rng.uniform(4, 30, (2, items))
+    rows = [places, sizes, rng.uniform(0.1, 0.9, (2, items)), rng.normal(1, 1, (3, items))]
+    rows[0][:, 0], rows[1][:, 0], rows[2][:, 0], rows[3][:, 0] = 16, 40, 1, (0, 0, 1)  # all pixels
+    prototypes = rng.normal(0, 1, (1, 3, 8, 8))
+    prototypes[0, 2] = 1
+    return [np.float32(np.concatenate(rows)[None]), np.float32(prototypes)]
+
+
+def test_packed_masks_score_as_whole_ones_do_in_pycocotools():
+    from pycocotools import coco, cocoeval
+    from pycocotools import mask as masks
+
+    head, spec, size = head_of(HeadSpec("yolo-segment", 2)), Preprocessing(32, 32), (61, 47)
+    examples, truths, answers = [], [], []
+    for image in range(1, 4):
+        outputs, objects = segmenter_outputs(image, 60), []
+        whole = head.decode(outputs, spec, size, Limits(300, 0.001))
+        packed = replace(head, packs=True).decode(outputs, spec, size, Limits(300, 0.001))
+        for number, each in enumerate(whole):
+            overlap = (each.mask & whole[1].mask).sum(), (each.mask | whole[1].mask).sum()
+            assert packed[number].overlap(packed[1]) == overlap
+            own, moved = (np.roll(each.mask, shift, 1) for shift in (0, number % 4))
+            entry = {"image_id": image, "category_id": each.index}
+            encoded = masks.encode(np.asfortranarray(own, np.uint8))
+            answers.append(entry | {"segmentation": encoded, "score": each.score})
+            if number % 3 == 0:
+                crowd, outline = number == 9, run_lengths(moved)
+                objects.append(Truth(each.box, each.index, crowd, crowd, outline=outline))
+                entry |= {"id": len(truths) + 1, "iscrowd": int(crowd), "area": 1}
+                truths.append(entry | {"segmentation": outline})
+        examples.append(Example(outputs, size, None, objects))
+
+    data = coco.COCO()
+    images = [{"id": n, "width": size[0], "height": size[1]} for n in range(1, 4)]
+    data.dataset = {"images": images, "annotations": truths, "categories": [{"id": 0}, {"id": 1}]}
+    data.dataset["info"] = {}
+    data.createIndex()
+    judge = cocoeval.COCOeval(data, data.loadRes(answers), "segm")
+    judge.evaluate(), judge.accumulate(), judge.summarize()
+    score = head.score(examples, spec, None)
+    assert 0.1 < judge.stats[0] < judge.stats[1] < 0.9
+    assert (score.details["mask_map50_95"], score.value) == pytest.approx(judge.stats[:2], 1e-9)
+
+
+def test_a_photos_masks_are_not_all_in_memory_at_once():
+    head, spec, size = head_of(HeadSpec("yolo-segment", 2)), Preprocessing(32, 32), (1000, 750)
+    run = Run(head, segmenter_outputs(0, 100), spec)
+    truth = Truth((0, 0, 500, 500), 0, outline=[[0, 0, 500, 0, 500, 500]])
+    assert len(head.decode(run.outputs, spec, (8, 6), Limits(300, 0.001))) > 60
+    head.score([Example(run.outputs, (8, 6), None, [truth])], spec, None)  # which does the imports
+    tracemalloc.start()
+    head.score([Example(run.outputs, size, None, [truth])], spec, None)
+    assert all(head.agrees_across(run, run, size))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * size[0] * size[1]
+
+
+@pytest.mark.parametrize(("other", "pixels"), [(0, [8, 24]), (1, [8, 16])])
+def test_white_is_void_in_every_mask_or_in_none(tmp_path, other, pixels):
+    """One mask is half white and half black. The other is all white, or all of class 1."""
+    for name, mask in (("a", [[0, 0, 255, 255]] * 4), ("b", [[other or 255] * 4] * 4)):
+        save_image(tmp_path / "images" / f"{name}.png", (4, 4))
+        (tmp_path / "masks").mkdir(exist_ok=True)
+        Image.fromarray(np.uint8(mask)).save(tmp_path / "masks" / f"{name}.png")
+    evaluation = prepare_evaluation(tmp_path, HeadSpec("segmentation", 2), None, SPEC)
+    score = evaluation.score(lambda x: [np.zeros((1, 2, 8, 8), np.float32)])
+    assert [row["pixels"] for row in score.details["classes"]] == pixels
+
+
+def test_the_hash_of_a_data_set_follows_its_content_alone(tmp_path):
+    def hashed(folder, *files):
+        for name, grey in files:
+            save_image(tmp_path / folder / name, colour=(grey,) * 3)
+        return prepare_evaluation(tmp_path / folder, HeadSpec("classifier", 2), None, SPEC).sha256
+
+    first = hashed("first", ("0/a.png", 1), ("0/b.png", 2), ("1/c.png", 3))
+    assert hashed("renamed", ("0/y.png", 1), ("0/x.png", 2), ("1/z.png", 3)) == first
+    assert hashed("relabelled", ("0/a.png", 1), ("1/b.png", 2), ("1/c.png", 3)) != first
+    assert hashed("repainted", ("0/a.png", 1), ("0/b.png", 2), ("1/c.png", 4)) != first
+
+
+def test_a_segmenter_without_outlines_says_what_is_scored(tmp_path, caplog):
+    save_image(tmp_path / "images/a.png")
+    save_text(tmp_path / "labels/a.txt", "0 .5 .5 .2 .2")
+    prepare_evaluation(tmp_path, HeadSpec("yolo-segment", 1), None, SPEC)
+    assert "only the boxes are scored" in caplog.text

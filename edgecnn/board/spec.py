@@ -87,12 +87,24 @@ class Preprocessing:
 
 
 @dataclass(frozen=True)
+class BloomFilter:
+    """A set of images, each of which has set `hashes` of the `bits`. Those are in base64."""
+
+    hashes: int
+    bits: str
+
+
+@dataclass(frozen=True)
 class Weights:
-    """Where a model's weights came from. `warning` is set when they are good for timing only."""
+    """Where a model's weights came from. `warning` is set when they are good for timing only.
+
+    `seen` are the images that `train` taught them, which no score may count.
+    """
 
     source: str
     sha256: Optional[str] = None
     warning: Optional[str] = None
+    seen: Tuple[BloomFilter, ...] = ()
 
     @property
     def trained(self) -> bool:

@@ -20,7 +20,7 @@ def main(terminal: Terminal, bundle: str, data: str, split: str | None, **where:
 
     DATA is a COCO .json, an Ultralytics data.yaml, or a folder. That has class folders, a
     labels.txt with lines of `file label`, MNIST's IDX files, PASCAL VOC files, YOLO labels, or
-    images and masks.
+    images and masks. Images that `train` taught the weights are left out.
     """
     existing(data, "data folder")  # Opening the model may build an engine, which takes minutes.
     with open_model(bundle, **where) as engine:
@@ -28,7 +28,12 @@ def main(terminal: Terminal, bundle: str, data: str, split: str | None, **where:
         evaluation = evaluation_for(manifest, data, split)
         score = evaluation.score(engine.infer)
 
-    document = {"images": score.images, "split": evaluation.split or None, "runtime": runtime}
+    document = {
+        "images": score.images,
+        "left_out": evaluation.left_out,
+        "split": evaluation.split or None,
+        "runtime": runtime,
+    }
     part = f" of the split '{evaluation.split}'" if evaluation.split else ""
     shown: list[RenderableType] = []
     if score.table:

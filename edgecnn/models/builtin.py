@@ -16,7 +16,7 @@ from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.core.files import sha256
 from edgecnn.models import darknet, imagenet
 from edgecnn.models.base import Architecture, Choice, LoadedModel, Network
-from edgecnn.models.card import read_card
+from edgecnn.models.card import read_card, weights_in
 from edgecnn.models.checkpoint import file_format, read_state
 from edgecnn.models.random_weights import randomise, timing_only
 from edgecnn.models.registry import registry
@@ -81,7 +81,7 @@ def _from_checkpoint(model: Architecture, path: Path, source: str) -> tuple[Netw
     state, classes = fit(partial(skeleton, model), model.classes, read_state(path), model.adapt)
     module = skeleton(model, classes)
     load_strictly(module, state, path, model.name)
-    return module, Weights(source, sha256(path))
+    return module, weights_in(path, source)
 
 
 def _from_darknet(model: Architecture, path: Path, shape: Shape | None) -> LoadedModel:

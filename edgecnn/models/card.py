@@ -4,9 +4,9 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from edgecnn.board.spec import Preprocessing
+from edgecnn.board.spec import BloomFilter, Preprocessing, Weights
 from edgecnn.core.errors import EdgeCNNError, require
-from edgecnn.core.files import in_utf8
+from edgecnn.core.files import in_utf8, sha256
 from edgecnn.core.records import check_format, from_json
 from edgecnn.models.checkpoint import file_format
 
@@ -19,9 +19,16 @@ class Card:
     model: str
     labels: tuple[str, ...]
     preprocessing: Preprocessing
+    seen: tuple[BloomFilter, ...] = ()
 
     def metadata(self) -> dict[str, str]:
         return {_KEY: json.dumps({"format": _FORMAT} | asdict(self))}
+
+
+def weights_in(path: Path, source: str | None = None) -> Weights:
+    """`source` is by default the file's name."""
+    card = read_card(path)
+    return Weights(source or path.name, sha256(path), seen=card.seen if card else ())
 
 
 def read_card(path: Path) -> Card | None:

@@ -12,8 +12,8 @@ from torch import nn
 
 from edgecnn.board.spec import Preprocessing, Tensor, Weights, is_picture
 from edgecnn.core.errors import EdgeCNNError, UsageError, unknown
-from edgecnn.core.files import sha256
 from edgecnn.models.base import Choice, LoadedModel
+from edgecnn.models.card import weights_in
 from edgecnn.models.checkpoint import read_state
 from edgecnn.models.random_weights import randomise, seeded, timing_only
 from edgecnn.models.shapes import in_order_of, running
@@ -30,7 +30,7 @@ def load_factory(file: Path, name: str, weights: Choice, inputs: Sequence[Tensor
     if isinstance(weights, Path):
         state = unwrapped(read_state(weights), module.state_dict(), dict)
         load_strictly(module, state, weights, f"{file.name}:{name}")
-        origin = Weights(weights.name, sha256(weights))
+        origin = weights_in(weights)
     elif weights == "random":
         shape = inputs[0].shape
         pictures = len(inputs) == 1 and is_picture(shape) and shape[0] == 1

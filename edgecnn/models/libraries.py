@@ -16,6 +16,7 @@ from edgecnn.core.files import sha256
 from edgecnn.models import imagenet
 from edgecnn.models.architectures.googlenet import without_auxiliary_heads
 from edgecnn.models.base import Choice, LoadedModel, State
+from edgecnn.models.card import weights_in
 from edgecnn.models.checkpoint import read_state
 from edgecnn.models.random_weights import randomise, seeded, timing_only
 from edgecnn.models.shapes import resized, running
@@ -178,7 +179,7 @@ def _load(model: _Recipe, weights: Choice, shape: Shape | None) -> LoadedModel:
             state, classes = fit(model.build, classes, read_state(weights), model.adapt)
             module = model.build(classes)
             load_strictly(module, state, weights, model.name)
-            origin = Weights(weights.name, sha256(weights))
+            origin = weights_in(weights)
         elif weights is None and model.public:
             path = model.public.fetch()
             module, origin = model.pretrained(path), Weights(model.public.source, sha256(path))

@@ -18,6 +18,7 @@ from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.progress import track
 from edgecnn.data.datasets import open_data
 from edgecnn.data.samples import Sample
+from edgecnn.data.seen import fingerprint
 from edgecnn.data.splits import TRAINING_NAMES, VALIDATION_NAMES
 from edgecnn.evaluation import check_task, has_objects
 from edgecnn.runtime.preprocess import Preprocessor
@@ -66,7 +67,7 @@ def _hold_out(samples: Sequence[Sample]) -> set[int]:
 
 class Cache:
     """Resized 8-bit images in a nameless file in `folder`, which the system keeps in memory if it
-    can. `sizes` has each image's own width and height."""
+    can. `sizes` has each image's own width and height, and `fingerprints` its fingerprint."""
 
     def __init__(
         self,
@@ -79,10 +80,12 @@ class Cache:
         layout = Layout("", spec.shape, channels_last=True)
         resize = Preprocessor(replace(spec, scale=1.0, mean=zeros, std=ones), layout)
         self.sizes: list[tuple[int, int]] = []
+        self.fingerprints: list[bytes] = []
         with tempfile.TemporaryFile(dir=folder) as file:
             for sample in track(samples, "Reading the images", len(samples)):
                 pixels = sample.pixels()
                 self.sizes.append((pixels.shape[1], pixels.shape[0]))
+                self.fingerprints.append(fingerprint(pixels))
                 file.write(resize(pixels).round().astype(np.uint8).tobytes())
             file.flush()
             shape = (len(samples), *layout.stored_shape[1:])

@@ -1,7 +1,7 @@
 """The one training loop."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 
@@ -71,11 +71,11 @@ class Trainer:
                 )
         return total / count
 
-    def answers(self, data: Cache) -> Iterator[tuple[list[Array], Size]]:
+    def answers(self, data: Cache, wanted: Sequence[int]) -> Iterator[tuple[list[Array], Size]]:
         """In float32, as the model will be exported."""
         model, size = self.objective.model.eval(), self._settings.batch_size
-        for start in range(0, len(data), size):
-            chosen = range(start, min(start + size, len(data)))
+        for start in range(0, len(wanted), size):
+            chosen = wanted[start : start + size]
             with torch.no_grad():
                 outputs = model(data.batch(chosen, self._device)[0]).cpu().numpy()
             yield from (([y], data.sizes[i]) for i, y in zip(chosen, outputs, strict=True))

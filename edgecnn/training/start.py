@@ -41,4 +41,4 @@ def starting_model(
     module.load_state_dict(kept, strict=False)
     if source.labels and sorted(source.labels) == sorted(labels):
         labels = source.labels  # the order that its head has learnt
-    return module, Card(model.name, labels, source.preprocessing)
+    return module, Card(model.name, labels, source.preprocessing, source.weights.seen)

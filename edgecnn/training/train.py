@@ -4,23 +4,28 @@ import hashlib
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
-from edgecnn.core.arrays import Shape
+from edgecnn.core.arrays import Array, Shape
 from edgecnn.core.errors import EdgeCNNError, UsageError, option, unknown
 from edgecnn.core.files import check_unprotected
 from edgecnn.data.labels import class_names, match_labels
 from edgecnn.data.samples import Sample
-from edgecnn.evaluation import Evaluation
+from edgecnn.data.seen import among, remembering
+from edgecnn.evaluation import Evaluation, can_score
 from edgecnn.models.base import Architecture, Network
 from edgecnn.models.builtin import input_for, skeleton
+from edgecnn.models.card import Card
 from edgecnn.models.loading import weights_choice
 from edgecnn.models.registry import registry
+from edgecnn.runtime.answers import Size
 from edgecnn.runtime.heads import head_of
 from edgecnn.training.data import Cache, divide
 from edgecnn.training.loop import Trainer, choose_device
@@ -92,29 +97,51 @@ def train(name: str, data: Path, output: Path, options: Options) -> Trained:
         module.get_submodule(layer).requires_grad_(False)
     labels, spec = run.card.labels, run.card.preprocessing
     indices = match_labels([*training, *validation], len(labels), labels)
-    evaluation = Evaluation(validation, indices, head_of(module.describe(spec)), spec)
     trainer = Trainer(objective(module, spec), recipe_for(name), run.settings, device)
     if options.resume:
         trainer.objective.load_state_dict(tensors.pop("objective"))
         trainer.optimiser.load_state_dict(tensors.pop("optimiser"))
     output.parent.mkdir(parents=True, exist_ok=True)
     remove_leftovers(output)
-    caches = [Cache(samples, indices, spec, output.parent) for samples in (training, validation)]
+    learned, held = (Cache(each, indices, spec, output.parent) for each in (training, validation))
+    card = replace(run.card, seen=remembering(learned.fingerprints, run.card.seen))
+    run, unseen = replace(run, card=card), _unseen(validation, held, card, origin)
+    validation = [validation[index] for index in unseen]
+    evaluation = Evaluation(validation, indices, head_of(module.describe(spec)), spec)
     log.info(
         "Training %s on %s: %d classes, %d images, and %d to validate on (%s).",
         *(name, device, len(labels), len(training), len(validation), origin),
     )
-    run = _epochs(run, trainer, caches, evaluation, output)
+    run = _epochs(run, trainer, learned, partial(trainer.answers, held, unseen), evaluation, output)
     return Trained(run, evaluation.head.metric, len(training), len(validation))
 
 
+def _unseen(validation: Sequence[Sample], cache: Cache, card: Card, origin: str) -> list[int]:
+    """Without copies of training images, and those that earlier runs of these weights learned."""
+    unseen: list[int] = np.flatnonzero(~among(cache.fingerprints, card.seen)).tolist()
+    if not can_score([validation[index] for index in unseen]):
+        raise EdgeCNNError(
+            f"The validation images ({origin}) are also training images, of this run or of the "
+            "weights that it starts from, so they cannot judge it. Put other images in a split "
+            "named val."
+        )
+    if left_out := len(validation) - len(unseen):
+        log.info("Left out %d validation images that are also training images.", left_out)
+    return unseen
+
+
 def _epochs(
-    run: Run, trainer: Trainer, caches: Sequence[Cache], evaluation: Evaluation, output: Path
+    run: Run,
+    trainer: Trainer,
+    data: Cache,
+    answers: Callable[[], Iterable[tuple[Sequence[Array], Size]]],
+    evaluation: Evaluation,
+    output: Path,
 ) -> Run:
     for number in range(len(run.history) + 1, run.settings.epochs + 1):
         start = time.monotonic()
-        loss = trainer.epoch(number, caches[0])
-        score = evaluation.measure(trainer.answers(caches[1]))
+        loss = trainer.epoch(number, data)
+        score = evaluation.measure(answers())
         epoch = Epoch(number, loss, score.value, time.monotonic() - start)
         run = replace(run, history=(*run.history, epoch))
         early = number < run.settings.epochs
