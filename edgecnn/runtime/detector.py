@@ -109,6 +109,13 @@ class Detector(Head):
         ones, others = (_to_judge(run, size, _FOR_PARTNERS) for run in (first, second))
         return partners(ones, others, alike=self.alike)
 
+    def kept_by_class(self, source: Outputs, other: Outputs, spec: Preprocessing) -> Array:
+        size = (spec.width, spec.height)
+        ones, others = (_to_judge(Run(self, y, spec), size, _FOR_PARTNERS) for y in (source, other))
+        classes = [found.index for found in ones if found.score >= DEFAULT_SCORE]
+        kept = partners(ones, others, alike=self.alike)[: len(classes)]  # both are best first
+        return np.array([classes, kept], int)
+
     def nearly_agrees(
         self, first: Outputs, second: Outputs, spec: Preprocessing
     ) -> tuple[bool, ...]:

@@ -12,7 +12,7 @@ from edgecnn.core.arrays import Array
 from edgecnn.runtime.answers import Outputs
 from edgecnn.runtime.structs import Type
 
-Flag = IntFlag("Flag", "CORNERS RELATIVE EVERY_CLASS NO_NMS BACKGROUND CELL_POINTS")
+Flag = IntFlag("Flag", "CORNERS RELATIVE EVERY_CLASS NO_NMS BACKGROUND CELL_POINTS Y_FIRST")
 UNSEEN, MOST_PRIORS = 65535, 16
 
 

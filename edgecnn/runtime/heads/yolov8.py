@@ -106,7 +106,9 @@ class EndToEnd(YoloV8):
 
     def c_output(self, tensor: Tensor) -> Output | None:
         output = output_struct(_Code.YOLO_END2END, self.spec, tensor)
-        return None if "rows" in self.spec.traits else output._replace(boxes=tensor.shape[2])
+        if "rows" in self.spec.traits or self.flags & (Flag.RELATIVE | Flag.Y_FIRST):
+            return None
+        return output._replace(boxes=tensor.shape[2])
 
     def c_layout(self, tensors: Sequence[Tensor]) -> Objects:
         if "rows" not in self.spec.traits:
