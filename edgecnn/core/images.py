@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -20,16 +21,42 @@ _LIMIT_LOCK = threading.Lock()
 # Pillow knows these, but only writes them, or hands them to another program.
 _UNREAD = ("BUFR", "EPS", "GRIB", "HDF5", "IPTC", "MPEG", "PALM", "PDF", "WMF")
 _LIGHT = 192
+UNREADABLE = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
 
-# By EXIF orientation. Pillow's exif_transpose also rewrites the other tags, and fails on odd ones.
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
+
+class Orientation(NamedTuple):
+    """How a stored picture is shown: whether rows become columns, then each axis's direction."""
+
+    across: bool = False
+    down: int = 1
+    right: int = 1
+
+    @staticmethod
+    def of(image: Image.Image) -> "Orientation":
+        """Pillow's exif_transpose also rewrites the other tags, and fails on odd ones."""
+        return _BY_EXIF.get(image.getexif().get(ExifTags.Base.Orientation), Orientation())
+
+    def size(self, stored: tuple[int, int]) -> tuple[int, int]:
+        return (stored[1], stored[0]) if self.across else stored
+
+    def pixels(self, stored: Array) -> Array:
+        swapped = stored.swapaxes(0, 1) if self.across else stored
+        return np.ascontiguousarray(swapped[:: self.down, :: self.right])
+
+    def points(self, stored: Array) -> Array:
+        """Rows of x and y, in fractions of the picture."""
+        swapped = stored[:, ::-1] if self.across else stored
+        return np.where((self.right < 0, self.down < 0), 1 - swapped, swapped)
+
+
+_BY_EXIF: dict[object, Orientation] = {
+    2: Orientation(right=-1),
+    3: Orientation(down=-1, right=-1),
+    4: Orientation(down=-1),
+    5: Orientation(across=True),
+    6: Orientation(across=True, right=-1),
+    7: Orientation(across=True, down=-1, right=-1),
+    8: Orientation(across=True, down=-1),
 }
 
 
@@ -46,10 +73,24 @@ def opened_image(file: Path) -> Iterator[Image.Image]:
         image = Image.open(file)
     with image:
         _check_size(image)
+        image.filename = ""  # Pillow would map the file, and a turned TIFF at the wrong width.
         large = image.width * image.height > (Image.MAX_IMAGE_PIXELS or _MOST_PIXELS)
         with _our_limit() if large else nullcontext():  # a TIFF is checked again here
             image.load()
         yield image
+
+
+def stored_shape(file: Path) -> tuple[tuple[int, int], Orientation] | None:
+    """Its width and height before EXIF rotation, and that rotation. None if it cannot be read."""
+    try:
+        with _our_limit():
+            image = Image.open(file)
+        with image:
+            _check_size(image)
+            turn = Orientation.of(image)
+            return turn.size(image.size) if image.format == "TIFF" else image.size, turn
+    except UNREADABLE:
+        return None
 
 
 @contextmanager
@@ -93,7 +134,7 @@ def read_image(image: ImageLike) -> Array:
             f"The image '{name}' has over {_MOST_PIXELS // 10**6} million pixels. "
             "Make it smaller, or remove it."
         ) from error
-    except (OSError, SyntaxError, ValueError) as error:
+    except UNREADABLE as error:
         raise EdgeCNNError(
             f"Cannot read the image '{name}' ({error}). Save it again as JPEG or PNG, or remove it."
         ) from error
@@ -102,8 +143,10 @@ def read_image(image: ImageLike) -> Array:
 def _pixels(image: Image.Image) -> Array:
     _check_size(image)
     image.load()  # first, since this is where Pillow turns a TIFF by itself
-    if (orientation := image.getexif().get(ExifTags.Base.Orientation)) in _TURNS:
-        image = image.transpose(_TURNS[orientation])
+    return Orientation.of(image).pixels(_values(image))
+
+
+def _values(image: Image.Image) -> Array:
     if image.mode == "F":
         return np.asarray(image)
     if image.mode.startswith("I"):  # Pillow opens some 16-bit files with 32 signed bits

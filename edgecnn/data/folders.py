@@ -5,6 +5,8 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from unicodedata import normalize
+from urllib.parse import unquote
 
 from edgecnn.core.errors import EdgeCNNError, UsageError, first_few
 from edgecnn.core.files import read_text
@@ -38,6 +40,18 @@ def child(folder: Path, *names: str) -> Path | None:
             return None
         folder = found[0]
     return folder
+
+
+def spellings(name: str) -> list[str]:
+    """What a file may be called that a list names so. macOS stores an accent apart from its
+    letter, and Label Studio writes a space as `%20`."""
+    forms = ((x, normalize("NFC", x), normalize("NFD", x)) for x in (name, unquote(name)))
+    return list(dict.fromkeys(form for each in forms for form in each))
+
+
+def name_key(name: str) -> str:
+    """The same for each of a name's `spellings`."""
+    return normalize("NFC", unquote(name))
 
 
 def files_below(root: Path, suffix: str = "") -> Iterator[Path]:

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path, PureWindowsPath
-from unicodedata import normalize
 
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.files import existing
 from edgecnn.core.images import is_image
+from edgecnn.data.folders import spellings
 
 _SUFFIX = re.compile(r"""\.\w{2,5}(?=["']?(?:[\s,;|]|$))""")
 _START = re.compile(r"""(?:^|[,;|\t] *| +)["']?""")
@@ -80,9 +80,7 @@ class RowReader:
                 yield from ((x, True) for x in self._spellings("/".join(path.parts[start:])))
 
     def _spellings(self, name: str) -> Iterator[Path]:
-        """macOS stores an accent apart from its letter."""
-        forms = dict.fromkeys((name, normalize("NFC", name), normalize("NFD", name)))
-        return (folder / form for folder in self._folders for form in forms)
+        return (folder / form for folder in self._folders for form in spellings(name))
 
 
 def _cuts(line: str) -> Iterator[tuple[str, str, str]]:

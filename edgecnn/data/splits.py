@@ -29,6 +29,11 @@ def kind_of(name: str) -> str | None:
     return next((word for word in _words(name) if word in _KINDS), None)
 
 
+def split_in(name: str) -> str | None:
+    """The last word of a file's name that is a split's: `val2017` of `instances_val2017`."""
+    return next(filter(is_split_name, reversed(re.split(r"[_. -]", name))), None)
+
+
 def are_splits(root: Path, folders: Sequence[Path]) -> bool | None:
     """Whether the sub-folders of `root` are splits, and not classes. None if it could be either."""
     plain = [folder for folder in folders if is_split_name(folder.name)]

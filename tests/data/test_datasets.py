@@ -162,20 +162,14 @@ def test_a_faulty_voc_file_is_named(content, message, tmp_path):
         read_labelled(tmp_path)
 
 
-def test_boxes_are_for_the_image_as_displayed(tmp_path, caplog):
+def test_yolos_boxes_are_for_the_image_as_displayed(tmp_path):
     turned = Image.Exif()
     turned[0x0112] = 6
-    for folder in ("voc", "yolo"):
-        (tmp_path / folder).mkdir()
-        Image.new("RGB", (100, 40)).save(tmp_path / folder / "a.jpg", exif=turned)
-    save_text(tmp_path / "yolo/a.txt", "0 0.5 0.75 1 0.5")
-    (sample,) = read_labelled(tmp_path / "yolo")
+    Image.new("RGB", (100, 40)).save(tmp_path / "a.jpg", exif=turned)
+    save_text(tmp_path / "a.txt", "0 0.5 0.75 1 0.5")
+    (sample,) = read_labelled(tmp_path)
     height, width, _ = sample.pixels().shape
     assert sample.objects[0].in_pixels(width, height) == (0, 50, 40, 100)
-
-    save_voc(tmp_path / "voc/a.xml", "<size><width>100</width><height>40</height></size>")
-    read_labelled(tmp_path / "voc")[0].pixels()
-    assert "an image of 100×40, but 'a.jpg' is 40×100" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,13 @@
 """COCO's JSON: boxes, outlines and keypoints, in one file for each split."""
 
 import json
+import logging
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from os.path import isfile
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -13,31 +16,67 @@ import numpy as np
 from edgecnn.core.arrays import Outline
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.files import read_text
-from edgecnn.data.folders import child, entries
-from edgecnn.data.samples import Annotation, Sample, Splits, file_sample
-from edgecnn.data.splits import is_split_name
+from edgecnn.data import run_lengths
+from edgecnn.data.folders import child, entries, spellings, sub_folders
+from edgecnn.data.samples import Annotation, Sample, Size, Splits, file_sample, stated_size
+from edgecnn.data.splits import is_split_name, kind_of, split_in
+
+log = logging.getLogger(__name__)
 
 _LARGEST_GIB = 1
 _NAMES = re.compile(r"instances|keypoints|annotations|coco|labels|result|train|val|test", re.I)
+_KIND = re.compile(r"^(instances|(person_)?keypoints|annotations)_|_(annotations|keypoints)$")
+_WITHOUT_OBJECTS = re.compile(r"captions_|image_info_|panoptic_")
 
 
-def find(root: Path) -> Splits | None:
-    """Only by the files' names, since the largest take a while to read."""
+def find(root: Path, keypoints: bool = False) -> Splits | None:
+    """Only by the files' names, since the largest take a while to read. Of several files for one
+    split, that of its `keypoints` or else its instances has the split's own name."""
     folder = child(root, "annotations")
-    files = [
+    files = _files(folder) if folder and folder.is_dir() else []
+    files = files or _files(root)
+    files = [file for file in files if not _WITHOUT_OBJECTS.match(file.stem)] or files
+    if len(files) == 1:
+        return {split_in(files[0].stem) or "": partial(read, files[0])}
+    first = "keypoints" if keypoints else "instances"
+    splits: Splits = {}
+    for file in sorted(files, key=lambda file: first not in file.stem.lower()):
+        name = _KIND.sub("", file.stem) or file.stem
+        splits[file.stem if name in splits else name] = partial(read, file)
+    return dict(sorted(splits.items())) or None
+
+
+def named(root: Path, name: str) -> Path | None:
+    """The file of that name, whichever split it is for."""
+    files = (f"{start}{name.lower()}.json" for start in ("", "instances_"))
+    places = (x for file in files for x in (child(root, "annotations", file), child(root, file)))
+    return next(filter(None, places), None)
+
+
+def find_keypoints(root: Path) -> Splits | None:
+    folders = filter(None, (child(root, "annotations"), root))
+    names = (file.name.lower() for x in folders if x.is_dir() for file in entries(x))
+    return find(root, keypoints=True) if any("keypoints" in name for name in names) else None
+
+
+def _files(folder: Path) -> list[Path]:
+    return [
         file
-        for file in entries(folder if folder and folder.is_dir() else root)
+        for file in entries(folder)
         if file.suffix.lower() == ".json" and _NAMES.search(file.stem) and _looks_right(file)
     ]
-    names = [re.sub("^instances_", "", file.stem) for file in files]
-    if len(files) == 1:
-        names = [name if is_split_name(name := re.split("[_.]", files[0].stem)[-1]) else ""]
-    return {name: partial(read, file) for name, file in zip(names, files, strict=True)} or None
 
 
 def _looks_right(file: Path) -> bool:
     with file.open("rb") as opened:
         return bool(re.search(rb'"(images|annotations|categories)"\s*:\s*\[', opened.read(1 << 20)))
+
+
+@dataclass(frozen=True)
+class _Image:
+    written: str
+    size: Size | None
+    objects: list[Annotation] = field(default_factory=list, compare=False)
 
 
 def read(file: Path) -> list[Sample]:
@@ -47,42 +86,98 @@ def read(file: Path) -> list[Sample]:
         document = json.loads(read_text(file, "COCO file"))
     except (ValueError, RecursionError) as error:
         raise EdgeCNNError(f"'{file}' is not valid JSON ({error}). Export it again.") from error
-    where = "the document"
+    where, placeless = "the document", 0
     try:
-        names = {entry["id"]: str(entry["name"]) for entry in document["categories"]}
-        paths = {entry["id"]: PureWindowsPath(entry["file_name"]) for entry in document["images"]}
-        objects: dict[Any, list[Annotation]] = {key: [] for key in paths}
-        for number, entry in enumerate(document.get("annotations", ()), 1):
+        names = _by_id(file, "categories", [(x, str(x["name"])) for x in document["categories"]])
+        images = _by_id(file, "images", [(x, _image(x)) for x in document["images"]])
+        for number, entry in enumerate(document.get("annotations") or (), 1):
             where = f"annotation number {number}"
-            objects[entry["image_id"]].append(_object(entry, names[entry["category_id"]]))
+            if (found := _object(entry, names)) is None:
+                placeless += 1
+            else:
+                images[_id(entry["image_id"])].objects.append(found)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
-        fault = f"{error} is missing" if isinstance(error, KeyError) else error
+        fault = f"{error.args[0]} is missing" if isinstance(error, KeyError) else error
         raise EdgeCNNError(
             f"'{file}' is not a COCO data set: in {where}, {fault}. Export it again as COCO JSON."
         ) from error
-    labelled, folders = "annotations" in document, _image_folders(file)
+    if placeless:
+        log.warning("Skipped %d annotations in '%s' with no box or outline.", placeless, file)
+    boxes = [item.box for image in images.values() for item in image.objects]
+    relative = bool(boxes) and 0 < max(map(max, boxes)) <= 1.05
+    labelled, classes = "annotations" in document, tuple(dict.fromkeys(names.values()))
     return [
         replace(
-            file_sample(_image(path, folders, file)),
-            objects=tuple(objects[key]) if labelled else None,
-            classes=tuple(dict.fromkeys(names.values())),
+            file_sample(path),
+            objects=tuple(map(_as_fractions, x.objects) if relative else x.objects)
+            if labelled
+            else None,
+            classes=classes,
+            labelled_size=None if relative else partial(_size, x),
         )
-        for key, path in paths.items()
+        for path, x in _located(file, list(images.values())).items()
     ]
 
 
-def _object(entry: dict[str, Any], label: str) -> Annotation:
-    x, y, width, height = _numbers(entry["bbox"], 4)[0]
+def _id(value: object) -> str:
+    """Tools write 7, 7.0 and "7" in one file."""
+    return str(value).removesuffix(".0")
+
+
+def _by_id(file: Path, kind: str, items: Sequence[tuple[Any, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for entry, item in items:
+        if (earlier := found.setdefault(key := _id(entry["id"]), item)) != item:
+            one, other = (getattr(each, "written", each) for each in (earlier, item))
+            raise EdgeCNNError(
+                f"'{file}' gives the id {key} to two {kind}, '{one}' and '{other}', so its "
+                "annotations could belong to either. If files were merged, give each its own ids."
+            )
+    return found
+
+
+def _image(entry: dict[str, Any]) -> _Image:
+    return _Image(entry["file_name"].strip(), stated_size(entry.get("width"), entry.get("height")))
+
+
+def _size(image: _Image) -> Size | None:
+    runs = (x.outline["size"] for x in image.objects if isinstance(x.outline, dict))
+    return image.size or next(((width, height) for height, width in runs), None)
+
+
+def _object(entry: dict[str, Any], names: Mapping[str, str]) -> Annotation | None:
+    """None if it has no place in the image."""
+    outline = _outline(entry.get("segmentation"))
+    keypoints = tuple(map(tuple, _numbers(entry.get("keypoints") or (), 3)))
+    given = np.ravel(_numbers(entry.get("bbox") or (), 1)).tolist()
+    if len(given) not in (0, 4):
+        raise ValueError(f"`bbox` has {len(given)} numbers, and not x, y, width and height")
+    if not (box := given if any(given) else _extent(outline, keypoints)):
+        return None
+    x, y, width, height = box
+    (x1, x2), (y1, y2) = sorted((x, x + width)), sorted((y, y + height))  # if dragged leftwards
     crowd = bool(int(entry.get("iscrowd") or 0))
     return Annotation(
-        label,
-        (x, y, x + width, y + height),
+        names[_id(entry["category_id"])],
+        (x1, y1, x2, y2),
         difficult=crowd,
         crowd=crowd,
-        area=float(entry.get("area") or width * height),
-        outline=_outline(entry.get("segmentation")),
-        keypoints=tuple(map(tuple, _numbers(entry.get("keypoints") or (), 3))),
+        area=abs(float(entry.get("area") or width * height)),
+        outline=outline,
+        keypoints=keypoints,
     )
+
+
+def _extent(outline: Outline | None, keypoints: Sequence[Sequence[float]]) -> list[float]:
+    if isinstance(outline, dict):
+        return box if any(box := run_lengths.extent(outline)) else []
+    placed = [point[:2] for point in keypoints if point[2] > 0]
+    points = np.concatenate(outline).reshape(-1, 2) if outline else np.array(placed)
+    return [*points.min(0).tolist(), *np.ptp(points, 0).tolist()] if len(points) else []
+
+
+def _as_fractions(item: Annotation) -> Annotation:
+    return replace(item, relative=True, area=None)
 
 
 def _numbers(values: Any, width: int) -> list[Any]:
@@ -94,25 +189,65 @@ def _numbers(values: Any, width: int) -> list[Any]:
 
 def _outline(given: Any) -> Outline | None:
     if isinstance(given, dict):
-        return {"size": list(map(int, given["size"])), "counts": given["counts"]}
+        height, width = map(int, given["size"])
+        if not isinstance(counts := given["counts"], str) and sum(counts) != height * width:
+            raise ValueError(f"the run lengths do not add up to {width}×{height} pixels")
+        return {"size": [height, width], "counts": counts}
+    if given and not isinstance(given[0], list):  # one polygon, without the list around it
+        given = [given]
     polygons = (np.ravel(_numbers(polygon, 2)).tolist() for polygon in given or ())
     return [polygon for polygon in polygons if len(polygon) >= 6] or None
 
 
-def _image_folders(file: Path) -> list[Path]:
-    """Where COCO itself and the usual labelling tools put the images."""
-    here, split = file.absolute().parent, re.split("[_.]", file.stem)[-1]
-    inner = (split, f"images/{split}", "images", "data", "JPEGImages", "")
-    return [folder for base in (here, here.parent) for x in inner if (folder := base / x).is_dir()]
+def _located(file: Path, images: Sequence[_Image]) -> dict[Path, _Image]:
+    """An image that is listed twice counts once, if the two agree."""
+    (own, shared), found = _image_folders(file, images), dict[Path, _Image]()
+    for image in images:
+        if (path := next(_places(image.written, own, shared), None)) is None:
+            raise EdgeCNNError(
+                f"'{file}' names the image '{image.written}', which is not beside it. Put the "
+                "images in its folder, or in one called `images` beside it or beside its folder."
+            )
+        if (earlier := found.setdefault(path, image)) is image:
+            continue
+        unlike = Counter(map(repr, earlier.objects)) != Counter(map(repr, image.objects))
+        if earlier != image or (unlike and earlier.objects and image.objects):
+            raise EdgeCNNError(
+                f"'{file}' has two entries that lead to '{path}', and they differ: "
+                f"'{earlier.written}' and '{image.written}'. Give each image one entry, and keep "
+                "images of the same name in their own folders."
+            )
+        found[path] = earlier if earlier.objects else image
+    return found
 
 
-def _image(path: PureWindowsPath, folders: Sequence[Path], file: Path) -> Path:
-    """The name may be another machine's path, so the longest end of it that is here decides."""
-    for start in range(bool(path.anchor), len(path.parts)):
-        for folder in folders:
-            if (image := folder.joinpath(*path.parts[start:])).is_file():
-                return image
-    raise EdgeCNNError(
-        f"'{file}' names the image '{path.name}', which is not beside it. Put the images in its "
-        "folder, or in one called `images` beside it or beside its folder."
-    )
+def _image_folders(file: Path, images: Sequence[_Image]) -> tuple[list[Path], list[Path]]:
+    """Where COCO itself and the usual labelling tools put the images: the split's own folders,
+    and those that all splits share."""
+    here = file.absolute().parent
+    inner = ("images", "data", "JPEGImages", "")
+    shared = [
+        folder for base in (here, here.parent) for x in inner if (folder := base / x).is_dir()
+    ]
+    split = split_in(file.stem) or re.split("[_.]", file.stem)[-1]
+    own = [folder / split for folder in shared if (folder / split).is_dir()]
+    if kind := kind_of(split):
+        near = [x for x in shared if x.is_relative_to(here) or here.name.lower() == "annotations"]
+        others = (folder for base in near for folder in sub_folders(base))
+        own += [x for x in others if is_split_name(x.name) and kind_of(x.name) == kind]
+    for folder in own:
+        places = [x for x in (folder / "images", folder / "data", folder) if x.is_dir()]
+        if any(next(_places(image.written, places, ()), None) for image in images):
+            return places, shared
+    return [], shared
+
+
+def _places(written: str, own: Sequence[Path], shared: Sequence[Path]) -> Iterator[Path]:
+    """The name may be another machine's path, or Label Studio's URL. Its longest end is first.
+    Splits often number their images alike, so a bare name stays in the split's own folder."""
+    for name in spellings(written.rpartition("?d=")[2]):
+        path = PureWindowsPath(name)
+        for start in range(bool(path.anchor), len(path.parts)):
+            end = path.parts[start:]
+            folders = own if own and len(end) == 1 else (*own, *shared)
+            yield from filter(isfile, (folder.joinpath(*end) for folder in folders))

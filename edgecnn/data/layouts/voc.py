@@ -1,18 +1,16 @@
 """PASCAL VOC: an XML file per image, in `Annotations` or beside it, and lists in `ImageSets`."""
 
-import logging
 import math
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from xml.etree import ElementTree
 
-from edgecnn.core.arrays import Array, Box
+from edgecnn.core.arrays import Box
 from edgecnn.core.errors import EdgeCNNError
-from edgecnn.core.images import is_image, read_image
-from edgecnn.data.folders import child, entries, files_below, image_files, lines
-from edgecnn.data.samples import Annotation, Sample, Splits
-
-log = logging.getLogger(__name__)
+from edgecnn.core.images import is_image
+from edgecnn.data.folders import child, entries, files_below, image_files, lines, name_key
+from edgecnn.data.samples import Annotation, Sample, Splits, file_sample, stated_size
 
 _TRUTH = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
 
@@ -20,9 +18,9 @@ _TRUTH = {"": False, "0": False, "false": False, "unspecified": False, "1": True
 def find(root: Path) -> Splits | None:
     folder = child(root, "annotations")
     if folder is None:
-        stems = {entry.stem for entry in entries(root) if is_image(entry)}
+        stems = {name_key(entry.stem) for entry in entries(root) if is_image(entry)}
         files = [entry for entry in entries(root) if entry.suffix.lower() == ".xml"]
-        files = files if any(file.stem in stems for file in files) else []
+        files = files if any(name_key(file.stem) in stems for file in files) else []
     else:
         files = list(files_below(folder, ".xml"))
     if not files:
@@ -32,7 +30,7 @@ def find(root: Path) -> Splits | None:
     # Lists such as cat_train.txt are for VOC's classification task.
     wanted = [name for name in lists if "_" not in name or name.rpartition("_")[2] not in lists]
     splits: Splits = {name: partial(_listed, root, files, lists[name]) for name in wanted}
-    return splits or {"": partial(_read, root, files)}
+    return splits or {"": partial(_read, root, files, whole=True)}
 
 
 def from_inclusive(x1: float, y1: float, x2: float, y2: float) -> Box:
@@ -53,12 +51,17 @@ def _listed(root: Path, files: list[Path], listing: Path) -> list[Sample]:
     return _read(root, list(dict.fromkeys(chosen)))
 
 
-def _read(root: Path, files: list[Path]) -> list[Sample]:
+def _read(root: Path, files: list[Path], whole: bool = False) -> list[Sample]:
     folder = child(root, "jpegimages") or child(root, "images") or root
     images: dict[str, list[Path]] = {}
     for image in image_files(folder):
-        images.setdefault(image.stem, []).append(image)
-    return [_sample(file, images, folder) for file in files]
+        images.setdefault(name_key(image.stem), []).append(image)
+    samples = [_sample(file, images, folder) for file in files]
+    if not whole:
+        return samples
+    taken = {sample.name for sample in samples}
+    bare = (image for same in images.values() for image in same if str(image) not in taken)
+    return [*samples, *map(file_sample, bare)]
 
 
 def _sample(file: Path, images: dict[str, list[Path]], folder: Path) -> Sample:
@@ -70,7 +73,7 @@ def _sample(file: Path, images: dict[str, list[Path]], folder: Path) -> Sample:
         raise EdgeCNNError(f"'{file}' is not a VOC <annotation>. Export the labels as PASCAL VOC.")
     # Files get renamed in pairs, so the name inside is only the second choice.
     named = PureWindowsPath(_text(document, "filename"))
-    found = images.get(file.stem) or images.get(named.stem, [])
+    found = images.get(name_key(file.stem)) or images.get(name_key(named.stem), [])
     if len(found) > 1:
         found = [image for image in found if image.parent.name == file.parent.name] or found
         found = [image for image in found if image.name == named.name] or found
@@ -80,8 +83,9 @@ def _sample(file: Path, images: dict[str, list[Path]], folder: Path) -> Sample:
             f"{len(found)}. Give each image and its XML file the same name."
         )
     objects = tuple(_object(file, element) for element in document.findall("{*}object"))
-    size = tuple(_text(document, f"size/{{*}}{side}") for side in ("width", "height"))
-    return Sample(str(found[0]), partial(_pixels, found[0], file, size), objects=objects)
+    sides = (_text(document, f"size/{{*}}{side}") for side in ("width", "height"))
+    size = partial(stated_size, *sides)
+    return replace(file_sample(found[0]), objects=objects, labelled_size=size)
 
 
 def _object(file: Path, element: ElementTree.Element) -> Annotation:
@@ -111,15 +115,3 @@ def _number(text: str) -> float:
         return float(text)
     except ValueError:
         return math.nan
-
-
-def _pixels(image: Path, file: Path, size: tuple[str, ...]) -> Array:
-    pixels = read_image(image)
-    width, height = map(_number, size)
-    if width > 0 and height > 0 and (height, width) != pixels.shape[:2]:
-        log.warning(
-            "'%s' is for an image of %g×%g, but '%s' is %d×%d as displayed. If it was resized or "
-            "turned after labelling, its boxes are misplaced.",
-            *(file, width, height, image.name, pixels.shape[1], pixels.shape[0]),
-        )
-    return pixels

@@ -19,9 +19,9 @@ from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.files import read_text
 from edgecnn.core.images import is_image
 from edgecnn.data.class_list import read_classes
-from edgecnn.data.folders import child, entries, files_below, image_files, lines
+from edgecnn.data.folders import child, entries, files_below, image_files, lines, name_key
 from edgecnn.data.samples import Annotation, Sample, Splits, file_sample
-from edgecnn.data.splits import is_split_name
+from edgecnn.data.splits import is_split_name, kind_of
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +34,9 @@ def find(root: Path) -> Splits | None:
     images, labels = child(root, "images"), child(root, "labels")
     if not (images and labels and labels.is_dir()):
         images = labels = child(root, "obj_train_data") or images or root
-        stems = {entry.stem for entry in entries(images) if is_image(entry)}
-        if not any(e.stem in stems and e.suffix.lower() == ".txt" for e in entries(images)):
+        stems = {name_key(entry.stem) for entry in entries(images) if is_image(entry)}
+        texts = (entry for entry in entries(images) if entry.suffix.lower() == ".txt")
+        if not any(name_key(text.stem) in stems for text in texts):
             return None
     read = partial(_read, root, images, labels)
     splits: Splits = {
@@ -112,6 +113,8 @@ def _listed(listing: Path, folder: Path) -> list[Path]:
         found = by_name.get(parts[-1], []) if parts else []
         for length in range(2, len(parts) + 1):
             found = [image for image in found if image.parts[-length:] == parts[-length:]] or found
+        if split := _split_of(parts):  # whose images are not another split's of the same name
+            found = [x for x in found if _split_of(x.relative_to(folder).parts) in (split, None)]
         if len(found) != 1:
             raise EdgeCNNError(
                 f"{where}: {len(found)} images in '{folder}' match '{line}'. Correct the line."
@@ -120,9 +123,16 @@ def _listed(listing: Path, folder: Path) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
+def _split_of(parts: Sequence[str]) -> str | None:
+    return next((kind_of(name) for name in parts[-2:-4:-1] if is_split_name(name)), None)
+
+
 def _read(root: Path, images: Path, labels: Path, files: Callable[[], list[Path]]) -> list[Sample]:
-    texts = {file.relative_to(labels).with_suffix(""): file for file in files_below(labels, ".txt")}
-    pairs = [(image, texts.get(image.relative_to(images).with_suffix(""))) for image in files()]
+    def key(file: Path, folder: Path) -> str:
+        return name_key(str(file.relative_to(folder).with_suffix("")))
+
+    texts = {key(file, labels): file for file in files_below(labels, ".txt")}
+    pairs = [(image, texts.get(key(image, images))) for image in files()]
     return labelled(pairs, _description(root, texts.values()))
 
 
