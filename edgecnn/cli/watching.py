@@ -9,13 +9,14 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from edgecnn.cli.terminal import Terminal
+from edgecnn.core.arrays import Array
 from edgecnn.core.prefetch import prefetched
 from edgecnn.core.progress import stage
 from edgecnn.core.recording import recording
-from edgecnn.core.video import Video
+from edgecnn.core.video import Shot, Video
 from edgecnn.runtime.answers import Limits
 from edgecnn.runtime.draw import Canvas
-from edgecnn.runtime.frames import planes_of
+from edgecnn.runtime.frames import Frame, planes_of
 from edgecnn.runtime.model import Model
 
 log = logging.getLogger(__name__)
@@ -26,12 +27,9 @@ def watch(
 ) -> bool:
     """Prints a line for each frame, or draws them. Says whether Ctrl-C ended it."""
     head, outputs = model._head, model._manifest.outputs
-    ready = (
-        (shot, planes_of(shot) or shot.pixels(), shot.pixels() if drawing else None)
-        for shot in video.shots()
-    )
     done = seen = 0
     with _interruptible() as stop, ExitStack() as stack:
+        ready = (_ready(shot, bool(drawing)) for shot in video.shots_until(stop))
         if drawing:
             record = stack.enter_context(recording(drawing))
             stack.enter_context(stage(f"Drawing {video.name}"))
@@ -47,10 +45,12 @@ def watch(
                     "frame": shot.number,
                     "time": round(shot.time * 1.0, 6),
                 }
+                if shot.damaged:
+                    where["damaged"] = True
                 terminal.line(where | {head.key: head.as_json(answers, outputs)})
             if pixels is not None:
                 head.draw(canvas := Canvas(pixels), answers)
-                record(canvas.image, shot.time)
+                record(canvas.image, shot.time, shot.shown_aspect)
             done, seen = done + 1, shot.number + 1
     if done:
         rate = done / (time.perf_counter() - start)
@@ -58,6 +58,14 @@ def watch(
         drawn = f" Drawn in {drawing}" if drawing else ""
         log.info("%s: %d frames, at %.1f a second.%s%s", video.name, done, rate, dropped, drawn)
     return stop.is_set()
+
+
+def _ready(shot: Shot, drawn: bool) -> tuple[Shot, Frame | Array, Array | None]:
+    """With what the model is given, and the pixels to draw on."""
+    if planes := planes_of(shot):
+        return shot, planes, shot.pixels() if drawn else None
+    pixels = shot.pixels()
+    return shot, pixels, pixels if drawn else None
 
 
 @contextmanager

@@ -50,11 +50,13 @@ def read_video(video: Video) -> list[Sample]:
     shots = video.shots(lambda packet: every or packet.is_keyframe)
     try:
         for shot in track(shots, "Reading the video", total):
-            if shot.number in chosen:
+            if shot.number in chosen and not shot.damaged:
                 samples.append(
                     spill.keep(f"{video.name} at {shot.time * 1.0:.2f} s", shot.pixels())
                 )
     except Damaged as error:
+        if not samples:
+            raise
         log.warning("%s", error)
     log.info("Calibrating with %d of the video's %d frames.", len(samples), len(keys))
     return samples

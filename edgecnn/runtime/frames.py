@@ -7,6 +7,7 @@ import numpy as np
 
 from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError, unknown
+from edgecnn.core.tone_mapping import needs_mapping
 from edgecnn.core.video import Shot
 from edgecnn.runtime.structs import Format
 
@@ -63,6 +64,8 @@ def planes_of(shot: Shot) -> Frame | None:
     frame = shot.frame
     code, matrix = _DECODED.get(frame.format.name), _MATRICES.get(frame.colorspace)
     if not code or not matrix or shot.turn != (False, 1, 1) or frame.planes[0].line_size < 0:
+        return None
+    if needs_mapping(frame):
         return None
     planes = (np.frombuffer(each, np.uint8).reshape(-1, each.line_size) for each in frame.planes)
     full = frame.color_range == _FULL_RANGE or frame.format.name == "yuvj420p"
