@@ -2,6 +2,7 @@ import base64
 import copy
 import csv
 import json
+import re
 from dataclasses import asdict, replace
 from html.parser import HTMLParser
 from pathlib import Path
@@ -13,7 +14,9 @@ from cli_runner import invoke
 
 from edgecnn.benchmark import storage
 from edgecnn.benchmark.bench import Options, run_bench
-from edgecnn.benchmark.report import charts, tradeoff
+from edgecnn.benchmark.report import charts, render, tradeoff
+from edgecnn.benchmark.report.groups import comparable
+from edgecnn.benchmark.results import Bench
 from edgecnn.board.bundle import open_bundle
 from edgecnn.board.manifest import Accuracy
 from edgecnn.remote.board import Host
@@ -150,7 +153,7 @@ def scored(timing, count):
 @pytest.mark.parametrize("count", [3, 60])
 def test_the_chart_names_what_matters_with_no_overlap(count, width):
     timings = list(scored(storage.load(FORMAT_1[0]).results[0], count))
-    points = tradeoff.points(timings, "top1")
+    points = tradeoff.points(timings)
     beaten = [
         p
         for p in points
@@ -161,9 +164,48 @@ def test_the_chart_names_what_matters_with_no_overlap(count, width):
     assert set(tradeoff.front(points)) == set(points) - set(beaten)
     fitting = [p for p in points if p.place[0] <= 33 and p.device.startswith("pi4")]
     best = max(fitting, key=lambda p: p.share)
-    assert f"within 33.0 ms is {best.name}:" in tradeoff.sentences(points, "top1", 33)[0]
+    [group] = comparable([Bench(results=timings, budget_ms=33)])
+    assert f"within 33.0 ms is {best.name}:" in tradeoff.sentences(group)[0]
     with charts.style():
         figure = tradeoff.chart(points, timings, "top1", 33, width)
         boxes = {text.get_text(): text.get_window_extent() for text in figure.axes[0].texts}
     assert best.name in boxes and len(boxes) >= min(count, 12)
     assert all(box.count_overlaps(list(boxes.values())) == 1 for box in boxes.values())
+
+
+def bench_of(*rows, **more):
+    """Each row is a name, a score, a number of images and a data set's hash."""
+    timing = storage.load(FORMAT_1[0]).results[0]
+    results = (
+        replace(timing, bundle=name, sha256=name, accuracy=Accuracy("top1", count, 1, share, data))
+        for name, share, count, data in rows
+    )
+    return Bench(results=tuple(results), **more)
+
+
+def test_each_data_set_has_its_own_front_and_its_own_best():
+    pets = bench_of(("cats", 0.7, 500, "a"), ("dogs", 0.8, 500, "a"))
+    page = render([pets, bench_of(("digits", 0.99, 500, "b"))])
+    found = re.findall(r"most accurate on (data set \d) is (\w+)", page)
+    assert found == [("data set 1", "dogs"), ("data set 2", "digits")]
+    assert page.count("<picture>") == 2 and "99.0% top-1, data set 2" in page
+    assert "do not record" not in page
+
+
+def test_results_that_do_not_name_their_images_are_grouped_with_care():
+    benches = [
+        bench_of(("a", 0.7, 500, None), ("b", 0.8, 500, None), ("c", 0.9, 20, None)),
+        bench_of(("d", 0.7, 500, None), ("e", 0.8, 499, None), summary="A search.", budget_ms=9),
+        bench_of(("f", 0.7, 500, "a")),
+    ]
+    groups = comparable(benches)
+    found = [("".join(t.bundle for t in g.timings), g.certain, g.budget_ms) for g in groups]
+    assert found == [("ab", False, None), ("c", True, None), ("de", True, 9), ("f", True, None)]
+    assert "do not record" in tradeoff.sentences(groups[0])[0]
+
+
+def test_warnings_come_before_the_charts_and_are_not_folded():
+    timing = replace(storage.load(FORMAT_1[0]).results[0], warnings=("It is emulated.",))
+    drifting = replace(timing, bundle="shaky", warnings=(*timing.warnings, "It drifted."))
+    top = re.split("<details|<img", render([Bench(results=(timing, drifting))]))[0]
+    assert top.count("It is emulated.") == 1 and re.search(r"shaky[^<]*: It drifted", top)

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 
 from edgecnn.benchmark import wording
 from edgecnn.benchmark.report import charts, tradeoff
-from edgecnn.benchmark.results import Bench, Depthwise
+from edgecnn.benchmark.report.groups import comparable, data_set_of
+from edgecnn.benchmark.results import Bench, Depthwise, Timing
 from edgecnn.benchmark.storage import Result
 from edgecnn.runtime.heads import metric_title
 
@@ -28,7 +29,7 @@ def render(results: Sequence[Result], columns: Mapping[str, Sequence[str]] | Non
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(image=_image, metric_title=metric_title)
+    environment.filters.update(image=_image, metric_title=metric_title, data_set=data_set_of)
     with charts.style():
         return environment.get_template("page.html").render(
             results=results,
@@ -39,10 +40,21 @@ def render(results: Sequence[Result], columns: Mapping[str, Sequence[str]] | Non
             columns=list(columns or ()),
             candidates=list(zip(*(columns or {}).values(), strict=True)),
             tradeoff=tradeoff,
-            budget=min(filter(None, (bench.budget_ms for bench in benches)), default=None),
+            groups=comparable(benches),
+            warnings=_warnings(timings),
             summaries=[bench.summary for bench in benches if bench.summary],
             version=metadata.version("edgecnn"),
         )
+
+
+def _warnings(timings: Sequence[Timing]) -> dict[str, list[str]]:
+    """Each once, with the results that have it."""
+    names: dict[str, list[str]] = {}
+    for timing in timings:
+        for warning in timing.warnings:
+            name = f"{wording.subject_name(timing)} on {timing.machine.label}"
+            names.setdefault(warning, []).append(name)
+    return names
 
 
 def _image(figure: Figure) -> str:

@@ -14,6 +14,7 @@ from matplotlib.transforms import Bbox
 
 from edgecnn.benchmark import wording
 from edgecnn.benchmark.report import charts
+from edgecnn.benchmark.report.groups import Group
 from edgecnn.benchmark.results import Timing
 from edgecnn.benchmark.statistics import share_interval
 from edgecnn.runtime.heads import metric_title
@@ -21,6 +22,9 @@ from edgecnn.runtime.heads import metric_title
 _LONGEST_NAME = 44
 _DISTANCES, _DIRECTIONS = (10, 18, 28, 44), (3, 7, 1, 5, 0, 4, 2, 6)  # in points, and in eighths
 _RED = "#c0392b"
+_DOUBT = (
+    " That holds only if all were scored on the same images, which these results do not record."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +43,9 @@ class Point:
         return self.timing.machine.label
 
 
-def points(timings: Sequence[Timing], metric: str) -> list[Point]:
+def points(timings: Sequence[Timing]) -> list[Point]:
     """A name loses the folder that all share, and has its threads only where they set it apart."""
-    scored = [(t, t.accuracy) for t in timings if t.accuracy and t.accuracy.metric == metric]
+    scored = [(t, t.accuracy) for t in timings if t.accuracy]
     folders = {t.bundle.rpartition("/")[0] for t, _ in scored}
     shared = scored[0][0].bundle.rfind("/") + 1 if len(folders) == 1 < len(scored) else 0
     places = [(t.bundle, t.machine.label) for t, _ in scored]
@@ -71,14 +75,17 @@ def leaders(all_points: Sequence[Point], budget_ms: float | None) -> dict[str, P
     return {p.device: p for p in front(all_points) if p.timing.p90_ms <= (budget_ms or math.inf)}
 
 
-def sentences(all_points: Sequence[Point], metric: str, budget_ms: float | None) -> list[str]:
+def sentences(group: Group) -> list[str]:
+    all_points, metric, budget_ms = points(group.timings), group.metric, group.budget_ms
+    where = f" on {group.name}" if group.name else ""
+    doubt = "" if group.certain else _DOUBT
     within = f" within {wording.number(budget_ms)} ms" if budget_ms else ""
     found = leaders(all_points, budget_ms)
     return [
-        f"On {device}, the most accurate{within} is {best.name}: {best.share:.1%} "
-        f"{metric_title(metric)}, at a p90 of {wording.number(best.timing.p90_ms)} ms."
+        f"On {device}, the most accurate{where}{within} is {best.name}: {best.share:.1%} "
+        f"{metric_title(metric)}, at a p90 of {wording.number(best.timing.p90_ms)} ms.{doubt}"
         if (best := found.get(device))
-        else f"On {device}, nothing is{within}."
+        else f"On {device}, nothing{where} is{within}."
         for device in dict.fromkeys(point.device for point in all_points)
     ]
 
