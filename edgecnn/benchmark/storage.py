@@ -38,11 +38,12 @@ def check_output(file: str, suffixes: Sequence[str]) -> Path:
     return path
 
 
+def as_json(result: Result) -> str:
+    return json.dumps(asdict(result), indent=1, allow_nan=False) + "\n"
+
+
 def save(result: Result, path: Path) -> None:
-    if path.suffix.lower() == ".json":
-        text = json.dumps(asdict(result), indent=1, allow_nan=False) + "\n"
-    else:
-        text = as_csv(result)
+    text = as_json(result) if path.suffix.lower() == ".json" else as_csv(result)
     write_atomically(path, text.encode(errors="replace"))
 
 

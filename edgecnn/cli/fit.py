@@ -14,14 +14,14 @@ from edgecnn.cli.command import command, devices_option
 from edgecnn.cli.export import describing_options
 from edgecnn.cli.measuring import Positive
 from edgecnn.cli.terminal import Terminal, table
-from edgecnn.core.errors import EdgeCNNError, UsageError
+from edgecnn.core.errors import EdgeCNNError, UsageError, importing, spelling
 from edgecnn.devices import find_device
-from edgecnn.export.destination import check_replaceable
-from edgecnn.fit import outcome
 from edgecnn.fit.clock import Clock
+from edgecnn.fit.folder import KEPT, check_folder
 from edgecnn.fit.request import Request
 from edgecnn.fit.search import Search
 from edgecnn.fit.store import Store
+from edgecnn.fit.tasks import as_own_flag
 from edgecnn.fit.workers import workers_at
 from edgecnn.remote.board import find_hosts
 from edgecnn.remote.opening import connected
@@ -66,7 +66,13 @@ def _sizes(context: click.Context, option: click.Option, text: str | None) -> li
 @click.option("--weights", metavar="FILE", help="For a single model. [default: the public ones]")
 @click.option("--calib-split", metavar="NAME", help="A part of --calib. [default: train]")
 @click.option("--split", metavar="NAME", help="A part of --eval.")
+@click.option(
+    "--min-agreement", type=float, metavar="FRACTION", help="As for export: the least to keep."
+)
 @devices_option
+@click.option(
+    "--input-shape", metavar="1,C,H,W", callback=values.shape, help="For a model that has none."
+)
 @describing_options
 def main(
     terminal: Terminal,
@@ -87,8 +93,9 @@ def main(
     """Find the most accurate model that holds a frame rate on a board.
 
     It tries each MODEL at each size, precision and number of threads. Run a stopped search again,
-    and it goes on where it was. The options from --scale on describe your own models.
+    and it goes on where it was. The options from --input-shape on describe your own models.
     """
+    spelling.set(as_own_flag)
     timed = not engines()[find_device(target, options["devices"]).runtime].firmware
     if not timed and (fps or budget):
         log.warning("A microcontroller cannot be timed from here, so only its memory is a limit.")
@@ -107,23 +114,23 @@ def main(
         list(filter(None, threads)),
         duration,
     )
-    request.chosen_precisions()
+    request.check()
     folder = Path(output or f"fit-{request.device.name}").expanduser()
-    check_replaceable(folder / outcome.BEST)
-    store = Store(folder / outcome.KEPT)
+    check_folder(folder)
+    with importing("report"):
+        from edgecnn.fit import outcome
     [place], clock = find_hosts([host] if host else [], options["devices"]), None
     with ExitStack() as stack:
         if timed or host:
             board = stack.enter_context(connected(place, request.device.runtime))
-            clock = Clock(board, store, request)
+            clock = Clock(board, request)
         workers = stack.enter_context(workers_at(scheduler))
-        candidates = Search(request, store, workers, clock).run()
+        candidates = Search(request, Store(folder / KEPT), workers, clock).run()
 
-    document, first = outcome.leave(candidates, request, folder), candidates[0]
-    for each in (each for each in candidates if each.error):
-        log.warning("%s failed. %s", each.name, each.error)
-    for warning in (*first.warnings, *(first.timing.warnings if first.timing else ())):
-        log.warning("%s: %s", first.name, warning)
+    document = outcome.leave(candidates, request, folder)
+    if shown := outcome.answer(candidates):
+        for warning in shown.all_warnings:
+            log.warning("%s: %s", shown.name, warning)
     cells = outcome.cells(document["candidates"])
     rows = table(list(cells), zip(*cells.values(), strict=True), right=len(cells) - 2)
     if not document["chosen"]:

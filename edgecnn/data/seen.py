@@ -71,4 +71,5 @@ def _bits(stored: BloomFilter) -> Array:
             "The model's record of its training images, 'seen', is damaged. Copy the bundle or the "
             "weights again."
         )
-    return np.unpackbits(np.frombuffer(packed, np.uint8)).view(bool)
+    bits: Array = np.unpackbits(np.frombuffer(packed, np.uint8)).view(bool)
+    return bits

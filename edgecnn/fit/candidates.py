@@ -51,6 +51,13 @@ class Candidate:
         return f"{self.title}-{size}-{self.precision}"
 
     @property
+    def all_warnings(self) -> tuple[str, ...]:
+        """Of its export and of its timing."""
+        return tuple(
+            dict.fromkeys((*self.warnings, *(self.timing.warnings if self.timing else ())))
+        )
+
+    @property
     def p90_ms(self) -> float:
         return self.timing.p90_ms if self.timing else math.inf
 

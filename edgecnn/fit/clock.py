@@ -1,8 +1,11 @@
-"""Timing a search's candidates on its board, for whole frames."""
+"""Timing a search's candidates on its board, for whole frames.
+
+No timing is kept for a later search: it depends on the load, the heat and the clocks of its moment.
+"""
 
 import logging
 from contextlib import nullcontext
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from edgecnn.benchmark.bench import Options, visit
 from edgecnn.benchmark.frames import runner_on
@@ -10,10 +13,7 @@ from edgecnn.benchmark.results import Timing
 from edgecnn.board.bundle import Bundle
 from edgecnn.board.engine import engines
 from edgecnn.core.errors import EdgeCNNError
-from edgecnn.core.records import from_json
 from edgecnn.fit.request import Request
-from edgecnn.fit.store import Store
-from edgecnn.fit.tasks import digest
 from edgecnn.fit.turns import turn
 from edgecnn.remote.board import Board
 
@@ -24,8 +24,8 @@ _STEADY_C, _MOST_RUNS = 1.0, 40
 
 
 class Clock:
-    def __init__(self, board: Board, store: Store, request: Request) -> None:
-        self._board, self._store, cores = board, store, board.machine.cores
+    def __init__(self, board: Board, request: Request) -> None:
+        self._board, cores = board, board.machine.cores
         doubling = sorted({cores, *(2**n for n in range(cores.bit_length()))})
         self._options = Options(request.threads or doubling, request.seconds, keep=False)
         if engines()[request.device.runtime].builds and board.needs_trtexec:
@@ -39,12 +39,7 @@ class Clock:
         options = replace(
             self._options, seconds=min(_GLANCE_S, self._options.seconds), energy=False
         )
-        key = digest(bundle.manifest.files, options, self._board.machine)
-        if kept := self._store.facts(key):
-            return from_json(Timing, kept)
-        timing = min(self._time(bundle, options), key=lambda each: each.p50_ms)
-        self._store.keep(key, (asdict(timing), {}))
-        return timing
+        return min(self._time(bundle, options), key=lambda each: each.p50_ms)
 
     def warm(self, bundle: Bundle, budget_ms: float) -> Timing:
         """At the number of threads with the best p90, again and again while the board heats up."""

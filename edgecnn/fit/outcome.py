@@ -1,6 +1,5 @@
 """What a search leaves behind: the winner's bundle, a table and a report."""
 
-import json
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
@@ -8,20 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from edgecnn.benchmark import storage, wording
+from edgecnn.benchmark.report import render
 from edgecnn.benchmark.results import Bench
 from edgecnn.benchmark.spreadsheet import table_as_csv
 from edgecnn.benchmark.statistics import share_interval
-from edgecnn.core.errors import first_few, importing, option
-from edgecnn.core.files import write_atomically
+from edgecnn.core.errors import first_few, option
 from edgecnn.core.sizes import kibibytes
 from edgecnn.export.destination import staged, write_manifest
 from edgecnn.fit.candidates import Candidate, Status, within_error
+from edgecnn.fit.folder import BEST, REPORT, RESULTS, TABLE, check_folder, retire_winner, write
 from edgecnn.fit.request import Request
 from edgecnn.fit.tasks import Facts
 from edgecnn.remote.fleet import Failure
 from edgecnn.runtime.heads import metric_title
 
-BEST, KEPT = "best", "candidates"
 _STARRED = " A name with * was not calibrated, and shows the score of its float model."
 _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "candidate": ("name", str),
@@ -41,10 +40,8 @@ def leave(candidates: Sequence[Candidate], request: Request, folder: Path) -> Fa
     """Gives the document that it saves as fit.json."""
     first, chosen = candidates[0], None
     if first.status is Status.CHOSEN:
-        _publish(first, folder / BEST, scored=bool(request.options.get("eval")))
         chosen = _entry(first) | {"path": str(folder / BEST)}
-    timed = [each for each in candidates if each.timing and each.status is not Status.FAILED]
-    nearest = None if chosen else min(timed, key=lambda each: each.p90_ms, default=None)
+    shown = answer(candidates)
     close = within_error(first, candidates) if chosen else []
     document: Facts = {
         "target": request.device.name,
@@ -52,16 +49,34 @@ def leave(candidates: Sequence[Candidate], request: Request, folder: Path) -> Fa
         "frames": asdict(request.camera),
         "chosen": chosen,
         "within_error": [each.name for each in close],
-        "nearest": nearest and _entry(nearest),
-        "summary": _summary(first if chosen else nearest, close, request),
+        "nearest": _entry(shown) if shown and not chosen else None,
+        "summary": _summary(shown, close, request),
         "candidates": list(map(_entry, candidates)),
-        "report": str(folder / "report.html"),
+        "report": str(folder / REPORT),
     }
-    write_atomically(folder / "fit.json", json.dumps(document, indent=1).encode())
-    table = table_as_csv(list(map(_entry, candidates)))
-    write_atomically(folder / "candidates.csv", table.encode(errors="replace"))
-    _report(timed, candidates, request, " ".join(document["summary"]), folder)
-    return document
+    result = _result(candidates, request, " ".join(document["summary"]))
+    texts = {
+        TABLE: table_as_csv(document["candidates"]),
+        RESULTS: storage.as_json(result),
+        REPORT: render([result], cells(document["candidates"])),
+    }
+    check_folder(folder)  # again, since a search takes long
+    if chosen:
+        _publish(first, folder / BEST, scored=bool(request.options.get("eval")))
+    else:
+        retire_winner(folder)
+    return write(folder, document, {k: text.encode(errors="replace") for k, text in texts.items()})
+
+
+def answer(candidates: Sequence[Candidate]) -> Candidate | None:
+    """The winner, or else the nearest."""
+    if candidates[0].status is Status.CHOSEN:
+        return candidates[0]
+    return min(_timed(candidates), key=lambda each: each.p90_ms, default=None)
+
+
+def _timed(candidates: Sequence[Candidate]) -> list[Candidate]:
+    return [each for each in candidates if each.timing and each.status is not Status.FAILED]
 
 
 def cells(entries: Sequence[Facts]) -> dict[str, list[str]]:
@@ -148,35 +163,24 @@ def _summary(shown: Candidate | None, close: Sequence[Candidate], request: Reque
     return lines
 
 
-def _report(
-    timed: Sequence[Candidate],
-    every: Sequence[Candidate],
-    request: Request,
-    summary: str,
-    folder: Path,
-) -> None:
+def _result(every: Sequence[Candidate], request: Request, summary: str) -> Bench:
     """A candidate that was not calibrated shows the score of its float model, and says so."""
+    timed = _timed(every)
     starred = {each.name for each in timed if each.source and not each.score}
     timings = (
         replace(
             each.timing,
             bundle=each.name + " *" * (each.name in starred),
             accuracy=each.score or each.source,
+            warnings=each.all_warnings,
         )
         for each in timed
         if each.timing
     )
     failures = (Failure(None, each.name, each.error) for each in every if each.error)
-    result = Bench(
+    return Bench(
         failures=tuple(failures),
         results=tuple(timings),
         budget_ms=request.budget_ms,
         summary=summary + _STARRED * bool(starred),
-    )
-    storage.save(result, folder / "results.json")
-    with importing("report"):
-        from edgecnn.benchmark.report import render
-    write_atomically(
-        folder / "report.html",
-        render([result], cells(list(map(_entry, every)))).encode(errors="replace"),
     )

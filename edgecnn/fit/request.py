@@ -3,22 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from importlib import metadata
-from pathlib import Path
 
 from edgecnn.benchmark.frames import Camera
 from edgecnn.board.engine import engines
 from edgecnn.board.spec import Precision
 from edgecnn.core.errors import UsageError, option
-from edgecnn.core.files import sha256
 from edgecnn.data.arrays import holds_arrays
-from edgecnn.data.datasets import read_labelled
 from edgecnn.devices import Device, find_device
 from edgecnn.export.options import Job, Options
-from edgecnn.fit.store import content_of
 from edgecnn.fit.tasks import Facts
-
-_TOOLS = ("edgecnn", "torch", "onnx")
 
 
 @dataclass(frozen=True)
@@ -57,17 +50,13 @@ class Request:
         usual = (each for each in device.precisions if not on_cpu or each is not Precision.FP16)
         return list(dict.fromkeys(map(device.precision, self.precisions or usual)))
 
-    def surroundings(self) -> tuple[object, object]:
-        """All but the model that a file depends on, and what its score does too."""
-        options = Options(**self.options)
-        job = Job.of(self.target, None, options)
-        names = (*_TOOLS, *engines()[job.device.runtime].modules)
-        tools = [found.version for name in names for found in metadata.distributions(name=name)]
-        scored = content_of(read_labelled(options.eval, options.split)) if options.eval else None
-        return (job.device, job.labels, tools, content_of(job.calibration or ())), scored
+    @property
+    def float_precision(self) -> Precision:
+        """For reading the float model: the one at which the target refuses least."""
+        known = self.device.precisions
+        return Precision.FP32 if Precision.FP32 in known else known[0]
 
-
-def file_of(model: str) -> str | None:
-    """The hash of the file that a model's name starts with, if it does."""
-    file = Path(model.rpartition(":")[0] if ".py:" in model else model).expanduser()
-    return sha256(file) if file.is_file() else None
+    def check(self) -> None:
+        """Finds the mistakes that show without a model."""
+        self.chosen_precisions()
+        Job.of(self.target, None, Options(**self.options))

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from edgecnn.board.manifest import Accuracy
 from edgecnn.core import progress
-from edgecnn.core.errors import EdgeCNNError
+from edgecnn.core.errors import EdgeCNNError, first_few
 from edgecnn.fit.candidates import Candidate, Status
 from edgecnn.fit.clock import Clock
-from edgecnn.fit.request import Request, file_of
+from edgecnn.fit.request import Request
 from edgecnn.fit.store import Store
 from edgecnn.fit.tasks import Facts, Kind, Task
 from edgecnn.fit.workers import Workers
@@ -32,14 +32,16 @@ class Search:
         self, request: Request, store: Store, workers: Workers, clock: Clock | None
     ) -> None:
         self._request, self._store, self._workers, self._clock = request, store, workers, clock
-        self._for_files, self._for_scores = request.surroundings()
         self._probes: dict[str, Facts] = {}
+        self._told: set[str] = set()
 
     def run(self) -> list[Candidate]:
         """Every candidate, the best first. The first is CHOSEN unless none fits."""
         candidates = self._enumerate()
         self._do(Kind.ROUGH, _open(candidates), "Exporting for timing")
         for each in progress.track(waiting := _open(candidates), "Timing", len(waiting)):
+            self._time(each, warm=False)
+        for each in filter(self._disturbed, candidates):
             self._time(each, warm=False)
         log.info("%d of the %d candidates could fit.", len(_open(candidates)), len(candidates))
 
@@ -49,6 +51,7 @@ class Search:
             self._do(Kind.SCORE, wave := hopeful[:width], "Calibrating and scoring")
             for each in _open(wave):
                 self._time(each, warm=True)
+        self._tell(candidates)
         order = list(Status)
         candidates.sort(key=lambda each: each.rank, reverse=True)
         candidates.sort(key=lambda each: order.index(each.status))
@@ -57,12 +60,9 @@ class Search:
         return candidates
 
     def _enumerate(self) -> list[Candidate]:
-        request, candidates = self._request, []
-        self._probe(models := list(dict.fromkeys(request.models)), {})
-        if request.sizes:  # a model that leaves its size open cannot load without one
-            failed = [model for model in models if "error" in self._probes[model]]
-            self._probe(failed, {"input_shape": (1, 3, *request.sizes[0])})
-        names = [self._probes[model].get("name", model) for model in models]
+        """Raises an error if no model gets past its probe."""
+        self._probe(models := list(dict.fromkeys(self._request.models)))
+        names, candidates = [self._probes[model].get("name", model) for model in models], []
         for number, (model, name) in enumerate(zip(models, names, strict=True)):
             probe = self._probes[model]
             title = f"{name}.{number + 1}" if names.count(name) > 1 else name
@@ -70,61 +70,71 @@ class Search:
                 candidates.append(
                     Candidate(model, model, None, None, Status.FAILED, probe["error"])
                 )
-                continue
-            for size in dict.fromkeys(request.sizes or [tuple(probe["shape"][2:])]):
-                shape = (*probe["shape"][:2], *size)
+            for variant in probe.get("variants", ()):
+                shape, error = tuple(variant["shape"]), variant.get("error")
                 candidates += (
-                    Candidate(model, title, shape, p) for p in request.chosen_precisions()
+                    Candidate(
+                        model, title, shape, p, Status.FAILED if error else Status.OPEN, error
+                    )
+                    for p in self._request.chosen_precisions()
                 )
+        if not _open(candidates):
+            raise EdgeCNNError("\n".join(_failures(candidates).values()))
+        self._tell(candidates)
+        for note in dict.fromkeys(x for p in self._probes.values() for x in p.get("notes", ())):
+            log.info("%s", note)
         return candidates
 
-    def _probe(self, models: Sequence[str], more: Facts) -> None:
-        request, here = self._request, str(Path.cwd())
-        options = _without(request.options, "calib", "calib_split", "eval", "split") | more
-        tasks = [
-            Task(Kind.PROBE, m, request.target, here, options, (), 2 * _MEMORY) for m in models
-        ]
+    def _probe(self, models: Sequence[str]) -> None:
+        tasks = [self._plain(Kind.PROBE, model, memory=2 * _MEMORY) for model in models]
         with closing(self._workers.run(tasks)) as outcomes:
             for index, (facts, _) in progress.track(outcomes, "Loading the models", len(tasks)):
-                self._probes[models[index]] = facts | {"file": file_of(models[index])}
+                self._probes[models[index]] = facts
+
+    def _plain(self, kind: Kind, model: str, memory: int) -> Task:
+        request, here = self._request, str(Path.cwd())
+        options = request.options | {"precision": request.float_precision}
+        return Task(kind, model, request.target, here, options, memory=memory, sizes=request.sizes)
 
     def _task(self, kind: Kind, candidate: Candidate) -> Task:
-        request, probe = self._request, self._probes[candidate.model]
-        options = request.options | {
-            "input_shape": candidate.shape,
-            "precision": candidate.precision,
-        }
-        if kind is Kind.SOURCE:
-            options = _without(options, "precision", "effort")
-        if kind is Kind.ROUGH:
-            options = _without(options, "eval", "split") | {"effort": "fast"}
-        largest = max(request.sizes, key=lambda s: s[0] * s[1], default=probe["shape"][2:])
-        scored_alike = kind is not Kind.ROUGH and not options.get("eval")
-        reference = (*probe["shape"][:2], *largest) if scored_alike else ()
+        probe = self._probes[candidate.model]
         memory = int(_MEMORY + _MEMORY_FACTOR * probe["peak_bytes"])
-        return Task(
-            kind, candidate.model, request.target, str(Path.cwd()), options, reference, memory
-        )
+        task = self._plain(kind, candidate.model, memory)
+        options = task.options | probe["settled"] | {"input_shape": candidate.shape}
+        [own] = (each for each in probe["variants"] if tuple(each["shape"]) == candidate.shape)
+        inputs = {"model": own["identity"], "files": probe["files"]}
+        if kind is Kind.SOURCE:
+            options = _without(options, "effort", "min_agreement")
+        else:
+            options |= {"precision": candidate.precision}
+        if kind is Kind.ROUGH:
+            options = _without(options, "eval", "split", "min_agreement") | {"effort": "fast"}
+        elif probe["labelled"]:
+            inputs["labelled"] = probe["labelled"]
+        else:
+            inputs["reference"] = probe["reference"]["identity"]
+            task = replace(task, reference=tuple(probe["reference"]["shape"]))
+        return replace(task, options=options, inputs=inputs)
 
     def _do(self, kind: Kind, candidates: Sequence[Candidate], description: str) -> None:
         """Candidates that need the same task share it. A failure is not kept, so it is retried."""
         tasks: dict[str, Task] = {}
         keys = []
         for each in candidates:
-            task, probe = self._task(kind, each), self._probes[each.model]
-            scores = None if kind is Kind.ROUGH else self._for_scores
-            model = probe["name"], probe["identity"], probe["file"]
-            keys.append(task.key(model, self._for_files, scores))
+            task = self._task(kind, each)
+            keys.append(task.key(self._probes[each.model]["tools"]))
             tasks[keys[-1]] = task
-        found = {key: facts for key in tasks if (facts := self._store.facts(key))}
+        found = {key: (key, facts) for key in tasks if (facts := self._store.facts(key))}
         missing = [key for key in tasks if key not in found]
         with closing(self._workers.run([tasks[key] for key in missing])) as outcomes:
             for index, outcome in progress.track(outcomes, description, len(missing)):
-                found[missing[index]] = outcome[0]
-                if "error" not in outcome[0]:
-                    self._store.keep(missing[index], outcome)
+                key, facts = missing[index], outcome[0]
+                if "error" not in facts:  # on a cluster, its tools may not be the probe's
+                    self._store.keep(key := tasks[key].key(facts["tools"]), outcome)
+                found[missing[index]] = key, facts
         for each, key in zip(candidates, keys, strict=True):
-            self._learn(kind, each, key, found[key])
+            self._learn(kind, each, *found[key])
+        self._tell(candidates)
 
     def _learn(self, kind: Kind, candidate: Candidate, key: str, facts: Facts) -> None:
         if "error" in facts:
@@ -134,7 +144,8 @@ class Search:
         if kind is not Kind.SOURCE:
             candidate.bundle = self._store.bundle(key)
         if kind is Kind.SOURCE:
-            candidate.source = Accuracy(facts["metric"], facts["images"], *[facts["value"]] * 2)
+            value, data = facts["value"], self._probes[candidate.model]["data"]
+            candidate.source = Accuracy(facts["metric"], facts["images"], value, value, data)
         elif kind is Kind.SCORE and candidate.source:
             candidate.score = replace(candidate.source, exported=facts["value"])
             candidate.warnings = facts["warnings"]
@@ -154,9 +165,21 @@ class Search:
         candidate.timing = timing
         if (timing.p90_ms if warm else timing.p50_ms / _SLACK) > budget:
             candidate.status = Status.TOO_SLOW
-        elif warm:
-            candidate.status = Status.FITS
+        else:
+            candidate.status = Status.FITS if warm else Status.OPEN
         return None
+
+    def _disturbed(self, candidate: Candidate) -> bool:
+        """Too slow at a glance, though one frame was in time, as when the machine is busy."""
+        if candidate.status is not Status.TOO_SLOW or not candidate.timing:
+            return False
+        return min(candidate.timing.samples_ms) <= (self._request.budget_ms or math.inf)
+
+    def _tell(self, candidates: Sequence[Candidate]) -> None:
+        for error, text in _failures(candidates).items():
+            if error not in self._told:
+                log.warning("%s", text)
+                self._told.add(error)
 
     def _hopeful(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         """The open candidates that could still win, the likeliest first. Closes the others."""
@@ -169,6 +192,15 @@ class Search:
 
 def _open(candidates: Sequence[Candidate]) -> list[Candidate]:
     return [each for each in candidates if each.status is Status.OPEN]
+
+
+def _failures(candidates: Sequence[Candidate]) -> dict[str, str]:
+    """Each error once, however many it ends, and with their names before it."""
+    names: dict[str, list[str]] = {}
+    for each in candidates:
+        if each.error:
+            names.setdefault(each.error, []).append(each.name)
+    return {error: f"{first_few(ended)} failed. {error}" for error, ended in names.items()}
 
 
 def _without(options: Facts, *names: str) -> Facts:

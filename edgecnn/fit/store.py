@@ -1,16 +1,12 @@
 """What a search has finished, kept under a hash of all that went into it."""
 
-import hashlib
 import json
 import shutil
-from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from edgecnn.board.bundle import Bundle, open_bundle
 from edgecnn.core.errors import EdgeCNNError
-from edgecnn.core.files import sha256, write_atomically
-from edgecnn.data.samples import Sample
+from edgecnn.core.files import write_atomically
 from edgecnn.fit.tasks import BUNDLE, FACTS, Facts, Outcome
 
 
@@ -40,15 +36,3 @@ class Store:
             write_atomically(self._folder / key / BUNDLE / Path(name).name, content)
         document = json.dumps(facts | {"has_bundle": bool(files)})
         write_atomically(self._folder / key / FACTS, document.encode())
-
-
-def content_of(samples: Iterable[Sample]) -> str:
-    """A hash of their pictures and their labels."""
-    digest = hashlib.sha256()
-    for sample in samples:
-        digest.update(repr((sample.label, sample.objects, sample.classes)).encode())
-        with suppress(EdgeCNNError):  # an export reports what cannot be read
-            file = Path(sample.name)
-            digest.update(sha256(file).encode() if file.is_file() else sample.pixels().tobytes())
-            digest.update(sample.mask().tobytes() if sample.mask else b"")
-    return digest.hexdigest()

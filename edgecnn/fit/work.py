@@ -4,31 +4,30 @@ The task is a line of JSON on stdin, and the end of stdin means that nobody wait
 """
 
 import gc
-import hashlib
 import json
 import logging
 import os
-import resource
 import sys
 import threading
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from edgecnn.board.engine import open_engine
 from edgecnn.board.manifest import Manifest
-from edgecnn.calibration.images import generated_feed
 from edgecnn.core.arrays import Array
-from edgecnn.core.errors import EdgeCNNError, TooLarge, UsageError, as_flag, option, spelling
+from edgecnn.core.errors import EdgeCNNError, TooLarge, spelling
 from edgecnn.evaluation import evaluation_for
 from edgecnn.export.options import Job, Options
 from edgecnn.export.pipeline import described, run_export
 from edgecnn.export.source import open_source, prepared
+from edgecnn.fit import identity
 from edgecnn.fit.agreement import Version, agreement
-from edgecnn.fit.tasks import BUNDLE, FACTS, Facts, Kind, Task
+from edgecnn.fit.probe import probe
+from edgecnn.fit.tasks import BUNDLE, FACTS, Facts, Kind, Task, as_own_flag
 from edgecnn.fit.turns import turn
 from edgecnn.frontend.source import Source
-from edgecnn.runtime.heads import head_of
 
 _ROUGH_IMAGES = 4
 
@@ -36,71 +35,70 @@ _ROUGH_IMAGES = 4
 def perform(task: Task, folder: Path) -> Facts:
     job = Job.of(task.target, folder / BUNDLE, Options(**task.options))
     if task.kind == Kind.PROBE:
-        return _probe(_source(task, job))
+        return probe(task, job)
     if task.kind == Kind.SOURCE:
-        return _score(task, job, *_float_version(task, job))
+        return _score(task, job, *_float_version(task, job, "model"))
     unscored = replace(job, options=replace(job.options, eval=None, split=None))
     if task.kind == Kind.ROUGH:
         images = (job.calibration or ())[:_ROUGH_IMAGES] or None
         unscored = replace(unscored, calibration=images, for_timing=True)
-    bundle = run_export(lambda: _source(task, job), unscored)
+    bundle = run_export(lambda: _source(task, job, "model"), unscored)
     if task.kind != Kind.SCORE:
         return {}
     engine = open_engine(bundle, 1, stand_in=True)
     return _score(task, job, bundle.manifest, engine.infer)
 
 
-def _source(task: Task, job: Job) -> Source:
-    return open_source(task.model, job.options.weights, job.options.shapes)
+def _source(task: Task, job: Job, role: str) -> Source:
+    source = open_source(task.model, job.options.weights, job.options.shapes)
+    source, found = identity.identified(source, task.model)
+    if source.weights.trained:  # others may be drawn anew each time
+        _check_unchanged(task, role, found, "The model")
+    return source
 
 
-def _probe(source: Source) -> Facts:
-    """A factory's file does not say where its weights come from, but its outputs show a change."""
-    if not source.takes_pictures:
-        raise UsageError("It takes arrays, and a frame rate is for pictures. Use `edgecnn bench`.")
-    outputs = source.run(generated_feed(0, source.inputs, None))
-    computes = hashlib.sha256(b"".join(y.tobytes() for y in outputs)).hexdigest()
-    return {
-        "name": source.name,
-        "shape": source.shape,
-        "identity": [source.weights.sha256 or computes, repr(source.preprocessing), source.labels],
-        "warning": source.weights.warning,
-        "peak_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10,
-    }
+def _check_unchanged(task: Task, name: str, found: str, what: str) -> None:
+    """Or the result would be ranked, and kept, as that of something else."""
+    if found != task.inputs[name]:
+        raise EdgeCNNError(f"{what} changed during the search. Run it again.")
 
 
-def _float_version(task: Task, job: Job) -> Version:
-    source = prepared(_source(task, job), job.options.head)
+def _float_version(task: Task, job: Job, role: str) -> Version:
+    source = prepared(_source(task, job, role), job.options.head)
     return Version(described(source, job), source.run)
 
 
 def _score(
     task: Task, job: Job, manifest: Manifest, infer: Callable[[Array], list[Array]]
 ) -> Facts:
-    if not head_of(manifest.head).decodes:
-        raise UsageError(f"Its outputs are not decoded, so nothing ranks it. Add {option('head')}.")
     if job.options.eval is None:
         largest = replace(job, options=replace(job.options, input_shape=task.reference))
-        value, images = agreement(
-            _float_version(task, largest), Version(manifest, infer), job.calibration or ()
-        )
-        return {"metric": "agreement", "images": images, "value": value}
-    evaluation = evaluation_for(manifest, job.options.eval, job.options.split)
-    score = evaluation.score(infer)
-    return {
-        "metric": score.metric or evaluation.head.metric,
-        "images": score.images,
-        "value": score.value,
-    }
+        reference = _float_version(task, largest, "reference")
+        value, images = agreement(reference, Version(manifest, infer), job.calibration or ())
+        metric = "agreement"
+    else:
+        evaluation = evaluation_for(manifest, job.options.eval, job.options.split)
+        score = evaluation.score(infer)
+        metric, images, value = score.metric or evaluation.head.metric, score.images, score.value
+        _check_unchanged(task, "labelled", identity.of_labelled(evaluation), "The labelled images")
+    what = "The calibration images, the class names or the target's entry"
+    _check_unchanged(task, "files", identity.of_files(job), what)
+    return {"metric": metric, "images": images, "value": value}
 
 
-class _Warnings(logging.Handler):
+class _Said(logging.Handler):
+    """Keeps the warnings, and the notes on which images are scored."""
+
     def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.texts: list[str] = []
+        super().__init__()
+        self.warnings: list[str] = []
+        self.notes: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.texts.append(record.getMessage())
+        if record.levelno >= logging.WARNING:
+            self.warnings.append(record.getMessage())
+        elif record.name == evaluation_for.__module__:
+            self.notes.append(record.getMessage())
 
 
 def _end_with_stdin() -> None:
@@ -111,12 +109,14 @@ def _end_with_stdin() -> None:
 def main(folder: Path) -> None:
     task = Task(**json.loads(sys.stdin.readline()))
     threading.Thread(target=_end_with_stdin, daemon=True).start()
-    logging.getLogger("edgecnn").addHandler(warnings := _Warnings())
-    spelling.set(as_flag)
+    logging.getLogger("edgecnn").addHandler(said := _Said())
+    logging.getLogger("edgecnn").setLevel(logging.INFO)
+    spelling.set(partial(as_own_flag, sized=bool(task.sizes)))
     try:
         os.chdir(task.folder)
         with turn(alone=False):
-            facts = perform(task, folder) | {"warnings": warnings.texts}
+            facts = {"tools": identity.of_tools()} | perform(task, folder)
+        facts |= {"warnings": said.warnings, "notes": said.notes}
     except (EdgeCNNError, OSError) as error:
         facts = {"error": str(error), "too_large": isinstance(error, TooLarge)}
     (folder / FACTS).write_text(json.dumps(facts), "utf-8")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,14 +13,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cli_runner import invoke
+from data_sets import save_text
 from onnx_models import Net
 from PIL import Image
+from released.recorded import STORED
 
 from edgecnn.fit import workers
+from edgecnn.fit.folder import REPORT, RESULTS, TABLE, check_folder, write
 from edgecnn.fit.turns import turn
 from edgecnn.runtime import load
 
 BRIEF = ("--calib", "data", "--duration", "0.1", "--effort", "fast", "--mean", "0", "--std", "1")
+BRIEF += ("--head", "classifier")
 
 
 @pytest.fixture(autouse=True)
@@ -104,6 +109,9 @@ def test_a_killed_search_resumes_and_leaves_the_winner(capfd, kinds):
     assert run.status == 1 and "Nothing fits" in run.err
     found = json.loads(run.out)
     assert found["chosen"] is None and found["nearest"]["name"] in run.err
+    [earlier] = Path().glob("fit-arm/candidates/best-*")
+    assert not Path("fit-arm/best").exists() and str(earlier) in run.err
+    assert load(earlier).predict("data/2/2.png")[0].index == 2
 
 
 @pytest.mark.slow
@@ -143,6 +151,38 @@ def test_a_microcontrollers_memory_is_its_limit(capfd):
     assert "was not measured" in found["summary"][0]
 
 
+@pytest.mark.slow
+def test_labels_that_the_model_lacks_end_the_search_at_once(capfd, kinds):
+    Path("data/2").rename("data/blue")
+    search = ("good.onnx", "poor.onnx", "--target", "arm", "--sizes", "8,16", "--eval", "data")
+    run = invoke(capfd, "fit", *search, *BRIEF, "--fps", "1")
+    assert (run.status, kinds) == (1, ["probe"] * 2) and run.err.count("labelled 'blue'") == 1
+    assert not Path("fit-arm").exists()
+
+
+@pytest.mark.parametrize(
+    "name", ["report.html", "results.json", "candidates.csv", "fit.json", "best", "candidates"]
+)
+@pytest.mark.parametrize("before", ["nothing", "a released search", "a search"])
+def test_the_users_files_are_never_replaced(capfd, kinds, before, name):
+    out = Path("out")
+    if before != "nothing":
+        shutil.copytree(STORED / "fit-onnx", out)
+        if before == "a search":
+            files = {x: (out / x).read_bytes() for x in (TABLE, RESULTS, REPORT)}
+            write(out, json.loads((out / "fit.json").read_bytes()), files)
+        check_folder(out)
+    shutil.rmtree(out / name, ignore_errors=True)
+    if name == "best":
+        shutil.copytree(STORED / "bundles/raw-onnx", out / name)
+    else:
+        save_text(out / name, "my own work")
+    content = {file: file.read_bytes() for file in out.rglob("*") if file.is_file()}
+    run = invoke(capfd, "fit", "good.onnx", "--target", "arm", *BRIEF, "--fps", "1", "-o", out)
+    assert (run.status, kinds) == (1, []) and f"out/{name}'" in run.err
+    assert content == {file: file.read_bytes() for file in out.rglob("*") if file.is_file()}
+
+
 def test_timing_waits_for_every_export_on_the_machine():
     timed = threading.Event()
 
@@ -163,7 +203,7 @@ def test_timing_waits_for_every_export_on_the_machine():
         (("--fps", "30", "--budget", "9"), "either --fps or --budget"),
         (("--fps", "30", "poor.onnx"), "Add --eval DATA"),
         (("--fps", "30", "--sizes", "big"), "like 160,224"),
-        (("--fps", "30", "--precisions", "fp16"), "has no fp16"),
+        (("--fps", "30", "--precisions", "fp16"), "Use --precisions int8"),
         (("--fps", "30", "--eval", "none"), "'none' does not exist"),
     ],
 )

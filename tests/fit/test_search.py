@@ -33,7 +33,7 @@ class World(Store):
         self.scores = {key: self.source[key[:2]] - drops[key[2]]() for key in each}
         self.rough = {key: rng.uniform(5, 60) for key in each}
         self.final = {key: ms * rng.uniform(0.9, 1.6) for key, ms in self.rough.items()}
-        self.broken = rng.choice(each)
+        self.broken, self.tools = rng.choice(each), ["same", "same"]  # for others, and for probes
 
     def width(self, tasks):
         return 2
@@ -41,11 +41,18 @@ class World(Store):
     def run(self, tasks):
         for index, task in enumerate(tasks):
             self.done[task.kind] += 1
-            yield index, (self._facts(task), {})
+            yield index, (self._facts(task) | {"tools": self.tools[task.kind is Kind.PROBE]}, {})
 
     def _facts(self, task):
         if task.kind is Kind.PROBE:
-            return {"name": task.model, "shape": [1, 3, 8, 8], "identity": 0, "peak_bytes": 0}
+            variants = [{"shape": (1, 3, s, s), "identity": task.model} for s in SIZES]
+            hashes = dict.fromkeys(("files", "labelled", "data"), "hash")
+            return hashes | {
+                "name": task.model,
+                "variants": variants,
+                "peak_bytes": 0,
+                "settled": {},
+            }
         key = task.model, task.options["input_shape"][2], task.options.get("precision")
         if task.kind is Kind.SCORE and key == self.broken:
             return {"error": "broken"}
@@ -74,8 +81,7 @@ def search(world, budget):
     return Search(request, world, world, world).run()
 
 
-def test_the_choice_is_that_of_trying_all_for_a_fraction_of_the_work(monkeypatch):
-    monkeypatch.setattr(Request, "surroundings", lambda self: (0, 0))
+def test_the_choice_is_that_of_trying_all_for_a_fraction_of_the_work():
     scored = 0
     for seed in range(100):
         world, budget = World(seed), 4 + seed / 2
@@ -91,6 +97,29 @@ def test_the_choice_is_that_of_trying_all_for_a_fraction_of_the_work(monkeypatch
         assert world.done[Kind.ROUGH] == world.done[Kind.SOURCE] == 0
         assert world.done[Kind.SCORE] <= 1  # the one that failed
     assert scored < 350
+
+
+def test_work_is_kept_under_the_tools_that_did_it():
+    world, counts = World(0), []
+    for world.tools in (["old", "new"], ["new", "new"], ["new", "new"], ["old", "old"]):
+        world.done.clear()
+        search(world, 100)
+        counts.append(world.done[Kind.ROUGH])
+    assert counts == [12, 12, 0, 0]
+
+
+@pytest.mark.parametrize(("fastest_ms", "status"), [(5, Status.CHOSEN), (150, Status.TOO_SLOW)])
+def test_a_glance_in_a_busy_moment_is_repeated(fastest_ms, status):
+    world, seen = World(0), set()
+
+    def glance(bundle):
+        if bundle in seen:
+            return World.glance(world, bundle)
+        seen.add(bundle)
+        return replace(TIMING, p50_ms=200, samples_ms=(fastest_ms, 200, 200))
+
+    world.glance = glance
+    assert search(world, 100)[0].status is status
 
 
 def test_a_board_is_timed_until_it_has_stopped_heating_up(monkeypatch):
