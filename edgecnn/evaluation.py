@@ -146,7 +146,7 @@ def prepare_evaluation(
             f"Export it with {option('head')}, or compare its outputs with infer()."
         )
     kind = head_of(head).labelled_by
-    found = open_data(data, split, by_pixel=kind == "classes")
+    found = open_data(data, split, by_pixel=kind == "classes", keypoints=bool(head.keypoints))
     name = found.choose(split, HELD_OUT_NAMES)
     samples = found.labelled(name, labels)
     check_task(samples, head, found.root)

@@ -58,7 +58,8 @@ def false_positive_rate(filters: Iterable[BloomFilter]) -> float:
 
 def _places(fingerprints: Sequence[bytes], hashes: int, size: int) -> Array:
     words = b"".join(hashlib.shake_128(each).digest(4 * hashes) for each in fingerprints)
-    return np.frombuffer(words, "<u4").reshape(-1, hashes) % size
+    places: Array = np.frombuffer(words, "<u4").reshape(-1, hashes) % size
+    return places
 
 
 def _bits(stored: BloomFilter) -> Array:
@@ -71,5 +72,4 @@ def _bits(stored: BloomFilter) -> Array:
             "The model's record of its training images, 'seen', is damaged. Copy the bundle or the "
             "weights again."
         )
-    bits: Array = np.unpackbits(np.frombuffer(packed, np.uint8)).view(bool)
-    return bits
+    return np.unpackbits(np.frombuffer(packed, np.uint8)).view(bool)
