@@ -92,17 +92,15 @@ class DataSet:
                 "them in labels.txt as lines of `file label`, or add their masks, or their boxes "
                 f"as PASCAL VOC, YOLO or COCO files.{other}"
             )
-        samples = aligned(
-            [x for x in samples if x.objects is not None or x.mask] if bare else samples
-        )
         if bare:
+            samples = [x for x in samples if x.objects is not None or x.mask]
             log.warning(
                 "Left out %d of %d images, such as '%s', for want of a %s. If one shows nothing, "
                 "give it an empty one.",
                 *(len(bare), len(bare) + len(samples), bare[0].name),
                 "mask" if samples[0].mask else "label file",
             )
-        return samples
+        return aligned(samples)
 
 
 def open_data(

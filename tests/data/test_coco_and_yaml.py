@@ -75,6 +75,7 @@ def test_cocos_own_splits(tmp_path):
         (coco(more=[{"id": 5, "file_name": "b.jpg"}]), "the id 5 to two images"),
         (coco().replace('"id": 3', '"id": 90'), "the id 90 to two categories"),
         (coco("x/a.jpg", [{"id": 6, "file_name": "y/a.jpg"}]), "two entries that lead to"),
+        (coco(None), "the id 5 has no `file_name`"),
         (coco("b.jpg"), "names the image 'b.jpg'"),
     ],
 )
@@ -82,6 +83,12 @@ def test_a_faulty_coco_file_is_named(tmp_path, text, message):
     save_image(tmp_path / "a.jpg")
     with pytest.raises(EdgeCNNError, match=rf"x\.json.*{message}"):
         read_labelled(save_text(tmp_path / "x.json", text))
+
+
+def test_an_empty_coco_file_does_not_make_its_images_a_class(tmp_path):
+    save_text(images(tmp_path, "images/a.jpg") / "annotations.json", "")
+    with pytest.raises(EdgeCNNError, match="not valid JSON"):
+        read_labelled(tmp_path)
 
 
 def test_a_pose_model_gets_the_keypoints_of_cocos_own_folder(tmp_path):
@@ -156,7 +163,7 @@ def yolo_splits(root, *folders):
 )
 def test_a_split_that_is_not_there_takes_no_other_images(tmp_path, caplog, start, train, val, test):
     root = yolo_splits(tmp_path / "cats", train, val)
-    yolo_splits(tmp_path, "test/images")  # of another data set
+    yolo_splits(tmp_path, train, val, test)  # of another data set
     text = f"train: {start}{train}\nval: {start}{val}\ntest: {start}{test}\nnames: [cat]"
     file = save_text(root / "data.yaml", text)
     assert [sample.name for sample in read_labelled(file)] == [str(root / val / "a.jpg")]

@@ -104,6 +104,11 @@ def test_masks_that_match_no_image_are_refused(tmp_path, first):
         masked(tmp_path)
 
 
+def test_test_images_whose_masks_are_withheld_are_no_split(tmp_path):
+    save_mask(images(tmp_path, "images/val/a.jpg", "images/test/a.jpg") / "masks/val/a.png", 0)
+    assert list(open_data(tmp_path, by_pixel=True).splits) == ["val"]
+
+
 def test_vocs_masks_one_folder_down(tmp_path):
     root = images(tmp_path / "VOC2012", "JPEGImages/a.jpg", "JPEGImages/b.jpg")
     save_voc(root / "Annotations/a.xml")

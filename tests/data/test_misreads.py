@@ -73,6 +73,8 @@ def test_a_list_of_names_beside_class_folders_is_not_a_list_of_images(text, tmp_
     [
         ("labels.txt", "#1.jpg cat\n# sub/b.jpg cat\n#sub/b.jpg cat\nsub/b.jpg dog"),
         ("labels.csv", "file,label\r\n#1.jpg,cat\r\nsub/b.jpg,dog\r\n"),
+        ("labels.csv", "id,file,size,Class\n7,#1.jpg,40,cat\n8,sub/b.jpg,40,dog"),
+        ("labels.csv", "label;notes;image\ncat;dark;#1.jpg\ndog;ok;sub/b.jpg"),
         ("labels.tsv", "cat\t#1.jpg\ndog\tsub/b.jpg"),
         ("labels.txt", "# see sub/b.jpg\ncat #1.jpg\n#cat sub/b.jpg\ndog sub/b.jpg"),
         ("labels.csv", ",file,label\n0,#1.jpg,cat\n0,sub/b.jpg,dog"),
@@ -98,6 +100,10 @@ def test_rows_as_people_write_them(file, text, tmp_path):
         "a.jpg  cat  indoors",
         "0 a.jpg train\n1 b.jpg test",
         "cat,a.jpg,indoors",
+        "file,label,part\na.jpg,cat,train\nb.jpg,dog,test",
+        "file,label,is_valid\na.jpg,cat,True",
+        "file,class,xmin,xmax\na.jpg,cat,1,5",
+        "file,notes,label,size\na.jpg,,cat,40",
     ],
 )
 def test_a_third_column_is_never_part_of_a_label(text, tmp_path):

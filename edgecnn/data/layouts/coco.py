@@ -50,7 +50,7 @@ def named(root: Path, name: str) -> Path | None:
     """The file of that name, whichever split it is for."""
     files = (f"{start}{name.lower()}.json" for start in ("", "instances_"))
     places = (x for file in files for x in (child(root, "annotations", file), child(root, file)))
-    return next(filter(None, places), None)
+    return next((x for x in places if x and x.is_file() and _looks_right(x)), None)
 
 
 def find_keypoints(root: Path) -> Splits | None:
@@ -69,7 +69,10 @@ def _files(folder: Path) -> list[Path]:
 
 def _looks_right(file: Path) -> bool:
     with file.open("rb") as opened:
-        return bool(re.search(rb'"(images|annotations|categories)"\s*:\s*\[', opened.read(1 << 20)))
+        start = opened.read(1 << 20)
+    if not start:  # as a failed export leaves it
+        return bool(re.search("annotations|instances|coco", file.stem, re.I))
+    return bool(re.search(rb'"(images|annotations|categories)"\s*:\s*\[', start))
 
 
 @dataclass(frozen=True)
@@ -104,19 +107,16 @@ def read(file: Path) -> list[Sample]:
     if placeless:
         log.warning("Skipped %d annotations in '%s' with no box or outline.", placeless, file)
     boxes = [item.box for image in images.values() for item in image.objects]
-    relative = bool(boxes) and 0 < max(map(max, boxes)) <= 1.05
+    relative = bool(boxes) and 0 < max(map(max, boxes)) <= 1.05  # fractions, as YOLO's are
     labelled, classes = "annotations" in document, tuple(dict.fromkeys(names.values()))
-    return [
-        replace(
-            file_sample(path),
-            objects=tuple(map(_as_fractions, x.objects) if relative else x.objects)
-            if labelled
-            else None,
-            classes=classes,
-            labelled_size=None if relative else partial(_size, x),
+    samples = []
+    for path, image in _located(file, list(images.values())).items():
+        objects = tuple(
+            replace(x, relative=True, area=None) if relative else x for x in image.objects
         )
-        for path, x in _located(file, list(images.values())).items()
-    ]
+        sample = replace(file_sample(path), objects=objects if labelled else None, classes=classes)
+        samples.append(sample if relative else replace(sample, labelled_size=partial(_size, image)))
+    return samples
 
 
 def _id(value: object) -> str:
@@ -137,7 +137,9 @@ def _by_id(file: Path, kind: str, items: Sequence[tuple[Any, Any]]) -> dict[str,
 
 
 def _image(entry: dict[str, Any]) -> _Image:
-    return _Image(entry["file_name"].strip(), stated_size(entry.get("width"), entry.get("height")))
+    if not isinstance(name := entry["file_name"], str) or not name.strip():
+        raise ValueError(f"the image with the id {entry['id']} has no `file_name`")
+    return _Image(name.strip(), stated_size(entry.get("width"), entry.get("height")))
 
 
 def _size(image: _Image) -> Size | None:
@@ -174,10 +176,6 @@ def _extent(outline: Outline | None, keypoints: Sequence[Sequence[float]]) -> li
     placed = [point[:2] for point in keypoints if point[2] > 0]
     points = np.concatenate(outline).reshape(-1, 2) if outline else np.array(placed)
     return [*points.min(0).tolist(), *np.ptp(points, 0).tolist()] if len(points) else []
-
-
-def _as_fractions(item: Annotation) -> Annotation:
-    return replace(item, relative=True, area=None)
 
 
 def _numbers(values: Any, width: int) -> list[Any]:

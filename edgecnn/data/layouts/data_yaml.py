@@ -34,7 +34,9 @@ def read(file: Path) -> tuple[Splits, list[str]]:
     near = [here, here.parent / "datasets", here.parent]
     ends = range(len(PureWindowsPath(root).parts) or 1)
     bases = [*filter(exists, (_below(base, root, cut) for cut in ends for base in near)), here]
-    base, places = max(((base, _places(paths, base)) for base in bases), key=lambda x: len(x[1]))
+    # One folder for all the splits: the next may hold another data set with the same layout.
+    base = next((base for base in bases if _places(paths, base)), bases[0])
+    places = _places(paths, base)
     splits: Splits = {}
     absent = []
     for name, texts in written.items():
@@ -59,10 +61,10 @@ def _places(paths: Sequence[str], base: Path) -> dict[str, Path]:
     """Of those that are there. Roboflow starts each with a stray `..`, and then none may lead to
     a folder above, which would be another data set's."""
     upward = [text for text in paths if PureWindowsPath(text).parts[:1] == ("..",)]
-    inside, above = (sum(map(exists, (_below(base, x, cut) for x in upward))) for cut in (1, 0))
+    stray = any(map(exists, (_below(base, text, 1) for text in upward)))
     found = {}
     for text in paths:
-        whole = [] if text in upward and inside and inside >= above else [_below(base, text)]
+        whole = [] if stray and text in upward else [_below(base, text)]
         if place := next(filter(exists, (*whole, *_ends(text, base, paths))), None):
             found[text] = place
     return found

@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 
 SUFFIXES = (".txt", ".csv", ".tsv")
 _INDEX_HEADING = re.compile(r"""(""|Unnamed: 0|index)?[,;]""")
+_LABEL_HEADING = re.compile(r"(label|class|category)([ _]?name|s)?")
+_TELLING_HEADING = re.compile(r".*(split|fold|train|test|valid|box).*|(sub|data ?)?set|x_?(min|1)?")
 
 
 def find(root: Path) -> Splits | None:
@@ -84,6 +86,7 @@ def read_list(listing: Path) -> list[Sample]:
 def _rows(listing: Path) -> list[Row]:
     """Without the heading, the comments and a column of indices."""
     reader, rows, doubtful, indexed = RowReader(listing), list[Row](), list[Row](), False
+    heading = ""
     found = list(lines(listing, "label list", lambda line: line.strip(",;\t ")))
     padded = len({line[-1] for _, line in found if names_an_image(line)}) == 1
     for where, line in found:
@@ -97,17 +100,33 @@ def _rows(listing: Path) -> list[Row]:
                 log.warning("%s: taking '%s' for a comment, as there is no such file.", where, line)
         elif not rows and not re.search(r"\w\.[a-zA-Z]{3}", line):
             log.info("%s: taking '%s' for a heading.", where, line)
-            indexed = bool(_INDEX_HEADING.match(line))
+            indexed, heading = bool(_INDEX_HEADING.match(line)), line
         else:
             raise reader.missing(where, line)
     comments = _comments(doubtful, [row for row in rows if not row.line.startswith("#")])
     rows = [row for row in rows if row.where not in comments]
+    if (column := _label_column(heading, rows)) is not None:
+        return [replace(row, cells=(row.cells[column],)) for row in rows]
     firsts = {row.cells[0] for row in rows if row.leading and row.cells[0].isdecimal()}
     if (indexed and all(row.leading for row in rows)) or (
         len(firsts) == len(rows) and all(_could_be_index(row) for row in rows)
     ):
         return [replace(row, cells=row.cells[1:]) for row in rows]
     return rows
+
+
+def _label_column(heading: str, rows: Sequence[Row]) -> int | None:
+    """Which of several cells the heading names as the label. None if another could change what a
+    row means, as a split's name or a box does."""
+    names = [name.strip(" \"'").lower() for name in re.split(r"[,;|\t]", heading)]
+    found = [place for place, name in enumerate(names) if _LABEL_HEADING.fullmatch(name)]
+    if len(found) != 1 or not rows or any(map(_TELLING_HEADING.fullmatch, names)):
+        return None
+    if {(len(row.cells) + 1, row.leading) for row in rows} != {(len(names), rows[0].leading)}:
+        return None
+    column = found[0] - (found[0] > rows[0].leading)
+    others = (cell for row in rows for place, cell in enumerate(row.cells) if place != column)
+    return None if found[0] == rows[0].leading or any(map(is_split_name, others)) else column
 
 
 def _could_be_index(row: Row) -> bool:

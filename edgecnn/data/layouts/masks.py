@@ -4,7 +4,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -50,16 +50,17 @@ Pairs = dict[Path, list[Path]]  # each photo, with the masks that could be its o
 
 
 def find(root: Path) -> Splits | None:
-    images = next(filter(None, (child(root, name) for name in _IMAGE_FOLDERS)), None)
-    if images is None and holds_images(root):
+    folders = {folder.name.lower(): folder for folder in sub_folders(root)}
+    images = next(filter(None, map(folders.get, _IMAGE_FOLDERS)), None)
+    if images is None and folders and holds_images(root):
         images = root
     for name in (*_MASK_FOLDERS, *_LABEL_FOLDERS):
-        if images and images.is_dir() and (masks := child(root, name)):
+        if images and (masks := folders.get(name)):
             sure = name in _MASK_FOLDERS and images != root
             samples = _paired(images, masks, sure)
             if samples:
                 return _splits(root, images, samples)
-    return _split_folders(root)
+    return _split_folders(folders)
 
 
 def find_beside(root: Path) -> Splits | None:
@@ -107,9 +108,9 @@ def _is_black_and_white(values: Array) -> bool:
     return bool(np.mean((values < 32) | (values > 223)) > 0.95)
 
 
-def _split_folders(root: Path) -> Splits | None:
+def _split_folders(folders: Mapping[str, Path]) -> Splits | None:
     """As `train_masks` beside `train` or `train_images`."""
-    folders, splits = {folder.name.lower(): folder for folder in sub_folders(root)}, Splits()
+    splits: Splits = {}
     for name, masks in folders.items():
         if (match := _SPLIT_FOLDER.fullmatch(name)) and is_split_name(split := match[1]):
             usual = (split + end for end in ("_images", "-images", "_imgs", ""))
@@ -189,7 +190,8 @@ def _splits(root: Path, images: Path, samples: Sequence[Sample]) -> Splits:
     for path, sample in paths.items():
         split = len(path.parts) > 1 and is_split_name(path.parts[0])
         parts.setdefault(path.parts[0] if split else "", []).append(sample)
-    return {name: part.copy for name, part in parts.items()}
+    masked = {name: part for name, part in parts.items() if any(x.mask for x in part)}
+    return {name: part.copy for name, part in (masked or parts).items()}
 
 
 def _listed(listing: Path, samples: dict[Path, Sample]) -> list[Sample]:
