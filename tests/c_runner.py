@@ -12,6 +12,7 @@ from edgecnn.runtime.structs import Format
 
 SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -O1"
 STAND_IN = Path(__file__).parent / "native/tensorrt_stand_in"
+BAD_ARGUMENT, BAD_BUNDLE, NEWER_BUNDLE, NO_RUNTIME, RUNTIME_FAILED = 11, 14, 15, 16, 17
 SETTINGS = {
     "EDGECNN_RUNTIME_PATH": sysconfig.get_path("platlib"),
     "ASAN_OPTIONS": "allocator_may_return_null=1",

@@ -118,6 +118,7 @@ class INetworkDefinition:
 class OnnxParser:
     def __init__(self, network, logger):
         self.network, self.errors = network, []
+        sys.modules["tensorrt"].init_libnvinfer_plugins(logger, "")
 
     @property
     def num_errors(self):
@@ -126,11 +127,11 @@ class OnnxParser:
     def get_error(self, index):
         return self.errors[index]
 
-    def parse_from_file(self, model):
+    def parse(self, model):
         if sys.modules["tensorrt"].major < 10 and not self.network.flags & 1:
             self.errors.append("only networks with an explicit batch dimension are supported")
-        self.network.model = Path(model).read_bytes()
-        self.network.layers = [ILayer(node.name) for node in onnx.load(model).graph.node]
+        self.network.model = model
+        self.network.layers = [ILayer(x.name) for x in onnx.load_from_string(model).graph.node]
         return not self.errors
 
 
@@ -206,6 +207,8 @@ class Runtime:
 
     def deserialize_cuda_engine(self, serialized_engine):
         head, found, model = serialized_engine.partition(self.module.signature)
+        if b"RoiAlign" in model and not self.module.plugins:
+            return None
         return ICudaEngine(model, self.module.driver) if found and not head else None
 
 
@@ -294,16 +297,18 @@ def make(version="10.3.0", gpu="Orin", dlas=2):
     module = types.ModuleType("tensorrt")
     creation = {"EXPLICIT_BATCH": 0} if major < 11 else {}
     creation.update({"STRONGLY_TYPED": int(major < 11)} if major >= 10 else {})
-    weak = ["FP16", "INT8", "OBEY_PRECISION_CONSTRAINTS", "GPU_FALLBACK"] if major < 11 else []
+    weak = ["FP16", "INT8", "OBEY_PRECISION_CONSTRAINTS"] if major < 11 else []
     vars(module).update(
         {kind.__name__: kind for kind in (Logger, Builder, OnnxParser, Runtime, IProfiler)},
         __version__=version,
         major=major,
         NetworkDefinitionCreationFlag=enum.IntEnum("NetworkDefinitionCreationFlag", creation),
-        BuilderFlag=enum.Enum("BuilderFlag", ["TF32", *weak]),
+        BuilderFlag=enum.Enum("BuilderFlag", ["TF32", "GPU_FALLBACK", *weak]),
         MemoryPoolType=enum.Enum("MemoryPoolType", ["WORKSPACE"]),
         float32="float32",
         builds=[],
+        plugins=[],
+        init_libnvinfer_plugins=lambda logger, namespace: module.plugins.append(namespace),
         dlas=dlas,
         DeviceType=enum.Enum("DeviceType", ["GPU", "DLA"]),
         IInt8EntropyCalibrator2=type("IInt8EntropyCalibrator2", (), {}),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import math
 import os
@@ -17,11 +18,12 @@ from ..core.records import check_format, from_json
 from .consistency import faults
 from .engine import Engine, engines
 from .manifest import FORMAT, Manifest
+from .scales import SCALES, from_cache
 from .spec import Tensor
 
 MANIFEST = "manifest.json"
 _LARGEST_MANIFEST_MIB = 16
-_RESTORE = "Copy the bundle again, or export it again."
+_RESTORE = "Copy the bundle again, or export it again. If a copy is under way, wait until it ends."
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,27 @@ class Bundle:
     def model_bytes(self) -> int:
         return sum(file.stat().st_size for file in self.model_files)
 
+    def read(self, name: str) -> bytes:
+        """The very bytes whose hash was checked. A runtime that mapped the file, or opened it
+        later, would get whatever had been copied over it. An unfinished export has no hashes."""
+        file, expected = self.path / name, self.manifest.files.get(name)
+        if not os.path.isfile(file):
+            raise _missing(file)
+        content = file.read_bytes()
+        if expected and hashlib.sha256(content).hexdigest() != expected:
+            raise _changed(file)
+        return content
+
+    def scales(self) -> dict[str, float]:
+        return from_cache(self.read(SCALES))
+
+    def manifest_sha256(self) -> str:
+        """It stands for the whole bundle, since the manifest holds every other file's hash."""
+        digest = sha256(self.path / MANIFEST)
+        if read_manifest(self.path) != self.manifest:
+            raise EdgeCNNError(f"'{self.path}' was replaced while it was in use. Try again.")
+        return digest
+
     def reference(self) -> tuple[Feed, list[Array]]:
         """An input, and the outputs that it gave at export, all as the model file holds them."""
         inputs, outputs = reference_files(self.manifest)
@@ -60,7 +83,15 @@ class Bundle:
         return EdgeCNNError(f"'{self.path / MANIFEST}' is damaged: {fault}. {_RESTORE}")
 
     def _read(self, name: str, tensor: Tensor) -> Array:
-        return tensor.from_bytes((self.path / name).read_bytes())
+        return tensor.from_bytes(self.read(name))
+
+
+def _missing(file: Path) -> EdgeCNNError:
+    return EdgeCNNError(f"'{file}' is missing. {_RESTORE}")
+
+
+def _changed(file: Path) -> EdgeCNNError:
+    return EdgeCNNError(f"'{file}' is damaged: its hash is not the manifest's. {_RESTORE}")
 
 
 def reference_files(manifest: Manifest) -> tuple[list[str], list[str]]:
@@ -82,15 +113,16 @@ def open_bundle(path: str | Path | Bundle) -> Bundle:
             raise EdgeCNNError(f"The manifest of '{folder}' names '{name}', outside it. {_RESTORE}")
         file = folder / name
         if not os.path.isfile(file):
-            raise EdgeCNNError(f"'{file}' is missing. {_RESTORE}")
+            raise _missing(file)
         if sha256(file) != manifest.files.get(name):
-            raise EdgeCNNError(f"'{file}' is damaged: its hash is not the manifest's. {_RESTORE}")
+            raise _changed(file)
     if sum(name.startswith("reference_") for name in manifest.files) != len(inputs + outputs):
         raise bundle.damaged("its 'files' are for other 'outputs' or 'more_inputs'")
     for name, tensor in zip(inputs + outputs, manifest.inputs + manifest.outputs):
         size = math.prod(tensor.shape) * np.dtype(tensor.dtype).itemsize
         if (folder / name).stat().st_size != size:
             raise bundle.damaged(f"the 'shape' and 'dtype' of '{tensor.name}' do not fit {name}")
+    bundle.engine.check_known_faults(bundle)
     return bundle
 
 

@@ -86,6 +86,7 @@ def median_steps(steps: Iterable[Step]) -> list[Step]:
 class Engine(ABC):
     """Runs one bundle's model file, on tensors in the file's own type and layout.
 
+    It gets the file from `bundle.read`, so that the folder may be overwritten while it is open.
     The class also holds what must be known of its runtime where no exporter is installed.
     """
 
@@ -117,6 +118,10 @@ class Engine(ABC):
     def how_to_repair(cls, error: str) -> str | None:
         """For a module that is there, and fails to import. By default, it is installed again."""
         return None
+
+    @classmethod  # noqa: B027
+    def check_known_faults(cls, bundle: Bundle) -> None:
+        """Raises for a bundle that an earlier release wrote, and that is wrong on its target."""
 
     @classmethod
     def read(cls, file: Path) -> Contents:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import struct
-from pathlib import Path
 from typing import Mapping
 
 SCALES = "calibration.cache"
@@ -17,6 +16,6 @@ def as_cache(scales: Mapping[str, float], version: str) -> bytes:
     return "".join([heading, *lines]).encode()
 
 
-def read_scales(folder: Path) -> dict[str, float]:
-    pairs = (line.rsplit(": ", 1) for line in (folder / SCALES).read_text("utf-8").splitlines()[1:])
+def from_cache(cache: bytes) -> dict[str, float]:
+    pairs = (line.rsplit(": ", 1) for line in cache.decode().splitlines()[1:])
     return {name: struct.unpack(">f", bytes.fromhex(code))[0] for name, code in pairs}

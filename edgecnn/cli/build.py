@@ -1,8 +1,9 @@
+import hashlib
 from pathlib import Path
 
 import click
 
-from edgecnn.board.bundle import MANIFEST, open_bundle
+from edgecnn.board.bundle import MANIFEST, Bundle, open_bundle
 from edgecnn.board.engines.tensorrt import TensorRtEngine
 from edgecnn.cli.command import command
 from edgecnn.cli.terminal import Terminal
@@ -16,7 +17,8 @@ from edgecnn.core.files import write_atomically
 def main(terminal: Terminal, bundle: str, output: str | None) -> None:
     """Build a Jetson bundle's TensorRT engine, on the board.
 
-    The engine goes to the cache, where `run` and `load` find it.
+    The engine goes to the cache, where `run` and `load` find it. A copy gets a file of
+    checksums beside it, ENGINE.sha256, which ties it to this bundle.
     """
     opened = open_bundle(bundle)
     if opened.engine is not TensorRtEngine:
@@ -29,9 +31,17 @@ def main(terminal: Terminal, bundle: str, output: str | None) -> None:
         raise UsageError(f"-o needs a file of its own, such as model.engine, not '{output}'.")
     engine = TensorRtEngine(opened, None)
     if copy:
-        write_atomically(copy, engine.file.read_bytes())
+        _save(engine.file.read_bytes(), opened, copy)
     file, info = copy or engine.file, engine.info
     terminal.result(
         {"engine": str(file), "gpu": info.device, "tensorrt": info.version},
         f"The engine for {info.device} and TensorRT {info.version} is {file}",
     )
+
+
+def _save(plan: bytes, bundle: Bundle, file: Path) -> None:
+    """With the checksums that `TIE` writes after trtexec."""
+    hashes = {MANIFEST: bundle.manifest_sha256(), "model.engine": hashlib.sha256(plan).hexdigest()}
+    sums = "".join(f"{digest}  {name}\n" for name, digest in hashes.items())
+    write_atomically(file, plan)
+    write_atomically(file.with_name(f"{file.name}.sha256"), sums.encode())

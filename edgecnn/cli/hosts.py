@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 
 import click
 
-from edgecnn.board.engine import Engine, open_engine
+from edgecnn.board.engine import Engine
 from edgecnn.cli.command import devices_option
 from edgecnn.core.errors import UsageError
 from edgecnn.remote.board import find_hosts
 from edgecnn.remote.engine import naming
 from edgecnn.remote.opening import remote_engine
 from edgecnn.runtime.model import with_warnings
-from edgecnn.runtime.opening import checked_bundle
+from edgecnn.runtime.opening import checked_bundle, checked_engine
 from edgecnn.verification.board import check_reference
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -45,7 +45,7 @@ def open_model(
     if len(hosts) > 1:
         raise UsageError("This command runs on one board. Give --host once.")
     if not hosts:
-        yield with_warnings(open_engine(checked_bundle(bundle), threads, stand_in=True))
+        yield with_warnings(checked_engine(bundle, threads))
         return
     (host,) = find_hosts(hosts, devices)
     with remote_engine(checked_bundle(bundle), host, threads) as engine:

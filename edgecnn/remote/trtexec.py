@@ -14,8 +14,9 @@ import numpy as np
 from edgecnn.board.agent.wire import Header
 from edgecnn.board.engine import EngineInfo
 from edgecnn.board.engines.tensorrt import processor_name
+from edgecnn.board.engines.tensorrt.misread import check_half_constants
 from edgecnn.board.engines.tensorrt.options import options_for, parse_version, trtexec_line
-from edgecnn.board.scales import SCALES, as_cache, read_scales
+from edgecnn.board.scales import SCALES, as_cache
 from edgecnn.core import progress
 from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError
@@ -24,6 +25,8 @@ from edgecnn.remote.engine import BoardEngine, Subject
 
 _WARM_UP_MS, _FEWEST_CALLS = 500, 20
 _ONCE = ("--warmUp=0", "--duration=0", "--iterations=1")
+# TensorRT 11 turned these three defaults around.
+_AS_BEFORE_11 = ("--includeDataTransfers", "--noCudaGraph", "--noSpinWait")
 # Its JSON is not always valid: a value may be `nan` or `inf`, and a name is not escaped.
 _OUTPUT = re.compile(r'"name" : "(.*)"\s*, "dimensions" : ".*"\s*, "values" : \[(.*)\]')
 
@@ -48,11 +51,17 @@ class TrtexecEngine(BoardEngine):
         super().__init__(subject.bundle, None)
         self._board, manifest, version = board, self.bundle.manifest, trtexec_version(board)
         self._scratch: str = board.ask("making a folder", SHORT_S, op="scratch")["path"]
+        check_half_constants(self.bundle, version)
         options = options_for(version, manifest)
         line = trtexec_line(parse_version(version), manifest.precision, options)
         hashes = [manifest.files.get(name) for name in ("model.onnx", SCALES)]
         self._engine = self._cached("engine", hashes, line, version)
-        self._device = ["--useDLACore=0"] * options.dla
+        # Without --exposeDMA, one call's transfers overlap with another's work.
+        self._running = ["--exposeDMA"]
+        if options.dla:
+            self._running.append("--useDLACore=0")
+        if parse_version(version) >= (11,):
+            self._running += _AS_BEFORE_11
         try:
             rows, reply = self.export("Times", *_ONCE)
         except _Failed:  # not built yet, or damaged
@@ -114,23 +123,21 @@ class TrtexecEngine(BoardEngine):
             f"--timingCacheFile={self._cached('timings', version)}",
         ]
         if self.bundle.manifest.has_scales:
-            cache = as_cache(read_scales(self.bundle.path), version)
+            cache = as_cache(self.bundle.scales(), version)
             board.ask(step, SHORT_S, cache, op="put", name=SCALES)
             words.append(f"--calib={self._scratch}/{SCALES}")
         board.ask(step, SHORT_S, op="make_folder", path=str(PurePosixPath(self._engine).parent))
         with progress.stage(board.label("Building the TensorRT engine")):
             self._execute(step, BUILD_S, [*words, *_ONCE], folder)
+        self.bundle.read("model.onnx")  # the cache names the engine after that file's hash
         board.ask(step, SHORT_S, op="move", source=partial, target=self._engine)
 
     def _exported(
         self, what: str, step: str, options: Sequence[str], more_s: float = 0
     ) -> tuple[str, Header]:
         file = f"{self._scratch}/export.json"
-        # Without --exposeDMA, one call's transfers overlap with another's work.
-        words = [f"--loadEngine={self._engine}", f"--export{what}={file}", "--exposeDMA"]
-        reply = self._execute(
-            step, LONG_S + more_s, [*words, *self._device, *options], self._scratch
-        )
+        words = [f"--loadEngine={self._engine}", f"--export{what}={file}", *self._running]
+        reply = self._execute(step, LONG_S + more_s, [*words, *options], self._scratch)
         return self._board.ask("reading trtexec's results", LONG_S, op="read", path=file)[
             "text"
         ], reply

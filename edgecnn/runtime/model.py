@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edgecnn.board.engine import Engine, open_engine
+from edgecnn.board.engine import Engine
 from edgecnn.core.arrays import Array, Feed
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.images import ImageLike, read_image
@@ -21,10 +21,10 @@ from edgecnn.runtime.answers import (
     Prediction,
     Segment,
 )
-from edgecnn.runtime.feeds import as_source_takes, feeds, wrong_range
+from edgecnn.runtime.feeds import as_source_takes, feeds, pictures_in, wrong_range
 from edgecnn.runtime.frames import Frame, frame_of, size_of
 from edgecnn.runtime.heads import head_of
-from edgecnn.runtime.opening import checked_bundle
+from edgecnn.runtime.opening import checked_engine
 from edgecnn.runtime.preprocess import Preprocessor
 
 log = logging.getLogger(__name__)
@@ -86,6 +86,10 @@ class Model:
 
     def _answers(self, arrays: Mapping[str, Array], limits: Limits) -> Iterator[list[Any]]:
         """As `predict` gives them, for each sample."""
+        pictures = pictures_in(arrays, self._manifest.frame.channels) if self._preprocess else None
+        if pictures is not None:
+            yield from (self._see(np.ascontiguousarray(x), limits) for x in pictures)
+            return
         manifest, size = self._manifest, (self._manifest.frame.width, self._manifest.frame.height)
         runs, spare = self._feeds(arrays)
         for number, feed in enumerate(runs, 1):
@@ -107,9 +111,12 @@ class Model:
 def load(bundle: str | os.PathLike[str], threads: int | None = None) -> Model:
     """Open a bundle in its runtime. `threads` defaults to the target's, or else to every core.
 
+    It fails if the runtime does not give the bundle's reference outputs. The folder may be
+    overwritten afterwards.
+
     The first load of a Jetson bundle builds its TensorRT engine, and caches it.
     """
-    return Model(with_warnings(open_engine(checked_bundle(Path(bundle)), threads, stand_in=True)))
+    return Model(with_warnings(checked_engine(Path(bundle), threads)))
 
 
 def with_warnings(engine: Engine) -> Engine:

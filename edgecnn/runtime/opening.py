@@ -1,12 +1,20 @@
-"""Opening a bundle whose head is known to fit its outputs."""
+"""Opening a bundle whose head fits its outputs, in a runtime that computes them rightly."""
 
+import ctypes
+import json
+from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
+
 from edgecnn.board.bundle import Bundle, open_bundle
+from edgecnn.board.engine import Engine, open_engine
+from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.runtime.answers import Limits
 from edgecnn.runtime.c_head import c_head
 from edgecnn.runtime.heads import head_of
+from edgecnn.runtime.sdk import RUNNER
 
 
 def checked_bundle(path: str | Path) -> Bundle:
@@ -29,3 +37,24 @@ def checked_bundle(path: str | Path) -> Bundle:
     except (ValueError, LookupError, ArithmeticError, TypeError) as error:
         raise misfit from error
     return bundle
+
+
+def checked_engine(path: str | Path, threads: int | None) -> Engine:
+    """In its runtime or a stand-in, which has given the bundle's reference outputs."""
+    engine = open_engine(checked_bundle(path), threads, stand_in=True)
+    given, stored = engine.bundle.reference()
+    check_outputs(engine.bundle, stored, engine.run(given))
+    return engine
+
+
+def check_outputs(bundle: Bundle, stored: list[Array], found: list[Array]) -> None:
+    """By the C runner's own rule, so that Python and C open the same bundles."""
+    if [y.nbytes for y in found] != [y.nbytes for y in stored]:
+        raise bundle.damaged("its 'outputs' are not the model file's")
+    runner = ctypes.CDLL(str(RUNNER))
+    runner.edgecnn_model_error.restype = ctypes.c_char_p
+    arrays = [np.ascontiguousarray(y) for y in (*stored, *found)]
+    addresses = (ctypes.c_void_p * len(arrays))(*(y.ctypes.data for y in arrays))
+    manifest = json.dumps(asdict(bundle.manifest)).encode()
+    if runner.edgecnn_private_compare(bytes(bundle.path), manifest, addresses):
+        raise EdgeCNNError(runner.edgecnn_model_error().decode(errors="replace"))

@@ -7,3 +7,4 @@ from edgecnn.runtime import _native
 # Beside the built extension, which an editable install keeps apart from the Python files.
 SDK = Path(_native.__file__).parents[1] / "sdk"
 INCLUDE, LIBRARIES = SDK / "include", SDK / "lib"
+RUNNER = LIBRARIES / "libedgecnn_model.so"

@@ -17,7 +17,8 @@ extern "C" {
 
 typedef struct edgecnn_model edgecnn_model;
 
-/* Checks every file of the bundle against its hash, loads the model and runs it once. With
+/* Checks every file of the bundle against its hash, loads the model, and checks that it gives the
+ * bundle's reference outputs. The folder is not read again, and may be overwritten or removed. With
  * `threads` 0, it takes the target's number, or else every core. On an error, *model is NULL.
  */
 edgecnn_status edgecnn_open(const char *folder, int32_t threads, edgecnn_model **model);
@@ -47,6 +48,8 @@ typedef struct {
     int32_t classes;
     int32_t has_masks, keypoints; /* for each detection */
     int32_t vector_size;          /* of an embedding */
+    int32_t trained;              /* 0 if the weights are random, and so good for timing only */
+    const char *weights_warning;  /* a sentence that says so, or "" if it is trained */
 } edgecnn_model_info;
 
 const edgecnn_model_info *edgecnn_model_describe(const edgecnn_model *model);

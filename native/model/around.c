@@ -2,7 +2,6 @@
  * in between, so this also serves runtimes that have no C library. */
 #include "runner.h"
 
-#define EXPORTED __attribute__((visibility("default")))
 #define MOST_ANSWERS 300
 
 static edgecnn_status rest(edgecnn_model *m) {
@@ -10,7 +9,7 @@ static edgecnn_status rest(edgecnn_model *m) {
     return EDGECNN_OK;
 }
 
-static const runtime none = {"", {NULL}, edgecnn_allocate_tensors, rest, NULL};
+static const runtime none = {"", {NULL}, false, edgecnn_allocate_tensors, rest, NULL};
 
 /* The outputs are the bundle's reference outputs, and stay so. */
 EXPORTED edgecnn_status edgecnn_private_open(const char *folder, edgecnn_model **model) {

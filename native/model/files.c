@@ -37,11 +37,13 @@ edgecnn_status edgecnn_read_file(const edgecnn_model *m, const char *name, size_
                                  char **content, size_t *size) {
     FILE *file = NULL;
     uint64_t length = 0;
+    void *memory;
     TRY(open_file(m, name, &file, &length));
-    *content = length < most ? malloc((size_t)length + 1) : NULL;
-    if (*content) {
+    if (length >= most || posix_memalign(&memory, ALIGNMENT, (size_t)length + ALIGNMENT))
+        memory = NULL;
+    if ((*content = memory)) {
         *size = fread(*content, 1, (size_t)length, file);
-        (*content)[*size] = 0;
+        memset(*content + *size, 0, ALIGNMENT);
     }
     fclose(file);
     if (length >= most)
@@ -49,27 +51,44 @@ edgecnn_status edgecnn_read_file(const edgecnn_model *m, const char *name, size_
     return *content ? EDGECNN_OK : edgecnn_no_memory();
 }
 
-edgecnn_status edgecnn_check_hash(const edgecnn_model *m, const char *name, const char *sha256) {
+static edgecnn_status changed(const edgecnn_model *m, const char *name) {
+    return damaged(m, name, "its hash is not the manifest's");
+}
+
+edgecnn_status edgecnn_read_listed(const edgecnn_model *m, const char *name, char **content,
+                                   size_t *size) {
+    char digest[65];
+    TRY(edgecnn_read_file(m, name, SIZE_MAX / 2, content, size));
+    edgecnn_sha256(*content, *size, digest);
+    for (size_t i = 0; i < m->file_count; i++)
+        if (!strcmp(m->files[i].name, name) && !strcmp(m->files[i].sha256, digest))
+            return EDGECNN_OK;
+    free(*content);
+    *content = NULL;
+    return changed(m, name);
+}
+
+edgecnn_status edgecnn_check_hash(const edgecnn_model *m, const listed_file *listed) {
     FILE *file = NULL;
     uint64_t size;
     char digest[65];
-    TRY(open_file(m, name, &file, &size));
-    const bool whole = edgecnn_sha256(file, digest) && !strcmp(digest, sha256);
+    TRY(open_file(m, listed->name, &file, &size));
+    const bool whole = edgecnn_sha256_file(file, digest) && !strcmp(digest, listed->sha256);
     fclose(file);
-    return whole ? EDGECNN_OK : damaged(m, name, "its hash is not the manifest's");
+    return whole ? EDGECNN_OK : changed(m, listed->name);
 }
 
 edgecnn_status edgecnn_read_reference(const edgecnn_model *m, int32_t index, void *to) {
-    char name[64] = "reference_input.bin";
+    char name[64] = "reference_input.bin", *content = NULL;
     if (index >= m->info.inputs)
         snprintf(name, sizeof name, "reference_output_%d.bin", (int)(index - m->info.inputs));
     else if (index)
         snprintf(name, sizeof name, "reference_input_%d.bin", (int)index);
-    FILE *file = NULL;
-    uint64_t size = 0;
-    TRY(open_file(m, name, &file, &size));
-    const size_t wanted = m->tensors[index].shown.size;
-    const bool fits = size == wanted && (!to || fread(to, 1, wanted, file) == wanted);
-    fclose(file);
+    size_t size = 0;
+    TRY(edgecnn_read_listed(m, name, &content, &size));
+    const bool fits = size == m->tensors[index].shown.size;
+    if (fits && to)
+        memcpy(to, content, size);
+    free(content);
     return fits ? EDGECNN_OK : edgecnn_unlike_manifest(m);
 }

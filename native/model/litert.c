@@ -1,5 +1,5 @@
 /* LiteRT, through the library in its wheel. That has no headers, so what we call is declared here,
- * after litert/c in its source. Version 2.1.6 gave LiteRtCreateModelFromFile its environment. */
+ * after litert/c in its source. Version 2.1.6 gave LiteRtCreateModelFrom* an environment. */
 #include "runner.h"
 
 #include <dlfcn.h>
@@ -29,7 +29,7 @@ typedef struct {
     X(int, CreateEnvironment, int, const option *, void **)                                        \
     X(void, DestroyEnvironment, void *)                                                            \
     X(int, CreateModelFromFd, void) /* not called: it came with that change */                     \
-    X(int, CreateModelFromFile, void *, const char *, void **)                                     \
+    X(int, CreateModelFromBuffer, void *, const void *, size_t, void **)                           \
     X(void, DestroyModel, void *)                                                                  \
     X(int, CreateOptions, void **)                                                                 \
     X(void, DestroyOptions, void *)                                                                \
@@ -54,7 +54,7 @@ typedef struct {
 typedef struct {
     FUNCTIONS(MEMBER)
     void *environment, *model, *options, *compiled, **buffers;
-    char settings[32];
+    char settings[32], *file; /* which the model points into */
 } session;
 
 static edgecnn_status checked(int status, const char *function) {
@@ -88,12 +88,12 @@ static void leave(void *settings) { (void)settings; }
 
 static edgecnn_status compile(edgecnn_model *m, session *s) {
     const option options[] = {{ACCELERATORS, {INTEGER, CPU}}, {LOWEST_SEVERITY, {INTEGER, ERRORS}}};
-    char path[LONGEST_PATH];
+    size_t size;
     void *cpu;
-    TRY(edgecnn_path(m, edgecnn_litert.files[0], path));
+    TRY(edgecnn_read_listed(m, edgecnn_litert.files[0], &s->file, &size));
     snprintf(s->settings, sizeof s->settings, "num_threads = %d\n", (int)m->threads);
     CALL(CreateEnvironment, COUNT(options), options, &s->environment);
-    CALL(CreateModelFromFile, s->environment, path, &s->model);
+    CALL(CreateModelFromBuffer, s->environment, s->file, size, &s->model);
     CALL(CreateOptions, &s->options);
     CALL(SetOptionsHardwareAccelerators, s->options, CPU);
     CALL(CreateOpaqueOptions, "xnnpack", s->settings, leave, &cpu);
@@ -159,6 +159,7 @@ static void stop(edgecnn_model *m) {
         s->DestroyModel(s->model);
     if (s->environment)
         s->DestroyEnvironment(s->environment);
+    free(s->file);
 }
 
-const runtime edgecnn_litert = {"tflite", {"model.tflite"}, start, run, stop};
+const runtime edgecnn_litert = {"tflite", {"model.tflite"}, true, start, run, stop};

@@ -1,10 +1,12 @@
 /* From manifest.json to a model's description. docs/bundle.md explains each key. */
 #include "json.h"
+#include "sha256.h"
 
 #include <float.h>
 #include <math.h>
+#include <strings.h>
 
-#define NEWEST_FORMAT 2
+#define NEWEST_FORMAT 3
 #define LARGEST_MANIFEST (16 << 20)
 #define MOST_TENSORS 4096
 #define MOST_CLASSES (1 << 20)
@@ -145,7 +147,8 @@ static void read_tensor(reader *r, json object, int32_t index) {
     shown->shape = stored;
     shown->type = t->type->name;
     shown->size = shown->count * t->type->size;
-    r->status = edgecnn_read_reference(r->model, index, NULL);
+    if (r->model->files)
+        r->status = edgecnn_read_reference(r->model, index, NULL);
     if (get(object, "scale"))
         read_scales(r, object, shape, t);
 }
@@ -171,6 +174,121 @@ static void read_tensors(reader *r, json manifest) {
     for (size_t i = 0; i < all; i++)
         if ((size_t)m->tensors[i].shown.shape[0] != m->batch)
             m->batch = 1;
+}
+
+/* With `stored` a field, which is all that the first bundles have, or else one of `parts`. */
+static void read_part(reader *r, json object, json stored, bool is_field, part *p) {
+    const tensor *t = &r->model->tensors[r->model->info.inputs + p->output];
+    const json spans = is_field ? NULL : list(r, stored, "spans");
+    const size_t count = edgecnn_json_count(spans);
+    p->scores = stored && !is_field && truth(r, stored, "scores");
+    p->guessed = is_field || (stored && truth(r, stored, "guessed"));
+    p->channels = 1;
+    p->run = t->shown.count;
+    if (is_field || count) {
+        const char *key = is_field ? "field_axis" : "channel_axis";
+        json side = first(get(object, "shape"));
+        for (int32_t axis = whole(r, object, key, 0, t->shown.rank - 1); axis >= 0; axis--) {
+            p->run /= p->channels = (size_t)as_whole(r, side, "shape", 1, INT32_MAX);
+            side = next(side);
+        }
+    }
+    p->span_count = count ? count : 1;
+    if (!(p->spans = keep(r, p->span_count, sizeof *p->spans)))
+        return;
+    const int32_t channels = (int32_t)p->channels;
+    p->spans[0][0] = is_field ? whole(r, stored, "start", 0, channels - 1) : 0;
+    p->spans[0][1] = is_field ? whole(r, stored, "stop", p->spans[0][0] + 1, channels) : 1;
+    p->spans[0][2] = 1;
+    int32_t(*to)[3] = p->spans;
+    for (json span = first(spans); span; span = next(span), to++) {
+        const json start = first(span), stop = next(start);
+        (*to)[0] = as_whole(r, start, "spans", 0, channels - 1);
+        (*to)[1] = as_whole(r, stop, "spans", (*to)[0] + 1, channels);
+        (*to)[2] = as_whole(r, next(stop), "spans", 1, channels);
+    }
+}
+
+/* On a CPU that stood in for an fp16 device, only the simulation shows what that device loses. */
+static void read_check(reader *r, json check, part *p) {
+    const char *key = "worst_channel_snr_db";
+    p->snr_db = fmin(p->snr_db, fmin(real(r, check, "snr_db"), real(r, check, "simulated_snr_db")));
+    p->max_error = fmax(p->max_error, real(r, check, "max_error"));
+    p->channel_snr_db = fmin(p->channel_snr_db, get(check, key) ? real(r, check, key) : p->snr_db);
+}
+
+static json parts_of(reader *r, json output) {
+    const json parts = list(r, output, "parts");
+    return first(parts) ? parts : NULL;
+}
+
+static void read_parts(reader *r, json manifest) {
+    edgecnn_model *m = r->model;
+    const json checks = list(r, get(manifest, "verification"), "outputs");
+    const json outputs = get(manifest, "outputs"), softmax = get(get(manifest, "head"), "softmax");
+    size_t count = 0;
+    for (json each = first(outputs); each; each = next(each)) {
+        const json parts = parts_of(r, each);
+        const size_t own = edgecnn_json_count(parts ? parts : list(r, each, "fields"));
+        count += own ? own : 1;
+    }
+    if (!checks || !(m->parts = keep(r, count, sizeof *m->parts)))
+        return;
+    int32_t output = 0;
+    for (json each = first(outputs); each; each = next(each), output++) {
+        const json parts = parts_of(r, each);
+        json stored = first(parts ? parts : list(r, each, "fields"));
+        do {
+            part *p = &m->parts[m->part_count++];
+            p->output = output;
+            p->logits = !output && softmax && *softmax == 't';
+            read_part(r, each, stored, stored && !parts, p);
+        } while ((stored = next(stored)));
+    }
+    /* The first bundles may have measured other parts. Then each takes the worst figures. */
+    part worst = {.snr_db = INFINITY, .channel_snr_db = INFINITY};
+    const bool paired = edgecnn_json_count(checks) == count;
+    json check = first(checks);
+    for (; !paired && check; check = next(check))
+        read_check(r, check, &worst);
+    for (part *p = m->parts; p < m->parts + m->part_count; p++, check = next(check)) {
+        p->snr_db = worst.snr_db;
+        p->channel_snr_db = worst.channel_snr_db;
+        p->max_error = worst.max_error;
+        if (paired)
+            read_check(r, check, p);
+    }
+}
+
+/* Each runtime has its own spelling: TopK, or TOPK_V2. */
+static bool starts_with_any(json name, const char *const *starts) {
+    for (; name && *name == '"' && *starts; starts++)
+        if (!strncasecmp(name + 1, *starts, strlen(*starts)))
+            return true;
+    return false;
+}
+
+static void read_operators(reader *r, json manifest) {
+    static const char *const top_k[] = {"topk", "nonmax", "non_max", NULL};
+    static const char *const thresholds[] = {"arg",   "greater", "less", "equal",   "not",
+                                             "round", "floor",   "ceil", "sign", "hardmax", NULL};
+    edgecnn_model *m = r->model;
+    for (json each = first(list(r, manifest, "operators")); each; each = next(each)) {
+        const json name = get(each, "name");
+        const bool half = is(get(each, "precision"), "fp16");
+        m->has_top_k |= starts_with_any(name, top_k);
+        m->has_thresholds |= starts_with_any(name, thresholds);
+        m->half_clip |= half && is(name, "Clip");
+        m->half_pad |= half && is(name, "Pad");
+    }
+}
+
+static void read_outputs(reader *r, json manifest) {
+    r->model->precision = text(r, manifest, "precision");
+    read_tensors(r, manifest);
+    read_operators(r, manifest);
+    if (!r->status)
+        read_parts(r, manifest);
 }
 
 static int32_t type_of(const tensor *t) {
@@ -309,13 +427,18 @@ static void read_target(reader *r, json target) {
 }
 
 static void check_files(reader *r, json files) {
-    const runtime *wanted = r->model->wanted;
-    for (size_t i = 0; i < COUNT(wanted->files) && wanted->files[i]; i++)
-        demand(r, get(files, wanted->files[i]), "files");
+    edgecnn_model *m = r->model;
+    const char *const *own = m->wanted->files;
+    for (size_t i = 0; i < COUNT(m->wanted->files) && own[i]; i++)
+        demand(r, get(files, own[i]), "files");
+    m->files = keep(r, edgecnn_json_count(files) / 2, sizeof *m->files);
     for (json key = first(files); key && !r->status; key = next(next(key))) {
-        const char *name = as_text(r, key, "files"), *hash = as_text(r, next(key), "files");
-        if (!r->status)
-            r->status = edgecnn_check_hash(r->model, name, hash);
+        listed_file *listed = &m->files[m->file_count++];
+        listed->name = as_text(r, key, "files");
+        listed->sha256 = as_text(r, next(key), "files");
+        const bool is_own = is(key, own[0]) || (own[1] && is(key, own[1]));
+        if (!r->status && !(is_own && m->wanted->reads_files))
+            r->status = edgecnn_check_hash(m, listed);
     }
 }
 
@@ -331,12 +454,17 @@ static edgecnn_status read_document(edgecnn_model *m, json manifest) {
                             "edgecnn.",
                             m->folder, (int)format, NEWEST_FORMAT);
     m->info.name = text(&r, manifest, "model");
-    m->precision = text(&r, manifest, "precision");
-    read_target(&r, get(manifest, "target"));
+    const json weights = get(manifest, "weights"), target = get(manifest, "target");
+    demand(&r, weights && *weights == '{', "weights");
+    m->info.trained = !get(weights, "warning");
+    m->info.weights_warning = m->info.trained ? "" : text(&r, weights, "warning");
+    read_target(&r, target);
     TRY(r.status);
     check_files(&r, get(manifest, "files"));
-    read_tensors(&r, manifest);
+    read_outputs(&r, manifest);
     TRY(r.status);
+    if (m->wanted == &edgecnn_tensorrt && get(target, "version"))
+        TRY(edgecnn_check_half_constants(m, text(&r, target, "version")));
     read_preprocessing(&r, get(manifest, "preprocessing"));
     read_head(&r, manifest);
     read_labels(&r, manifest);
@@ -347,7 +475,16 @@ edgecnn_status edgecnn_read_manifest(edgecnn_model *m) {
     char *content = NULL;
     size_t size = 0;
     TRY(edgecnn_read_file(m, "manifest.json", LARGEST_MANIFEST, &content, &size));
+    edgecnn_sha256(content, size, m->manifest_sha256);
     const edgecnn_status status = read_document(m, edgecnn_json_document(content, size));
     free(content);
     return status;
+}
+
+edgecnn_status edgecnn_read_outputs(edgecnn_model *m, const char *manifest) {
+    reader r = {m, EDGECNN_OK};
+    const json document = edgecnn_json_document(manifest, strlen(manifest));
+    m->info.runtime = text(&r, get(document, "target"), "runtime");
+    read_outputs(&r, document);
+    return r.status;
 }

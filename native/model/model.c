@@ -7,9 +7,6 @@
 #include <sched.h>
 #endif
 
-/* LiteRT asks for this alignment, and its kernels read a little past a tensor's end. */
-#define ALIGNMENT 64
-
 static __thread char last_error[2048];
 
 const char *edgecnn_model_error(void) {
@@ -59,6 +56,16 @@ static int32_t cores(void) {
     return online > 0 ? (int32_t)online : 1;
 }
 
+static edgecnn_status check_output(const edgecnn_model *m, int32_t output) {
+    void *stored = malloc(m->tensors[m->info.inputs + output].shown.size);
+    edgecnn_status status =
+        stored ? edgecnn_read_reference(m, m->info.inputs + output, stored) : edgecnn_no_memory();
+    if (!status)
+        status = edgecnn_compare_output(m, output, stored);
+    free(stored);
+    return status;
+}
+
 static edgecnn_status start(edgecnn_model *m, const runtime *in, const char *folder,
                             int32_t threads) {
     char *copy = edgecnn_keep(m, strlen(folder) + 1, 1);
@@ -72,7 +79,10 @@ static edgecnn_status start(edgecnn_model *m, const runtime *in, const char *fol
     /* A runtime finds some faults, and takes much of its memory, only in its first run. */
     for (int32_t i = 0; i < m->info.inputs; i++)
         TRY(edgecnn_read_reference(m, i, m->tensors[i].shown.data));
-    return edgecnn_prepare_answers(m);
+    TRY(edgecnn_prepare_answers(m));
+    for (int32_t i = 0; !in && i < m->info.outputs; i++)
+        TRY(check_output(m, i));
+    return EDGECNN_OK;
 }
 
 edgecnn_status edgecnn_open_in(const runtime *in, const char *folder, int32_t threads,

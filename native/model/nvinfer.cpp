@@ -26,6 +26,18 @@ size_t count_of(const nvinfer1::Dims &sizes) {
     return count;
 }
 
+/* Only the parser does this itself, and an engine may need a plugin such as RoiAlign. */
+bool register_plugins() {
+    static const library plugins = {"TensorRT's plugins",
+                                    "",
+                                    "tensorrt_libs",
+                                    {"libnvinfer_plugin.so." TEXT(NV_TENSORRT_MAJOR), nullptr},
+                                    {nullptr, nullptr}};
+    bool (*init)(void *, const char *) = nullptr;
+    const symbol entry = {"initLibNvInferPlugins", &init};
+    return !edgecnn_load(&plugins, &entry, 1, nullptr) && init(&logger, "");
+}
+
 } // namespace
 
 struct nvinfer {
@@ -34,6 +46,10 @@ struct nvinfer {
     nvinfer1::IExecutionContext *context;
     void *addresses[256];
 };
+
+const char *edgecnn_nvinfer_version(void) {
+    return TEXT(NV_TENSORRT_MAJOR) "." TEXT(NV_TENSORRT_MINOR);
+}
 
 edgecnn_status edgecnn_nvinfer_create(nvinfer **e) {
     static const library tensorrt = {
@@ -59,6 +75,8 @@ bool edgecnn_nvinfer_load(nvinfer *e, const void *plan, size_t size, bool on_dla
     if (on_dla)
         e->runtime->setDLACore(0);
     e->engine = e->runtime->deserializeCudaEngine(plan, size);
+    if (!e->engine && register_plugins()) /* not sooner: their library may bring in cuDNN */
+        e->engine = e->runtime->deserializeCudaEngine(plan, size);
     e->context = e->engine ? e->engine->createExecutionContext() : nullptr;
     return e->context;
 }

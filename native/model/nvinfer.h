@@ -10,6 +10,8 @@ extern "C" {
 
 typedef struct nvinfer nvinfer;
 
+/* That of the headers, such as "8.2". */
+const char *edgecnn_nvinfer_version(void);
 /* Sets *engine even if it fails. */
 edgecnn_status edgecnn_nvinfer_create(nvinfer **engine);
 /* False if TensorRT refuses the plan. */

@@ -10,7 +10,7 @@ enum { API_VERSION = 16, FATAL = 4 };
     X(2, const char *, GetErrorMessage, void *)                                                    \
     X(3, void *, CreateEnv, int, const char *, void **)                                            \
     X(6, void *, DisableTelemetryEvents, void *)                                                   \
-    X(7, void *, CreateSession, void *, const char *, void *, void **)                             \
+    X(8, void *, CreateSessionFromArray, void *, const void *, size_t, void *, void **)            \
     X(9, void *, Run, void *, void *, const char **, void **, size_t, const char **, size_t,       \
       void **)                                                                                     \
     X(10, void *, CreateSessionOptions, void **)                                                   \
@@ -69,9 +69,17 @@ static edgecnn_status load(session *s) {
     return EDGECNN_OK;
 }
 
+static edgecnn_status create_session(const edgecnn_model *m, session *s) {
+    char *file;
+    size_t size;
+    TRY(edgecnn_read_listed(m, edgecnn_onnxruntime.files[0], &file, &size));
+    void *status = s->CreateSessionFromArray(s->environment, file, size, s->options, &s->session);
+    free(file);
+    return checked(s, status, "CreateSessionFromArray");
+}
+
 static edgecnn_status start(edgecnn_model *m) {
     const size_t count = (size_t)tensor_count(m);
-    char path[LONGEST_PATH];
     session *s = edgecnn_keep(m, 1, sizeof *s);
     if (!s || !(s->values = edgecnn_keep(m, count, sizeof *s->values)) ||
         !(s->names = edgecnn_keep(m, count, sizeof *s->names)))
@@ -79,12 +87,11 @@ static edgecnn_status start(edgecnn_model *m) {
     TRY(load(s));
     m->session = s;
     TRY(edgecnn_allocate_tensors(m));
-    TRY(edgecnn_path(m, edgecnn_onnxruntime.files[0], path));
     CALL(CreateEnv, FATAL, "edgecnn", &s->environment);
     CALL(DisableTelemetryEvents, s->environment);
     CALL(CreateSessionOptions, &s->options);
     CALL(SetIntraOpNumThreads, s->options, m->threads);
-    CALL(CreateSession, s->environment, path, s->options, &s->session);
+    TRY(create_session(m, s));
     CALL(CreateCpuMemoryInfo, 0, 0, &s->memory);
     for (size_t i = 0; i < count; i++) {
         const edgecnn_model_tensor *t = &m->tensors[i].shown;
@@ -113,4 +120,4 @@ static void stop(edgecnn_model *m) {
     s->ReleaseEnv(s->environment);
 }
 
-const runtime edgecnn_onnxruntime = {"onnxruntime", {"model.onnx"}, start, run, stop};
+const runtime edgecnn_onnxruntime = {"onnxruntime", {"model.onnx"}, true, start, run, stop};

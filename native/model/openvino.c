@@ -3,12 +3,19 @@
 
 #include <dlfcn.h>
 
+typedef struct {
+    int64_t rank, *sizes;
+} tensor_shape;
+
 #define FUNCTIONS(X)                                                                               \
     X(const char *, get_last_err_msg, void)                                                        \
     X(void, free, const char *)                                                                    \
     X(int, core_create, void **)                                                                   \
     X(void, core_free, void *)                                                                     \
-    X(int, core_compile_model_from_file, void *, const char *, const char *, size_t, void **, ...) \
+    X(int, tensor_create_from_host_ptr, int, tensor_shape, void *, void **)                        \
+    X(int, core_read_model_from_memory_buffer, void *, const char *, size_t, void *, void **)      \
+    X(void, model_free, void *)                                                                    \
+    X(int, core_compile_model, void *, void *, const char *, size_t, void **, ...)                 \
     X(void, compiled_model_free, void *)                                                           \
     X(int, compiled_model_inputs_size, void *, size_t *)                                           \
     X(int, compiled_model_outputs_size, void *, size_t *)                                          \
@@ -26,7 +33,8 @@
 
 typedef struct {
     FUNCTIONS(MEMBER)
-    void *core, *compiled, *request, **tensors;
+    void *core, *weights, *model, *compiled, *request, **tensors;
+    char *files[2]; /* the model points into the second */
 } session;
 
 static edgecnn_status checked(const session *s, int status, const char *function) {
@@ -43,16 +51,40 @@ static edgecnn_status checked(const session *s, int status, const char *function
 
 #define CALL(name, ...) TRY(checked(s, s->name(__VA_ARGS__), #name))
 
+/* int8 has the number 7 from version 2025 on. Before, that is int4, and int8 is the next. */
+static edgecnn_status wrap_weights(session *s, size_t size) {
+    int64_t count = (int64_t)size;
+    const tensor_shape shape = {1, &count};
+    size_t wrapped;
+    CALL(tensor_create_from_host_ptr, 7, shape, s->files[1], &s->weights);
+    CALL(tensor_get_byte_size, s->weights, &wrapped);
+    if (wrapped == size)
+        return EDGECNN_OK;
+    s->tensor_free(s->weights);
+    s->weights = NULL;
+    CALL(tensor_create_from_host_ptr, 8, shape, s->files[1], &s->weights);
+    return EDGECNN_OK;
+}
+
+static edgecnn_status read_model(const edgecnn_model *m, session *s) {
+    size_t sizes[COUNT(s->files)];
+    for (size_t i = 0; i < COUNT(sizes); i++)
+        TRY(edgecnn_read_listed(m, edgecnn_openvino.files[i], &s->files[i], &sizes[i]));
+    if (sizes[1])
+        TRY(wrap_weights(s, sizes[1]));
+    CALL(core_read_model_from_memory_buffer, s->core, s->files[0], sizes[0], s->weights, &s->model);
+    return EDGECNN_OK;
+}
+
 static edgecnn_status compile(edgecnn_model *m, session *s) {
-    char path[LONGEST_PATH], threads[16];
-    TRY(edgecnn_path(m, edgecnn_openvino.files[0], path));
+    char threads[16];
     snprintf(threads, sizeof threads, "%d", (int)m->threads);
     /* How many of the words below count. Without f32, a CPU that has bf16 would use it. */
     const size_t words = !strcmp(m->device, "CPU") ? 6 : !strcmp(m->precision, "fp32") ? 4 : 2;
     CALL(core_create, &s->core);
-    CALL(core_compile_model_from_file, s->core, path, m->device, words, &s->compiled,
-         "PERFORMANCE_HINT", "LATENCY", "INFERENCE_PRECISION_HINT", "f32", "INFERENCE_NUM_THREADS",
-         threads);
+    TRY(read_model(m, s));
+    CALL(core_compile_model, s->core, s->model, m->device, words, &s->compiled, "PERFORMANCE_HINT",
+         "LATENCY", "INFERENCE_PRECISION_HINT", "f32", "INFERENCE_NUM_THREADS", threads);
     CALL(compiled_model_create_infer_request, s->compiled, &s->request);
     return EDGECNN_OK;
 }
@@ -108,7 +140,11 @@ static void stop(edgecnn_model *m) {
         s->tensor_free(s->tensors[i]);
     s->infer_request_free(s->request);
     s->compiled_model_free(s->compiled);
+    s->model_free(s->model);
+    s->tensor_free(s->weights);
     s->core_free(s->core);
+    for (size_t i = 0; i < COUNT(s->files); i++)
+        free(s->files[i]);
 }
 
-const runtime edgecnn_openvino = {"openvino", {"model.xml", "model.bin"}, start, run, stop};
+const runtime edgecnn_openvino = {"openvino", {"model.xml", "model.bin"}, true, start, run, stop};

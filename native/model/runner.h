@@ -19,8 +19,12 @@ extern "C" {
 #endif
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
+#define EXPORTED __attribute__((visibility("default")))
 #define LONGEST_PATH 4096
-#define RESTORE "Copy the bundle again, or export it again."
+/* LiteRT asks for this alignment, and its kernels read a little past a tensor's end. */
+#define ALIGNMENT 64
+#define RESTORE                                                                                    \
+    "Copy the bundle again, or export it again. If a copy is under way, wait until it ends."
 #define TRY(call)                                                                                  \
     do {                                                                                           \
         const edgecnn_status tried = (call);                                                       \
@@ -45,11 +49,26 @@ typedef struct {
     size_t scale_count, scale_run;
 } tensor;
 
+/* The indices of an output's axis that hold one quantity, and what the export measured of them. */
+typedef struct {
+    int32_t output;
+    size_t channels, run; /* value i of the source's order has the index i / run % channels */
+    size_t span_count;
+    int32_t (*spans)[3]; /* each a start, a stop and a step */
+    bool scores, guessed, logits;
+    double snr_db, channel_snr_db, max_error;
+} part;
+
+typedef struct {
+    const char *name, *sha256;
+} listed_file;
+
 /* `start` gives every tensor its `data`, which stays where it is. `stop` is called if it set the
  * session, even if it then failed. */
 typedef struct {
     const char *name; /* as a manifest has it */
     const char *files[2];
+    bool reads_files; /* `start` does, which checks their hashes */
     edgecnn_status (*start)(edgecnn_model *model);
     edgecnn_status (*run)(edgecnn_model *model);
     void (*stop)(edgecnn_model *model);
@@ -65,6 +84,14 @@ struct edgecnn_model {
     const char **labels;
     size_t batch;
     tensor *tensors; /* the inputs, and then the outputs */
+    listed_file *files;
+    size_t file_count;
+    char manifest_sha256[65];
+
+    part *parts; /* none, if the export was not verified */
+    size_t part_count;
+    bool has_thresholds, has_top_k; /* with which a rounding error can change a value wholly */
+    bool half_clip, half_pad;       /* such an operator is in fp16 */
 
     edgecnn_input input;
     int32_t depth;
@@ -98,7 +125,8 @@ edgecnn_status edgecnn_no_memory(void);
 /* Zeros, aligned and padded as any runtime needs, that last until edgecnn_close. Or else NULL. */
 void *edgecnn_keep(edgecnn_model *model, size_t count, size_t size);
 
-/* As edgecnn_open, but a runtime that is not NULL takes the place of the bundle's. */
+/* As edgecnn_open, but a runtime that is not NULL takes the place of the bundle's, and its
+ * outputs are not checked. */
 edgecnn_status edgecnn_open_in(const runtime *in, const char *folder, int32_t threads,
                                edgecnn_model **model);
 edgecnn_status edgecnn_need_scratch(edgecnn_model *model, size_t size);
@@ -106,14 +134,25 @@ edgecnn_status edgecnn_put_frame(edgecnn_model *model, const edgecnn_frame *fram
 /* Fills in `results`, and all else that answers need. */
 edgecnn_status edgecnn_prepare_answers(edgecnn_model *model);
 
-/* Fills in all that the manifest says, and checks the files that it lists. */
+/* Fills in all that the manifest says, and checks the files that the runtime will not read. */
 edgecnn_status edgecnn_read_manifest(edgecnn_model *model);
+/* Fills in only the tensors and their parts, from a manifest's text. It reads no file. */
+edgecnn_status edgecnn_read_outputs(edgecnn_model *model, const char *manifest);
+/* Fails if the output's `data` is further from `stored` than a right kernel's can be. */
+edgecnn_status edgecnn_compare_output(const edgecnn_model *model, int32_t output,
+                                      const void *stored);
+/* Fails for an fp16 graph that this version of TensorRT misreads. */
+edgecnn_status edgecnn_check_half_constants(const edgecnn_model *model, const char *version);
 
 edgecnn_status edgecnn_path(const edgecnn_model *model, const char *name, char path[LONGEST_PATH]);
-/* The whole file with a zero after it, for the caller to free. */
+/* The whole file, for the caller to free. It is aligned as any runtime needs, and zeros follow. */
 edgecnn_status edgecnn_read_file(const edgecnn_model *model, const char *name, size_t most,
                                  char **content, size_t *size);
-edgecnn_status edgecnn_check_hash(const edgecnn_model *model, const char *name, const char *sha256);
+/* The same for a file that the manifest lists, with the hash of those very bytes checked. A runtime
+ * must get no path: it would map the file, and then run whatever is copied over it. */
+edgecnn_status edgecnn_read_listed(const edgecnn_model *model, const char *name, char **content,
+                                   size_t *size);
+edgecnn_status edgecnn_check_hash(const edgecnn_model *model, const listed_file *listed);
 /* Checks that the tensor's reference file has its size. Reads that into `to`, unless it is NULL. */
 edgecnn_status edgecnn_read_reference(const edgecnn_model *model, int32_t index, void *to);
 

@@ -37,25 +37,39 @@ static void absorb(uint32_t state[8], const uint8_t *block) {
         state[i] += v[i];
 }
 
-bool edgecnn_sha256(FILE *file, char digest[65]) {
-    /* The fractions of their square roots. */
-    uint32_t state[8] = {0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a,
-                         0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19};
-    uint8_t block[128];
-    uint64_t bits = 0;
-    size_t rest;
-    for (; (rest = fread(block, 1, 64, file)) == 64; bits += 512)
-        absorb(state, block);
+/* The fractions of their square roots. */
+#define FIRST_STATE                                                                                \
+    {0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19}
 
-    const size_t end = rest < 56 ? 64 : 128;
-    bits += 8 * rest;
-    memset(block + rest, 0, end - rest);
+/* `tail` holds the last size % 64 bytes. */
+static void finish(uint32_t state[8], const uint8_t *tail, uint64_t size, char digest[65]) {
+    uint8_t block[128] = {0};
+    const size_t rest = (size_t)(size % 64), end = rest < 56 ? 64 : 128;
+    memcpy(block, tail, rest);
     block[rest] = 0x80;
     for (size_t i = 0; i < 8; i++)
-        block[end - 1 - i] = (uint8_t)(bits >> 8 * i);
+        block[end - 1 - i] = (uint8_t)(8 * size >> 8 * i);
     for (size_t at = 0; at < end; at += 64)
         absorb(state, block + at);
     for (int i = 0; i < 8; i++)
         snprintf(digest + 8 * i, 9, "%08lx", (unsigned long)state[i]);
+}
+
+void edgecnn_sha256(const void *content, size_t size, char digest[65]) {
+    uint32_t state[8] = FIRST_STATE;
+    const uint8_t *block = content;
+    for (size_t i = 0; i < size / 64; i++, block += 64)
+        absorb(state, block);
+    finish(state, block, size, digest);
+}
+
+bool edgecnn_sha256_file(FILE *file, char digest[65]) {
+    uint32_t state[8] = FIRST_STATE;
+    uint8_t block[64];
+    uint64_t size = 0;
+    size_t rest;
+    for (; (rest = fread(block, 1, 64, file)) == 64; size += 64)
+        absorb(state, block);
+    finish(state, block, size + rest, digest);
     return !ferror(file);
 }

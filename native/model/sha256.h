@@ -3,7 +3,9 @@
 
 #include "runner.h"
 
-/* Of the rest of the file, in hexadecimal. False if it cannot be read. */
-bool edgecnn_sha256(FILE *file, char digest[65]);
+/* In hexadecimal. */
+void edgecnn_sha256(const void *content, size_t size, char digest[65]);
+/* Of the rest of the file. False if it cannot be read. */
+bool edgecnn_sha256_file(FILE *file, char digest[65]);
 
 #endif

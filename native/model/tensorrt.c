@@ -1,10 +1,37 @@
 /* A TensorRT engine that lies in the bundle's folder, with its memory from CUDA's driver. */
 #include "nvinfer.h"
+#include "sha256.h"
+
+/* Before 8.5, the parser reads four bytes from each of Clip's bounds and from Pad's value, though
+ * an fp16 constant has two. edgecnn/board/engines/tensorrt/misread.py has the same check. */
+edgecnn_status edgecnn_check_half_constants(const edgecnn_model *m, const char *version) {
+    static const char constant_mode[] = "\x0a\x04mode\x22\x08"
+                                        "constant";
+    if (strncmp(version, "8.", 2) || atoi(version + 2) >= 5 || !strcmp(m->device, "DLA"))
+        return EDGECNN_OK;
+    bool misread = m->half_clip;
+    if (!misread && m->half_pad) {
+        char *graph;
+        size_t size;
+        TRY(edgecnn_read_listed(m, edgecnn_tensorrt.files[0], &graph, &size));
+        misread = memmem(graph, size, constant_mode, sizeof constant_mode - 1);
+        free(graph);
+    }
+    if (!misread)
+        return EDGECNN_OK;
+    return edgecnn_fail(EDGECNN_BAD_BUNDLE,
+                        "'%s' gives wrong answers in TensorRT %s, which misreads the fp16 "
+                        "constants of its %s. Export '%s' again with this edgecnn, for a JetPack 4 "
+                        "target such as jetson-nano or jetson-tx2.",
+                        m->folder, version, m->half_clip ? "Clip" : "Pad", m->info.name);
+}
 
 #ifdef EDGECNN_WITH_TENSORRT
 #include <unistd.h>
 
 #define ENGINE "model.engine"
+#define SUMS ENGINE ".sha256"
+#define LARGEST_SUMS (1 << 16)
 
 #define FUNCTIONS(X)                                                                               \
     X(GetErrorString, int, const char **)                                                          \
@@ -46,21 +73,44 @@ static edgecnn_status no_engine(const edgecnn_model *m, const char *fault, const
     return edgecnn_fail(
         EDGECNN_RUNTIME_FAILED,
         "'%s/" ENGINE "' %s%s. Build it on this board: edgecnn build '%s' -o '%s/" ENGINE
-        "'. On JetPack 4 or 5, run the trtexec line of `edgecnn inspect` in that folder.",
+        "'. On JetPack 4 or 5, run the trtexec line of `edgecnn inspect` in that folder, and then: "
+        "sha256sum manifest.json " ENGINE " > " SUMS,
         m->folder, fault, reason, m->folder, m->folder);
 }
 
+static bool is_there(const edgecnn_model *m, const char *name) {
+    char path[LONGEST_PATH];
+    return !edgecnn_path(m, name, path) && !access(path, F_OK);
+}
+
+/* An engine does not say what it was built from. So the build leaves its hash beside it, with that
+ * of the manifest, which covers the graph, the scales and the builder's options. */
+static edgecnn_status check_sums(const edgecnn_model *m, const char *plan, size_t plan_size) {
+    char digest[65], *sums;
+    size_t size;
+    if (!is_there(m, SUMS))
+        return no_engine(m, "may be another export's, since " SUMS " is missing", "");
+    TRY(edgecnn_read_file(m, SUMS, LARGEST_SUMS, &sums, &size));
+    edgecnn_sha256(plan, plan_size, digest);
+    const bool ours = strstr(sums, m->manifest_sha256), whole = strstr(sums, digest);
+    free(sums);
+    if (!ours)
+        return no_engine(m, "was built from another export", "");
+    return whole ? EDGECNN_OK : no_engine(m, "is not the engine that " SUMS " names", "");
+}
+
 static edgecnn_status load_engine(edgecnn_model *m, session *s) {
-    char path[LONGEST_PATH], *plan = NULL;
+    char *plan = NULL;
     size_t size = 0;
     TRY(edgecnn_nvinfer_create(&s->engine));
-    TRY(edgecnn_path(m, ENGINE, path));
-    if (access(path, F_OK))
+    if (!is_there(m, ENGINE))
         return no_engine(m, "is missing", "");
-    TRY(edgecnn_read_file(m, ENGINE, SIZE_MAX, &plan, &size));
-    const bool loaded = edgecnn_nvinfer_load(s->engine, plan, size, !strcmp(m->device, "DLA"));
+    TRY(edgecnn_read_file(m, ENGINE, SIZE_MAX / 2, &plan, &size));
+    edgecnn_status status = check_sums(m, plan, size);
+    if (!status && !edgecnn_nvinfer_load(s->engine, plan, size, !strcmp(m->device, "DLA")))
+        status = no_engine(m, "cannot be loaded: ", edgecnn_nvinfer_error());
     free(plan);
-    return loaded ? EDGECNN_OK : no_engine(m, "cannot be loaded: ", edgecnn_nvinfer_error());
+    return status;
 }
 
 static edgecnn_status start(edgecnn_model *m) {
@@ -71,6 +121,7 @@ static edgecnn_status start(edgecnn_model *m) {
         return edgecnn_no_memory();
     const symbol symbols[] = {FUNCTIONS(SYMBOL)};
     int device;
+    TRY(edgecnn_check_half_constants(m, edgecnn_nvinfer_version()));
     TRY(edgecnn_load(&cuda, symbols, COUNT(symbols), NULL));
     CALL(Init, 0);
     CALL(DeviceGet, &device, 0);
@@ -112,7 +163,7 @@ static void stop(edgecnn_model *m) {
         s->StreamDestroy_v2(s->stream);
 }
 
-const runtime edgecnn_tensorrt = {"tensorrt", {"model.onnx"}, start, run, stop};
+const runtime edgecnn_tensorrt = {"tensorrt", {"model.onnx"}, false, start, run, stop};
 
 #else
 
@@ -124,6 +175,6 @@ static edgecnn_status start(edgecnn_model *m) {
                         m->folder);
 }
 
-const runtime edgecnn_tensorrt = {"tensorrt", {"model.onnx"}, start, NULL, NULL};
+const runtime edgecnn_tensorrt = {"tensorrt", {"model.onnx"}, false, start, NULL, NULL};
 
 #endif

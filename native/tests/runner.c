@@ -2,6 +2,7 @@
  * runner BUNDLE VALUES: the same for a file of floats, which fill its inputs in turn.
  *
  * It answers twice. Under AddressSanitizer, it says on stderr how often the second allocated.
+ * If AFTER_OPENING is set, it runs that shell command before it answers.
  */
 #include "check.h"
 #include <edgecnn_model.h>
@@ -130,11 +131,14 @@ int main(int argc, char **argv) {
     CHECK(edgecnn_open(NULL, 1, &model) == EDGECNN_BAD_ARGUMENT && !model);
     CHECK(edgecnn_model_run(model, &frame) == EDGECNN_BAD_ARGUMENT);
     check(edgecnn_open(argv[1], 1, &model));
+    CHECK(!getenv("AFTER_OPENING") || !system(getenv("AFTER_OPENING")));
     answer(argc == 7 ? &frame : NULL);
     const size_t before = allocations;
     quiet = 1;
     answer(argc == 7 ? &frame : NULL);
     fprintf(stderr, "%zu allocations, after %zu\n", allocations - before, before);
+    if (!edgecnn_model_describe(model)->trained)
+        fprintf(stderr, "untrained: %s\n", edgecnn_model_describe(model)->weights_warning);
     const int32_t classes = edgecnn_model_describe(model)->classes;
     for (int32_t i = 0; i <= classes; i++)
         fprintf(stderr, "%s|", edgecnn_model_label(model, i));

@@ -1,5 +1,7 @@
 """Jetsons over SSH. There is no GPU, so TensorRT and trtexec are stand-ins."""
 
+import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,6 +10,7 @@ import boards
 import pytest
 from cli_runner import invoke
 from loopback import wait_for
+from overwriting import NANO_BUNDLES
 
 from edgecnn.board.bundle import open_bundle
 
@@ -55,6 +58,27 @@ def test_jetpack_4_is_timed_through_trtexec(capfd, bundle, nano):
     engine.write_bytes(b"damaged")
     assert invoke(capfd, "bench", path, "--host", "nano").status == 0
     assert len(builds(nano)) == 2
+
+
+def test_trtexec_11_times_the_transfers_too_and_has_no_dla(capfd, bundle, nano):
+    (nano.home / "version").write_text("110100")
+    run = invoke(capfd, "bench", bundle("jetson"), "--host", "nano", "--duration", 1, "--json")
+    (result,) = run.json["results"]
+    assert (result["runtime"]["version"], set(result["samples_ms"])) == ("11.1.0", {10})
+    run = invoke(capfd, "bench", bundle("jetson-orin-dla"), "--host", "nano")
+    assert run.status == 1 and "TensorRT 11 cannot build a DLA bundle" in run.err
+
+
+def test_no_graph_that_jetpack_4_misreads_is_built_there(capfd, nano, tmp_path):
+    later = shutil.copytree(NANO_BUNDLES / "clip", tmp_path / "later")
+    manifest = json.loads((later / "manifest.json").read_bytes())
+    manifest["target"] |= {"name": "jetson", "version": "10.3"}  # for which the graph is right
+    (later / "manifest.json").write_text(json.dumps(manifest))
+    for path, version in ((NANO_BUNDLES / "clip", "8.2"), (later, "8.2.1")):
+        run = invoke(capfd, "bench", path, "--host", "nano")
+        assert run.status == 1 and f"TensorRT {version}, which misreads" in run.err
+    assert not (nano.home / "builds").exists()
+    assert invoke(capfd, "bench", NANO_BUNDLES / "reflect", "--host", "nano").status == 0
 
 
 def test_what_jetpack_4_cannot_do_is_said(capfd, bundle, nano):

@@ -16,6 +16,8 @@ KNOWN = {
     "--allowGPUFallback",
 }
 LATER = {"--memPoolSize", "--precisionConstraints", "--layerPrecisions", "--layerOutputTypes"}
+SINCE_11 = {"--includeDataTransfers", "--noCudaGraph", "--noSpinWait"}
+UNTIL_11 = {"--workspace", "--fp16", "--int8", "--calib", *LATER} - {"--memPoolSize"}
 HOME = Path.home()
 
 
@@ -78,7 +80,13 @@ def main():
     )
     print(f"&&&& RUNNING TensorRT.trtexec [TensorRT v{version}] # trtexec")
     print("[01/01/2024-00:00:00] [I] Selected Device: NVIDIA Tegra X1")
-    for option in options.keys() - KNOWN - (LATER if version != "8201" else set()):
+    known, transfers_ms = KNOWN if version == "8201" else KNOWN | LATER, 1
+    if int(version) >= 110000:
+        known, transfers_ms = (
+            (known | SINCE_11) - UNTIL_11,
+            int("--includeDataTransfers" in options),
+        )
+    for option in options.keys() - known:
         fail(f"Unknown option: {option}")
     if "--onnx" in options:
         build(options)
@@ -93,7 +101,9 @@ def main():
         warm_up, rows, now = int(options["--warmUp"]), [], 0
         while now <= warm_up + 1000 * int(options["--duration"]):
             ms = 50 if now < warm_up or not rows else 10
-            rows.append({"startComputeMs": now, "computeMs": ms - 1, "latencyMs": ms})
+            rows.append(
+                {"startComputeMs": now, "computeMs": ms - 1, "latencyMs": ms - 1 + transfers_ms}
+            )
             now += ms
         Path(options["--exportTimes"]).write_text(json.dumps(rows))
         time.sleep(int(options["--duration"]) * bool(setting("real-time")))

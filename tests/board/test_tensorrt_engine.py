@@ -173,6 +173,24 @@ def test_builds_share_a_timing_cache_that_may_be_damaged(monkeypatch, exported):
     assert timings.read_bytes() == b"+" and len(trt.builds) == 3
 
 
+def test_a_cached_engine_finds_its_plugins(monkeypatch, tmp_path):
+    net = Net((1, 3, 16, 16), opset=13)
+    y = net.RoiAlign("x", [[0.0, 0, 8, 8]], [0], output_height=2, output_width=2)
+    source = net.save(tmp_path / "roi.onnx", y)
+    bundle = export_model(source, "jetson", tmp_path / "roi", head="raw", scale=1 / 255)
+    for builds in (1, 0):  # each in a process of its own
+        trt = stand_in.install(monkeypatch)
+        open_engine(bundle)
+        assert len(trt.builds) == builds
+
+
+def test_tensorrt_11_refuses_a_dla_bundle(capfd, monkeypatch, bundle):
+    path, trt = bundle("jetson-orin-dla"), stand_in.install(monkeypatch, VERSIONS[-1])
+    result = invoke(capfd, "build", path)
+    assert result.status == 1 and "TensorRT 11 cannot build a DLA bundle" in result.err
+    assert not trt.builds
+
+
 def test_a_build_shows_its_progress(monkeypatch, half):
     stand_in.install(monkeypatch)
     shares = []
@@ -221,7 +239,7 @@ def _refuse(parser, model):
 @pytest.mark.parametrize(
     ("kind", "method", "fault", "message"),
     [
-        (stand_in.OnnxParser, "parse_from_file", _refuse, "op Foo; second reason"),
+        (stand_in.OnnxParser, "parse", _refuse, "op Foo; second reason"),
         (stand_in.Builder, "build_serialized_network", lambda *_: None, "could not build"),
         (stand_in.ICudaEngine, "create_execution_context", lambda *_: None, "GPU memory"),
         (stand_in.Driver, "cuMemAlloc_v2", lambda *_: 2, "out of memory"),

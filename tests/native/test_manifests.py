@@ -17,7 +17,7 @@ from edgecnn.export import export_model
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 ODD = (None, True, -1, 0, 1, 3, 0.5, 255, 65536, 2**31 - 1, 1e39, "", "../x", "int64", [], [1], {})
-UNREAD = ("verification", "calibration", "operators", "layers", "tools", "weights", "parts")
+UNREAD = ("calibration", "layers", "tools")
 OK, BAD_BUNDLE = 0, 4
 
 
@@ -83,7 +83,8 @@ def test_what_is_not_json_is_refused(sanitised, tmp_path):
 @pytest.mark.parametrize("name", ["yolov8-arm", "classifier-intel", "raw-onnx"])
 def test_nor_does_a_wrong_tensor_crash_a_runtime(sanitised, tmp_path, name):
     manifest = manifest_of(bundle := STORED / "bundles" / name)
-    changes = ({key: each} for key in ("input", "outputs") for each in variants(manifest[key]))
+    keys = "input", "outputs", "verification"
+    changes = ({key: each} for key in keys for each in variants(manifest[key]))
     texts = [json.dumps(manifest | change).encode() for change in ({}, *changes)]
     first, *rest = statuses(sanitised, bundle, texts, tmp_path, RUNTIME="1")
     assert first == OK and BAD_BUNDLE in rest

@@ -10,18 +10,24 @@ import needs
 import numpy as np
 import pytest
 import torch
-from c_runner import STAND_IN, check_runner, numbers, start
+from c_runner import (
+    BAD_ARGUMENT,
+    BAD_BUNDLE,
+    NEWER_BUNDLE,
+    NO_RUNTIME,
+    check_runner,
+    numbers,
+    start,
+)
 from released.recorded import BUNDLES, STORED
 
 from edgecnn.core.images import read_image
 from edgecnn.export import export_model
 from edgecnn.runtime import load
-from edgecnn.runtime.preprocess import preprocess
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 NATIVE = Path(__file__).parents[2] / "native"
-BAD_ARGUMENT, BAD_BUNDLE, NEWER_BUNDLE, NO_RUNTIME, RUNTIME_FAILED = 11, 14, 15, 16, 17
 TARGETS = ("arm", "intel", "onnx")
 
 
@@ -124,7 +130,7 @@ def test_any_damaged_file_gives_a_status(runner, bundle, scene, tmp_path, target
         file.write_bytes(whole)
 
 
-@pytest.mark.parametrize("change", [{"format": 3}, {"target": {"runtime": "later"}}])
+@pytest.mark.parametrize("change", [{"format": 99}, {"target": {"runtime": "later"}}])
 def test_a_later_bundle_asks_for_an_upgrade(runner, bundle, scene, tmp_path, change):
     done = start(runner, edited(bundle("raw", "arm"), tmp_path, **change), scene, tmp_path)
     assert done.returncode == NEWER_BUNDLE and "Upgrade edgecnn" in done.stderr
@@ -165,40 +171,6 @@ def test_a_runtime_is_found_where_pip_put_it(runner, bundle, scene, tmp_path, va
     value = {"VIRTUAL_ENV": root, "PATH": f"/none:.:{root}/bin", "HOME": root.parent}[variable]
     bare = dict.fromkeys(("EDGECNN_RUNTIME_PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "PATH"), "")
     check_runner(runner, bundle("raw", "arm"), scene, tmp_path, **bare | {variable: str(value)})
-
-
-def test_tensorrt_through_a_stand_in(run, runner, bundle, scene, tmp_path):
-    library = tmp_path / "libnvinfer.so.10"
-    run(
-        needs.program("c++"),
-        "-shared",
-        "-fPIC",
-        "-I",
-        STAND_IN,
-        STAND_IN / "library.cpp",
-        "-o",
-        library,
-    )
-    (tmp_path / "libcuda.so.1").symlink_to(library)
-    exported = bundle("raw", "jetson")
-    engine = edited(exported, tmp_path) / "model.engine"
-
-    def attempt(plan=None, **settings):
-        if plan:
-            engine.write_text(plan)
-        where = {"EDGECNN_RUNTIME_PATH": str(tmp_path)}
-        return start(runner, engine.parent, scene, tmp_path, **where, **settings)
-
-    for plan, fault in ((None, "is missing"), ("?", "not a plan"), ("image 1 out 1", "another")):
-        done = attempt(plan)
-        assert done.returncode == RUNTIME_FAILED, done.stderr
-        assert fault in done.stderr and "edgecnn build" in done.stderr
-    done = attempt("image 12288 out 384")
-    expected = preprocess(scene, exported.manifest.preprocessing).ravel()[:384]
-    assert np.array_equal(np.float32(done.stdout.split()), expected), done.stderr
-    count, _, _, earlier, *_ = done.stderr.split()
-    assert int(count) == 0 < int(earlier)
-    assert "cuMemAlloc_v2 failed: out of memory" in attempt(FULL="1").stderr
 
 
 def test_the_tensorrt_part_compiles_against_nvidias_headers(run):

@@ -15,7 +15,6 @@ from ...core.files import existing
 from ..bundle import Bundle
 from ..engine import Contents, Engine, EngineInfo, Step, median_steps
 from ..manifest import Operator, count_operators
-from ..scales import read_scales
 from ..spec import Precision, Tensor
 
 _KERNEL = "_kernel_time"
@@ -63,8 +62,7 @@ class OnnxRuntimeEngine(Engine):
             options.add_session_config_entry("session.disable_quant_qdq", "1")
             # Packing keeps a second copy of every dense layer's weights.
             options.add_session_config_entry("session.disable_prepacking", "1")
-        model = _rounding(bundle) if bundle.manifest.has_scales else str(bundle.model_files[0])
-        self._session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        self._session = self._open(options)
         self._names = [tensor.name for tensor in bundle.manifest.inputs]
         self._outputs = [tensor.name for tensor in bundle.manifest.outputs]
         ends = (self._session.get_inputs(), self._session.get_outputs())
@@ -78,6 +76,22 @@ class OnnxRuntimeEngine(Engine):
             "onnxruntime", ort.__version__, "CPU", str(precision), self.threads, stand_in
         )
 
+    def _open(self, options: Any) -> Any:
+        bundle = self.bundle
+        model: bytes | str
+        if bundle.manifest.has_scales:
+            model = _rounding(bundle)
+        elif bundle.manifest.verification:
+            model = bundle.read(self.files[0])
+        else:  # in a scratch folder, where another tool's file may have its weights beside it
+            model = str(bundle.model_files[0])
+        ort = require("onnxruntime", "onnx")
+        session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        # It would keep the file, to open it again in another provider after a failed run.
+        session.disable_fallback()
+        session._model_bytes = None
+        return session
+
     def _run(self, stored: Sequence[Array]) -> list[Array]:
         return list(self._session.run(self._outputs, dict(zip(self._names, stored))))
 
@@ -87,9 +101,7 @@ class OnnxRuntimeEngine(Engine):
         options.intra_op_num_threads, options.enable_profiling = self.threads, True
         with tempfile.TemporaryDirectory() as folder:
             options.profile_file_prefix = str(Path(folder) / "profile")
-            session = ort.InferenceSession(
-                str(self.bundle.model_files[0]), options, providers=["CPUExecutionProvider"]
-            )
+            session = self._open(options)
             for _ in range(calls):
                 session.run(None, dict(zip(self._names, arrays_of(stored))))
             events = json.loads(Path(session.end_profiling()).read_bytes())
@@ -109,8 +121,8 @@ def _tensor(end: Any) -> Tensor:
 
 def _rounding(bundle: Bundle) -> bytes:
     """Its float graph, with a Q/DQ pair after each tensor that has a scale."""
-    onnx, scales = require("onnx", "export"), read_scales(bundle.path)
-    model = onnx.load(bundle.model_files[0])
+    onnx, scales = require("onnx", "export"), bundle.scales()
+    model = onnx.load_from_string(bundle.read(OnnxRuntimeEngine.files[0]))
     graph, nodes = model.graph, []
     graph.initializer.append(onnx.numpy_helper.from_array(np.array(0, np.int8), ".zero"))
 

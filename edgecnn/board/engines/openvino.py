@@ -49,7 +49,8 @@ class OpenVinoEngine(Engine):
             config["INFERENCE_NUM_THREADS"] = self.threads
         if device == "CPU" or bundle.manifest.precision is Precision.FP32:
             config["INFERENCE_PRECISION_HINT"] = "f32"  # or a CPU that has bf16 would use it
-        self._compiled = core.compile_model(str(bundle.model_files[0]), device, config)
+        self._model = core.read_model(*map(bundle.read, self.files))
+        self._compiled = core.compile_model(self._model, device, config)
         ends = (self._compiled.inputs, self._compiled.outputs)
         self._check_ends(*(list(map(_tensor, each)) for each in ends))
         self._settings = (device, config)
@@ -88,8 +89,7 @@ class OpenVinoEngine(Engine):
     def profile(self, stored: Feed, calls: int) -> list[Step]:
         device, config = self._settings
         core = require("openvino", "intel").Core()
-        file = str(self.bundle.model_files[0])
-        compiled = core.compile_model(file, device, {**config, "PERF_COUNT": "YES"})
+        compiled = core.compile_model(self._model, device, {**config, "PERF_COUNT": "YES"})
         kernels = _kernels(compiled) if device == "CPU" else {}
         request = compiled.create_infer_request()
         # The counters are means over all calls so far, so the slow first one is taken out again.

@@ -1,5 +1,6 @@
-/* Stands in for libnvinfer and libcuda. An engine is the text "INPUT COUNT OUTPUT COUNT", and gives
- * the first values of its input. As on a GPU, a download is done only once the stream is. */
+/* Stands in for libnvinfer, its plugins and libcuda. An engine is the text "INPUT COUNT OUTPUT COUNT
+ * GAIN", and gives the first values of its input times the gain. With "plugin" after that, it needs
+ * one. As on a GPU, a download is done only once the stream is. */
 #include "NvInferRuntime.h"
 
 #include <cstdio>
@@ -9,16 +10,20 @@
 
 using namespace nvinfer1;
 
+static bool has_plugins;
+
 struct Context : IExecutionContext {
     char names[2][64];
     long counts[2];
+    float gain;
     void *addresses[2];
     bool setTensorAddress(const char *name, void *address) override {
         addresses[!strcmp(name, names[1])] = address;
         return true;
     }
     bool enqueueV3(cudaStream_t) override {
-        memcpy(addresses[1], addresses[0], counts[1] * sizeof(float));
+        for (long i = 0; i < counts[1]; i++)
+            static_cast<float *>(addresses[1])[i] = static_cast<float *>(addresses[0])[i] * gain;
         return true;
     }
 };
@@ -41,7 +46,9 @@ struct Runtime : IRuntime {
         Engine engine;
         Context &c = engine.plan;
         const std::string text(static_cast<const char *>(plan), size);
-        if (sscanf(text.c_str(), "%63s %ld %63s %ld", c.names[0], c.counts, c.names[1], c.counts + 1) == 4)
+        if (sscanf(text.c_str(), "%63s %ld %63s %ld %f", c.names[0], c.counts, c.names[1],
+                   c.counts + 1, &c.gain) == 5 &&
+            (has_plugins || text.find("plugin") == text.npos))
             return new Engine(engine);
         logger->log(ILogger::Severity::kERROR, "not a plan");
         return nullptr;
@@ -59,6 +66,8 @@ void *createInferRuntime_INTERNAL(void *logger, int32_t) {
     runtime->logger = static_cast<ILogger *>(logger);
     return static_cast<IRuntime *>(runtime);
 }
+
+bool initLibNvInferPlugins(void *, const char *) { return has_plugins = true; }
 
 int cuGetErrorString(int, const char **text) { return *text = "out of memory", 0; }
 int cuInit(unsigned) { return 0; }

@@ -15,6 +15,7 @@ from ...machine import Machine
 from ...manifest import DLA, Target
 from ...scales import SCALES
 from .build import TensorRt, repair
+from .misread import check_half_constants
 
 
 class TensorRtEngine(Engine):
@@ -38,6 +39,10 @@ class TensorRtEngine(Engine):
     @classmethod
     def how_to_repair(cls, error: str) -> str:
         return repair(error)
+
+    @classmethod
+    def check_known_faults(cls, bundle: Bundle) -> None:
+        check_half_constants(bundle, str(bundle.manifest.target.version))
 
     def __init__(self, bundle: Bundle, threads: int | None) -> None:
         super().__init__(bundle, threads)

@@ -14,7 +14,7 @@ from ....core.errors import EdgeCNNError
 from ....core.files import cache_folder, sha256, write_atomically
 from ...bundle import Bundle
 from ...engine import Unavailable
-from ...scales import as_cache, read_scales
+from ...scales import SCALES, as_cache
 from ...spec import Precision
 from ..onnxruntime import OnnxRuntimeEngine
 from .callbacks import calibrator, reporting
@@ -69,6 +69,8 @@ class TensorRt:
                 "`edgecnn inspect` shows."
             )
         self.logger = self.module.Logger(self.module.Logger.WARNING)
+        # Only the parser does this itself, and a cached engine may need a plugin such as RoiAlign.
+        self.module.init_libnvinfer_plugins(self.logger, "")
 
     def cache_file(self, bundle: Bundle) -> Path:
         """An engine is only good for one model, precision, GPU, platform and TensorRT version."""
@@ -78,7 +80,7 @@ class TensorRt:
             str(manifest.precision),
             manifest.fp32_layers,
             manifest.target.device,
-            read_scales(bundle.path) if manifest.has_scales else None,
+            manifest.files.get(SCALES) or (bundle.scales() if manifest.has_scales else None),
             self.gpu.name,
             platform.machine(),
             self.version,
@@ -105,7 +107,8 @@ class TensorRt:
         builder = trt.Builder(self.logger)
         network = builder.create_network(creation)
         parser = trt.OnnxParser(network, self.logger)
-        if not parser.parse_from_file(str(bundle.model_files[0])):
+        model = bundle.read("model.onnx")
+        if not parser.parse(model):
             reasons = "; ".join(str(parser.get_error(i)) for i in range(parser.num_errors))
             raise EdgeCNNError(
                 f"TensorRT {self.version} cannot read '{bundle.model_files[0]}': {reasons}. "
@@ -144,9 +147,7 @@ class TensorRt:
         config.default_device_type, config.DLA_core = trt.DeviceType.DLA, 0
         config.set_flag(trt.BuilderFlag.GPU_FALLBACK)
         if bundle.manifest.has_scales:
-            config.int8_calibrator = calibrator(
-                trt, as_cache(read_scales(bundle.path), self.version)
-            )
+            config.int8_calibrator = calibrator(trt, as_cache(bundle.scales(), self.version))
 
     @contextmanager
     def _timing_cache(self, config: Any) -> Iterator[None]:

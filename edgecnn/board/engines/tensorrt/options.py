@@ -6,12 +6,15 @@ import shlex
 from dataclasses import dataclass
 from typing import Sequence
 
+from ....core.errors import EdgeCNNError
 from ...manifest import DLA, Manifest
 from ...scales import SCALES
 from ...spec import Precision
 
 TRTEXEC = "/usr/src/tensorrt/bin/trtexec"
 WORKSPACE_MIB = 1024
+# In the bundle's folder, this says which bundle an engine was built from. The C runner needs it.
+TIE = "sha256sum manifest.json model.engine > model.engine.sha256"
 
 
 def parse_version(text: str) -> tuple[int, ...]:
@@ -33,9 +36,15 @@ class BuildOptions:
 def build_options(
     version: tuple[int, ...], precision: Precision, fp32_layers: Sequence[str], dla: bool = False
 ) -> BuildOptions:
+    if dla and version >= (11,):
+        raise EdgeCNNError(
+            f"TensorRT {version[0]} cannot build a DLA bundle: it has neither the fp16 and int8 "
+            "modes nor the calibration cache that one needs. Export for the board's GPU, with "
+            "the entry that `edgecnn doctor` names, or use JetPack 5 or 6."
+        )
     # Opset 13 has no fp16 Q/DQ, so an int8 graph's other layers are fp32. Staying weakly typed
     # for as long as TensorRT allows lets those run in fp16.
-    if not dla and (version >= (11,) or (version >= (10,) and not precision.integer)):
+    if version >= (11,) or (version >= (10,) and not (dla or precision.integer)):
         return BuildOptions(strongly_typed=True)
     if precision is Precision.FP32:
         return BuildOptions(strongly_typed=False)
@@ -61,7 +70,8 @@ def trtexec_line(version: tuple[int, ...], precision: Precision, options: BuildO
     words += [f"--{flag.lower()}" for flag in options.flags]
     if options.dla:
         words += ["--useDLACore=0", "--allowGPUFallback"]
-        words += [f"--calib={SCALES}"] * precision.integer
+        if precision.integer:
+            words.append(f"--calib={SCALES}")
     if precision is Precision.FP32:
         words.append("--noTF32")
     if options.pinned:

@@ -54,14 +54,13 @@ class TfliteEngine(Engine):
         return package
 
     @classmethod
-    def _open(cls, model: Path | bytes, threads: int | None = None) -> Any:
+    def _open(cls, content: bytes, threads: int | None = None) -> Any:
         module = importlib.import_module(f"{cls._package()}.interpreter")
-        given = {"model_content": model} if isinstance(model, bytes) else {"model_path": str(model)}
-        return module.Interpreter(num_threads=threads, **given)
+        return module.Interpreter(model_content=content, num_threads=threads)
 
     @classmethod
     def read(cls, file: Path) -> Contents:
-        model = cls._open(file)
+        model = cls._open(file.read_bytes())
         types = {t["index"]: np.dtype(t["dtype"]).name for t in model.get_tensor_details()}
         return Contents(
             tuple(map(_tensor, model.get_input_details())),
@@ -74,10 +73,8 @@ class TfliteEngine(Engine):
 
     def __init__(self, bundle: Bundle, threads: int | None) -> None:
         super().__init__(bundle, threads)
-        package, self._interpreter = (
-            self._package(),
-            self._open(bundle.model_files[0], self.threads),
-        )
+        package, self._content = self._package(), bundle.read(self.files[0])
+        self._interpreter = self._open(self._content, self.threads)
         ends = (self._interpreter.get_input_details(), self._interpreter.get_output_details())
         self._check_ends(*(list(map(_tensor, each)) for each in ends))
         self._places = [tensor["index"] for tensor in self._interpreter.get_input_details()]
@@ -98,8 +95,8 @@ class TfliteEngine(Engine):
 
     def profile(self, stored: Feed, calls: int) -> list[Step]:
         """Python cannot reach its profiler, so each operator is timed as a model of its own."""
-        file, layers = self.bundle.model_files[0], self.bundle.manifest.layers
-        whole, content = self._open(file), file.read_bytes()
+        content, layers = self._content, self.bundle.manifest.layers
+        whole = self._open(content)
         operators, tensors = whole._get_ops_details(), self._interpreter.get_tensor_details()
         by_index = {tensor["index"]: tensor for tensor in tensors}
         computed = {*self._places, *(int(index) for op in operators for index in op["outputs"])}
