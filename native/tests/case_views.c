@@ -57,7 +57,7 @@ static void spoil(const scene *s, edgecnn_view *views[], size_t count) {
 
 void objects_case(void) {
     const int32_t columns = 1 + (int32_t)choose(9), rows = 1 + (int32_t)choose(9);
-    const int32_t classes = 1 + (int32_t)choose(5), flags = (int32_t)choose(64);
+    const int32_t classes = 1 + (int32_t)choose(5), flags = (int32_t)choose(128);
     const int32_t candidates = 1 + (int32_t)choose((uint32_t)(columns * rows));
     const int32_t objectness = (int32_t)choose(2);
     const edgecnn_grids grids = {(int32_t)choose(3) * 8, (int32_t)choose(4), {9, 5, 20, 30, 2, 70}};
