@@ -37,6 +37,8 @@ class Device:
     ram: int | None = None
     flash: int | None = None
     npu: str | None = None
+    helium: bool | None = None
+    frame: tuple[int, ...] | None = None
 
     @property
     def target(self) -> Target:
@@ -127,6 +129,14 @@ def _add_file(devices: dict[str, Device], file: Path) -> None:
         raise EdgeCNNError(f"'{file}' is not valid YAML. Correct it here: {error}") from error
 
 
+def _frame(value: object, name: str) -> tuple[int, ...]:
+    sides = re.fullmatch(r"([1-9][0-9]{0,3}) *[xX×] *([1-9][0-9]{0,3})", str(value))
+    if not sides:
+        near = value if isinstance(value, str) else name
+        raise Invalid(near, f"expected a width and a height such as 640x480, not '{value}'.")
+    return tuple(map(int, sides.groups()))
+
+
 def _add_entry(devices: dict[str, Device], pending: dict[str, dict[str, Any]], name: str) -> None:
     keys, start = pending.pop(name), devices.get(name)
     if not re.fullmatch(r"\w[\w.-]*", name):
@@ -144,6 +154,8 @@ def _add_entry(devices: dict[str, Device], pending: dict[str, dict[str, Any]], n
         if (size := parse_size(keys[key])) is None:
             raise Invalid(keys[key], f"expected a size such as 256K or 1 MiB, not '{keys[key]}'.")
         keys[key] = size
+    if "frame" in keys:
+        keys["frame"] = _frame(keys["frame"], name)
     if parent := from_json(str, keys.pop("base", ""), name):
         if parent in pending:
             _add_entry(devices, pending, next(other for other in pending if other == parent))
@@ -157,10 +169,9 @@ def _add_entry(devices: dict[str, Device], pending: dict[str, dict[str, Any]], n
         raise Invalid(name, "`precisions` is empty. List at least one.")
     for precision in set(device.precisions) - set(engine.precisions):
         raise Invalid(name, f"{device.runtime} has no {precision}. Take it out of `precisions`.")
-    if not engine.firmware and (device.ram or device.flash or device.npu):
-        raise Invalid(
-            name, "`ram`, `flash` and `npu` are for a microcontroller. Use `base: cortex-m4`."
-        )
+    for key in ("ram", "flash", "npu", "helium", "frame"):
+        if getattr(device, key) and not engine.firmware:
+            raise Invalid(name, f"`{key}` is for a microcontroller. Use `base: cortex-m4`.")
     if device.device == DLA and (not engine.builds or Precision.FP32 in device.precisions):
         raise Invalid(name, "a DLA needs TensorRT, and has no fp32. Use `base: jetson-orin-dla`.")
     if (engine.builds or device.version) and not re.fullmatch(_VERSION, device.version or ""):

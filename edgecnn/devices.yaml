@@ -96,6 +96,7 @@ devices:
   cortex-m55:
     description: Arm Cortex-M55, with TFLite Micro
     base: cortex-m4
+    helium: true
   ethos-u55:
     description: Arm Ethos-U55 with 128 MACs, beside a Cortex-M
     base: cortex-m55

@@ -12,7 +12,7 @@ from enum import IntEnum, IntFlag
 import numpy as np
 
 from edgecnn.board.engine import engines
-from edgecnn.board.manifest import Manifest
+from edgecnn.board.manifest import Manifest, Scratch
 from edgecnn.board.spec import Tensor
 from edgecnn.runtime.answers import DEFAULT_IOU, DEFAULT_SCORE
 from edgecnn.runtime.heads import head_of
@@ -40,6 +40,7 @@ def _model(manifest: Manifest) -> str:
     return _defines(
         "MODEL",
         NAME=manifest.model,
+        TRAINED=int(manifest.weights.trained),
         RUNTIME=target.runtime,
         DEVICE=target.device or engine.processor,
         PRECISION=manifest.precision,
@@ -47,7 +48,19 @@ def _model(manifest: Manifest) -> str:
         INPUTS=len(manifest.inputs),
         OUTPUTS=len(manifest.outputs),
         **({"ARENA_BYTES": manifest.arena_bytes} if manifest.arena_bytes else {}),
+        **(_scratch(manifest.scratch) if manifest.scratch else {}),
     )
+
+
+def _scratch(scratch: Scratch) -> dict[str, int]:
+    return {
+        "FRAME_WIDTH": scratch.frame_width,
+        "FRAME_HEIGHT": scratch.frame_height,
+        "INPUT_SCRATCH_OFFSET": scratch.input_offset,
+        "INPUT_SCRATCH_BYTES": scratch.input_bytes,
+        "OUTPUT_SCRATCH_OFFSET": scratch.output_offset,
+        "OUTPUT_SCRATCH_BYTES": scratch.output_bytes,
+    }
 
 
 def _input(manifest: Manifest) -> str:

@@ -14,9 +14,11 @@ from onnx_models import Net
 from tflite_micro import runtime
 
 from edgecnn import EdgeCNNError
-from edgecnn.backends.micro import MicroBackend, tiles
+from edgecnn.backends.micro import MicroBackend, cmsis, tiles
 from edgecnn.backends.micro.order import reordered
-from edgecnn.backends.micro.plan import MemoryPlan
+from edgecnn.backends.micro.plan import METADATA, MemoryPlan
+from edgecnn.backends.micro.widening import widened
+from edgecnn.backends.tflite.file import ModelFile
 from edgecnn.backends.tflite.lowering import Lowering, Style
 from edgecnn.board.spec import Precision
 from edgecnn.calibration.calibrate import Calibrator
@@ -26,9 +28,11 @@ from edgecnn.devices import find_device
 from edgecnn.export import export_model
 from edgecnn.export.convert import convert
 from edgecnn.export.source import open_source
-from edgecnn.runtime import load
+from edgecnn.runtime import _native, load
+from edgecnn.runtime.structs import input_struct
 
 NATIVE = Path(__file__).parents[2] / "native"
+QUICK = {"effort": "fast", "scale": 1 / 255, "head": "raw"}
 
 
 @pytest.fixture(autouse=True)
@@ -91,7 +95,7 @@ def lowered(file, style=MicroBackend.style):
 def outputs(file, planned):
     file = file.compacted()
     offsets, _ = MemoryPlan(file, joins=planned is True).offsets()
-    plan = {"OfflineMemoryAllocation": np.int32([1, 1, len(offsets), *offsets])}
+    plan = {METADATA: np.int32([1, 1, len(offsets), *offsets])}
     file.save(Path("model.tflite"), plan if planned else None)
     interpreter = runtime.Interpreter.from_file("model.tflite", arena_size=1 << 22)
     shape = file.shape(file.graph.inputs[0])
@@ -100,14 +104,109 @@ def outputs(file, planned):
     return interpreter.get_output(0).copy()
 
 
+def registrations(bundle):
+    return dict(re.findall(r"resolver\.(\w+)\((.*)\) ==", (bundle / "resolver.h").read_text()))
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("EDGECNN_TEST_GRAPHS", 10))))
-def test_no_order_plan_or_tiling_changes_a_bit(seed):
+def test_no_order_plan_widening_or_tiling_changes_a_bit(seed):
     expected = outputs(lowered(random_net(seed), Style()), planned=False)
-    file = reordered(lowered("net.onnx"))
-    assert len(np.unique(expected)) > 10 and np.array_equal(outputs(file, planned=True), expected)
-    cuts = list(tiles.cuts(file))
-    for cut, count, plan in ((cuts[len(cuts) // 2], 3, "apart"), (cuts[-1], 2, True)):
-        assert np.array_equal(outputs(tiles.tiled(file, cut, count), plan), expected)
+    assert len(np.unique(expected)) > 10
+    plain = reordered(lowered("net.onnx"))
+    for file in (plain, widened(plain, MemoryPlan(plain).profile, 0)):
+        assert np.array_equal(outputs(file, planned=True), expected)
+        cuts = list(tiles.cuts(file))
+        for cut, count, plan in ((cuts[len(cuts) // 2], 3, "apart"), (cuts[-1], 2, True)):
+            assert np.array_equal(outputs(tiles.tiled(file, cut, count), plan), expected)
+
+
+def test_a_map_is_padded_in_place_even_behind_an_activation():
+    net = Net((1, 3, 32, 32))
+    x = net.conv(net.HardSwish(net.conv("x", 64, 1)), 64, strides=[2, 2], group=64)
+    file = lowered(net.save("net.onnx", x))
+    assert MemoryPlan(file).offsets()[1] == 64 * (34 * 34 + 16 * 16)
+    assert np.array_equal(outputs(file, planned=True), outputs(file, planned=False))
+
+
+def test_padding_in_place_spares_a_view_that_outlives_it():
+    net = Net((1, 3, 8, 8))
+    x = net.conv("x", 4, 1)
+    view = net.Reshape(x, [1, 4, 4, 16])
+    late = net.Reshape(net.conv(x, 16, strides=[2, 2]), [1, 4, 4, 16])
+    file = lowered(net.save("net.onnx", net.Add(view, late)))
+    assert np.array_equal(outputs(file, planned=True), outputs(file, planned=False))
+
+
+def up(channels, kernel, **attrs):
+    def layers(net):
+        x = net.conv("x", channels, 1)
+        weight = net.weight(channels, 3, *kernel)
+        return net.Relu(net.ConvTranspose(x, weight, net.rng.normal(0, 0.1, 3), **attrs))
+
+    return layers
+
+
+def along_a_row(net):
+    x = net.Reshape(net.conv("x", 8, 1), [2, 8, 1, 120])
+    return net.Conv(x, net.weight(8, 8, 1, 7), strides=[1, 4], pads=[0, 2, 0, 1])
+
+
+def five_axes(net):
+    return net.Reshape(net.conv("x", 4, 1), [2, 2, 2, 12, 10])
+
+
+def large_matrix(net):
+    x = net.Resize(net.conv("x", 8, 1), "", "", [2, 8, 80, 60], mode="nearest")
+    return net.Transpose(net.Reshape(x, [8, -1]))
+
+
+SHUFFLED = [5, 3, 1, 4, 2, 0]
+MISCOMPUTED = {
+    "pixel shuffle": lambda net: net.DepthToSpace(net.conv("x", 16), blocksize=2, mode="CRD"),
+    "six axes": lambda net: net.Transpose(net.Reshape("x", [2, 3, 3, 4, 2, 5]), perm=SHUFFLED),
+    "padded upsampling": up(16, (4, 4), strides=[2, 2], pads=[1] * 4),
+    "SAME upsampling": up(20, (5, 3), strides=[2, 2], pads=[1, 0, 2, 1]),
+    "strides beyond the kernel": up(4, (2, 1), strides=[3, 4]),
+    "no stride": up(4, (3, 3), pads=[1] * 4),
+    "strided row": along_a_row,
+    "padding five axes": lambda net: net.Pad(five_axes(net), [1, 0, 1, 0, 2, 0, 1, 0, 0, 1], 0.3),
+    "dense on five axes": lambda net: net.MatMul(five_axes(net), net.weight(10, 6)),
+    "one output for each position": lambda net: net.MatMul("x", net.weight(10, 1)),
+    "product on five axes": lambda net: net.MatMul(five_axes(net), net.weight(1, 1, 2, 10, 6)),
+    "large matrix": large_matrix,
+}
+
+
+def miscomputed(file, operator):
+    """Whether CMSIS-NN gets it wrong, as seen on an emulated M4 and M55."""
+    shape, options = file.shape(operator.inputs[0]), operator.builtinOptions
+    match file.kind(operator):
+        case "TRANSPOSE":
+            return len(shape) > 4 or (len(shape) == 2 and shape[1] > 8192)
+        case "PAD" | "PADV2" | "BATCH_MATMUL":
+            return len(shape) > 4
+        case "CONV_2D":
+            return shape[1] == 1 and options.strideW > 1
+        case "FULLY_CONNECTED":
+            return len(shape) > (2 if file.shape(operator.outputs[0])[-1] == 1 else 4)
+    return file.kind(operator) == "TRANSPOSE_CONV"
+
+
+@pytest.mark.parametrize("case", MISCOMPUTED)
+def test_what_cmsis_nn_gets_wrong_is_restated_with_the_same_integers(case):
+    net = Net((2, 3, 12, 10))
+    plain = lowered(net.save("net.onnx", MISCOMPUTED[case](net)), Style())
+    file = cmsis.exact(lowered("net.onnx"))
+    assert any(miscomputed(plain, operator) for operator in plain.graph.operators)
+    assert not any(miscomputed(file, operator) for operator in file.graph.operators)
+    expected = outputs(plain, planned=False)
+    assert len(np.unique(expected)) > 5 and np.array_equal(outputs(file, planned=True), expected)
+
+
+def test_a_convolution_too_long_for_cmsis_nn_is_refused():
+    net = Net((1, 1, 70_000))
+    with pytest.raises(EdgeCNNError, match="70,000 values"):
+        cmsis.exact(lowered(net.save("net.onnx", net.Conv("x", net.weight(2, 1, 3)))))
 
 
 def test_branches_run_in_the_order_that_needs_least():
@@ -119,13 +218,13 @@ def test_branches_run_in_the_order_that_needs_least():
 
 
 def test_a_bundle_runs_in_exactly_its_arena(capfd, pictures):
-    run = invoke(capfd, "export", mobile_net(), "--target", "cortex-m4", "--calib", pictures)
+    given = "--calib", pictures, "--scale", str(1 / 255), "--head", "classifier"
+    run = invoke(capfd, "export", mobile_net(), "--target", "cortex-m4", *given)
     assert run.status == 0 and "in tflite-micro" in run.out and "KiB of RAM" in run.out, run.err
     manifest = json.loads(Path("net-cortex-m4/manifest.json").read_bytes())
     file, arena = Path("net-cortex-m4/model.tflite"), manifest["arena_bytes"]
     assert manifest["flash_bytes"] == file.stat().st_size and manifest["tiling"] is None
-    assert "PAD" not in {operator["name"] for operator in manifest["operators"]}
-    assert 48 * 32 * 32 < arena < 68_000
+    assert 48 * 32 * 32 < arena < 74_000  # with no room for a padded copy of that map
     runtime.Interpreter.from_file(str(file), arena_size=arena).invoke()
     assert f"#define MODEL_ARENA_BYTES {arena}\n" in file.with_name("model.h").read_text()
     assert len(load(file.parent).predict(pictures / "100.png")) == 5
@@ -135,14 +234,15 @@ def test_a_bundle_runs_in_exactly_its_arena(capfd, pictures):
     ):
         assert "cannot reach a microcontroller" in invoke(capfd, *command).err
 
-    calls = re.findall(r"resolver\.(\w+)\(\)", file.with_name("resolver.h").read_text())
-    assert calls == [
-        "AddConv2D",
-        "AddDepthwiseConv2D",
-        "AddFullyConnected",
-        "AddMean",
-        "AddReshape",
-    ]
+    assert registrations(file.parent) == {
+        "AddConv2D": "tflite::Register_CONV_2D_INT8()",
+        "AddDepthwiseConv2D": "tflite::Register_DEPTHWISE_CONV_2D_INT8()",
+        "AddFullyConnected": "tflite::Register_FULLY_CONNECTED_INT8()",
+        "AddMean": "",
+        "AddPad": "tflite::Register_PAD_INT8()",
+        "AddReshape": "",
+    }
+    assert '/kernels/pad.h"' in file.with_name("resolver.h").read_text()
     Path("dump.c").write_text(
         '#include <stdio.h>\n#include "net-cortex-m4/model_data.c"\nint main(void) { '
         "return (size_t)model_data % 16 || !fwrite(model_data, sizeof model_data, 1, stdout); }"
@@ -151,9 +251,93 @@ def test_a_bundle_runs_in_exactly_its_arena(capfd, pictures):
     assert subprocess.check_output("./a.out") == file.read_bytes()
 
 
+def test_an_operator_that_also_runs_in_another_type_keeps_all_its_kernels():
+    net = Net()
+    x = net.conv("x", 4)
+    looked_up = net.Softplus(net.Add(x, net.conv(x, 4)))  # whose indices are a sum in int32
+    calls = registrations(export_model(net.save("net.onnx", looked_up), "cortex-m4", **QUICK).path)
+    assert calls["AddAdd"] == "" and "INT8" in calls["AddConv2D"]
+
+
+def five_by_five_pool(net):
+    return net.AveragePool(net.Relu(net.conv("x", 64, 1)), kernel_shape=[5, 5])
+
+
+@pytest.mark.parametrize(
+    "layers, core, used",
+    [
+        (five_by_five_pool, "m4", 15_572),
+        (five_by_five_pool, "m55", 24_772),
+        (lambda net: net.dense(net.GlobalMaxPool(net.conv("x", 128, 1)), 900), "m55", 28_340),
+        (lambda net: net.conv(net.Relu(net.conv("x", 128, 1)), 2, 7), "m4", 42_340),
+        (up(8, (8, 8), strides=[8, 8]), "m4", 48_516),
+    ],
+)
+def test_the_arena_is_a_little_more_than_cmsis_nn_used_on_that_core(layers, core, used):
+    """`used` is `arena_used_bytes` in QEMU, with tflite-micro 90b983c2 and CMSIS-NN 4ab83cc3."""
+    net, target = Net(), board(base=f"cortex-{core}", frame="10x12")
+    manifest = export_model(net.save("net.onnx", layers(net)), target, **QUICK).manifest
+    assert used <= manifest.arena_bytes < used + 2048
+
+
+def assert_room_to_preprocess(bundle, file, frame):
+    manifest, (model, metadata) = bundle.manifest, ModelFile.read(bundle.path / file)
+    header = (bundle.path / "model.h").read_text()
+    start, size = (
+        int(re.search(rf"MODEL_INPUT_SCRATCH_{name} (\d+)", header)[1])
+        for name in ("OFFSET", "BYTES")
+    )
+    picture = input_struct(manifest.preprocessing, manifest.input)
+    assert size >= _native.preprocess_scratch(picture, *frame) > 0
+    [x] = model.graph.inputs
+    offset = metadata[METADATA].view("<i4")[3 + x]
+    assert start + size <= offset or offset + model.nbytes(x) <= start
+    assert start + size < manifest.arena_bytes
+
+
+def test_the_arena_and_the_check_of_ram_hold_the_preprocessing():
+    net = Net((1, 3, 16, 16))
+    file = net.save("net.onnx", net.dense("x", 2))
+    usual = export_model(file, board(ram="16K"), "usual", **QUICK)
+    assert_room_to_preprocess(usual, "model.tflite", (320, 240))
+    with pytest.raises(EdgeCNNError, match="1280×720 frame"):
+        export_model(file, board(ram="16K", frame="1280x720"), **QUICK)
+    large = export_model(file, board(frame="1280 × 720"), "large", **QUICK)
+    assert_room_to_preprocess(large, "model.tflite", (1280, 720))
+    for frame in ("vga", "0x480", [640, 480]):
+        with pytest.raises(EdgeCNNError, match="such as 640x480"):
+            find_device(board(frame=frame))
+
+
+def test_a_detectors_arena_holds_its_decoding_beside_its_output():
+    net = Net((1, 3, 32, 32))
+    rows = net.Reshape(net.Sigmoid(net.conv("x", 6, 1)), [1, 6, 1024])
+    file = net.save("net.onnx", net.Mul(rows, np.float32([[32]] * 4 + [[1]] * 2)))
+    bundle = export_model(file, "cortex-m4", **QUICK | {"head": "yolov8", "min_agreement": 0})
+    scratch, (model, metadata) = bundle.manifest.scratch, ModelFile.read(bundle.model_files[0])
+    end = scratch.output_offset + scratch.output_bytes
+    assert scratch.output_bytes > 60 * 1024 and end < bundle.manifest.arena_bytes  # for NMS alone
+    for y in model.graph.outputs:
+        offset = metadata[METADATA].view("<i4")[3 + y]
+        assert end <= offset or offset + model.nbytes(y) <= scratch.output_offset
+
+
+def test_kernels_are_widened_only_where_ram_needs_it():
+    def kernels(bundle):
+        file, _ = ModelFile.read(bundle.model_files[0])
+        layers = (op for op in file.graph.operators if "CONV" in file.kind(op))
+        return [size for op in layers if (size := file.shape(op.inputs[1])[1]) > 1]
+
+    roomy = export_model(mobile_net(), "cortex-m4", "roomy", **QUICK)
+    tight = export_model(mobile_net(), board(ram=roomy.manifest.arena_bytes - 1), "tight", **QUICK)
+    assert (kernels(roomy), kernels(tight)) == ([3, 3, 3], [3, 4, 3])
+    assert tight.manifest.tiling is None
+    assert np.array_equal(roomy.reference()[1], tight.reference()[1])
+
+
 def test_tiles_come_only_where_they_must_and_give_the_same_answers(capfd, pictures):
     whole, tiled = (
-        export_model(mobile_net(), board(ram=ram), ram, calib=pictures, effort="fast")
+        export_model(mobile_net(), board(ram=ram), ram, calib=pictures, **QUICK)
         for ram in ("1 MiB", "54K")
     )
     assert whole.manifest.tiling is None and 0 < tiled.manifest.tiling.extra_macs < 0.3
@@ -166,23 +350,21 @@ def test_what_cannot_fit_fails_before_calibration_with_a_size_that_does(monkeypa
     with monkeypatch.context() as patch:
         patch.setattr("edgecnn.export.pipeline.split_images", None)
         with pytest.raises(EdgeCNNError, match=r"has 1\.0 KiB of flash"):
-            export_model(mobile_net(), board(flash="1K"))
+            export_model(mobile_net(), board(flash="1K"), **QUICK)
         with pytest.raises(EdgeCNNError, match="No input size would fit"):
-            export_model(mobile_net(), board(ram="2K"))
+            export_model(mobile_net(), board(ram="2K"), **QUICK)
         with pytest.raises(EdgeCNNError, match=r"peak at .* in Relu5") as raised:
-            export_model(mobile_net(128), board(ram="40K"))
+            export_model(mobile_net(128), board(ram="40K"), **QUICK)
     [side] = re.findall(r"input_shape=1,3,(\d+),\1", str(raised.value))
     assert int(side) >= 32
-    assert (
-        export_model(mobile_net(int(side)), "mine", effort="fast").manifest.arena_bytes <= 40 << 10
-    )
+    assert export_model(mobile_net(int(side)), "mine", **QUICK).manifest.arena_bytes <= 40 << 10
 
 
 def test_an_operator_that_it_lacks_is_named():
     net = Net()
     file = net.save("net.onnx", *net.TopK(net.dense("x", 9), [3], outputs=2))
     with pytest.raises(EdgeCNNError, match="needs TOPK_V2"):
-        export_model(file, "cortex-m7", head="raw")
+        export_model(file, "cortex-m7", **QUICK)
 
 
 def test_sizes_as_people_write_them():
@@ -210,6 +392,19 @@ def test_vela_places_the_whole_model(capfd, model):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("npu", ["ethos-u55-128", "ethos-u65-256", "ethos-u85-256"])
+def test_the_arena_holds_all_the_memory_that_velas_file_asks_for(npu):
+    bundle = export_model(mobile_net(), board(base="ethos-u55", npu=npu, ram="60K"), **QUICK)
+    file, metadata = ModelFile.read(bundle.path / "model_vela.tflite")
+    offsets = metadata[METADATA].view("<i4")[3:]
+    [operator] = file.graph.operators
+    tensors = [*operator.inputs[2:], *operator.outputs]  # after the commands and the weights
+    assert min(offsets[tensors]) >= 0  # or the interpreter would find further room for it
+    assert max(offsets[t] + file.nbytes(t) for t in tensors) + 2048 <= bundle.manifest.arena_bytes
+    assert_room_to_preprocess(bundle, "model_vela.tflite", (320, 240))
+
+
+@pytest.mark.slow
 def test_mobilenetv2_at_96_pixels_in_half_the_arena_of_the_vendors_file():
     """litert-torch's file needs the arena that docs/results.md gives."""
     given = {
@@ -227,7 +422,7 @@ def test_the_example_compiles_against_tflite_micros_headers(head):
     """No package index has them. Name its checkout and those of flatbuffers and gemmlowp."""
     if not (folders := os.environ.get("EDGECNN_TEST_TFLM")):
         pytest.skip("set EDGECNN_TEST_TFLM to folders of headers, joined by colons")
-    bundle = export_model(mobile_net(), "cortex-m4", effort="fast", head=head).path
+    bundle = export_model(mobile_net(), "cortex-m4", **QUICK | {"head": head}).path
     paths = [f"-isystem{folder}" for folder in (*folders.split(":"), NATIVE / "include")]
     flags = "-mcpu=cortex-m4", "-std=c++17", "-fno-exceptions", "-DTF_LITE_STATIC_MEMORY", "-Werror"
     compiler = needs.program("arm-none-eabi-g++")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from edgecnn.board.head import HeadSpec
-from edgecnn.board.spec import Field, Tensor
+from edgecnn.board.spec import Field, Tensor, Weights
 from edgecnn.export.header import render_header
 
 INCLUDE = Path(__file__).parents[2] / "native/include"
@@ -43,6 +43,13 @@ def test_text_stays_text(bundle, output_of, language):
 def test_classes_without_names_get_their_numbers(bundle, output_of):
     header = render_header(replace(bundle("classifier", "arm").manifest, labels=None))
     assert output_of(header, "puts(model_labels[1]);") == "1\n"
+
+
+def test_a_program_can_tell_random_weights_from_trained_ones(bundle, output_of):
+    trained = bundle("classifier", "arm").manifest
+    random = replace(trained, weights=Weights("random", warning="The weights are random."))
+    body = 'printf("%d", MODEL_TRAINED);'
+    assert [output_of(render_header(each), body) for each in (trained, random)] == ["1", "0"]
 
 
 def test_a_raw_output_can_be_dequantised_from_its_fields(bundle, output_of):

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar
 
 from edgecnn.backends.ethos.vela import COMPILED, compile_for
 from edgecnn.backends.micro import MicroBackend, sources
-from edgecnn.backends.tflite.lowering import Lowering, Style
+from edgecnn.backends.tflite.file import ModelFile
 from edgecnn.board.bundle import Bundle
 from edgecnn.board.manifest import Manifest
 from edgecnn.calibration.scheme import Plan
@@ -17,7 +16,6 @@ from edgecnn.graph.core import Graph
 @dataclass(frozen=True)
 class EthosBackend(MicroBackend):
     processor = "NPU"
-    style: ClassVar[Style] = Style()  # Vela folds a padding into its convolution itself
 
     def check_room(self, graph: Graph) -> None:
         require("ethosu.vela", "ethos")
@@ -25,16 +23,16 @@ class EthosBackend(MicroBackend):
 
     def _fit(self, graph: Graph, plan: Plan, folder: Path) -> None:
         self.write(graph, plan, folder)
-        compile_for(self.device, folder, graph.shapes[graph.inputs[0]])
+        compile_for(self.device, self.library, folder, graph.shapes[graph.inputs[0]])
 
-    def _save(self, lowering: Lowering, graph: Graph, file: Path) -> dict[str, object]:
-        lowering.file.compacted().save(file)
+    def _save(self, file: ModelFile, graph: Graph, path: Path) -> dict[str, object]:
+        file.compacted().save(path)
         return {}
 
     def finish(self, bundle: Bundle) -> Manifest:
-        npu, arena, flash = compile_for(self.device, bundle.path, bundle.manifest.input.shape)
+        facts = compile_for(self.device, self.library, bundle.path, bundle.manifest.input.shape)
         sources.write(bundle.path / COMPILED, bundle.path)
-        return replace(bundle.manifest, npu=npu, arena_bytes=arena, flash_bytes=flash)
+        return replace(bundle.manifest, **facts)
 
 
 BACKEND = EthosBackend

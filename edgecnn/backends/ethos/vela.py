@@ -9,10 +9,13 @@ import sys
 from importlib import metadata
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from edgecnn.backends.micro.fitting import check_flash, smaller_input
-from edgecnn.backends.tflite.file import operator_names
-from edgecnn.board.manifest import Npu
+from edgecnn.backends.micro.plan import METADATA, aligned
+from edgecnn.backends.micro.scratch import Library, kept_by_kernels, of_kernel
+from edgecnn.backends.tflite.file import ModelFile
+from edgecnn.board.manifest import Npu, Scratch
 from edgecnn.core.arrays import Shape
 from edgecnn.core.errors import EdgeCNNError, TooLarge
 from edgecnn.core.progress import stage
@@ -21,33 +24,49 @@ from edgecnn.devices import Device
 
 COMPILED = "model_vela.tflite"
 _USUAL_NPU = "ethos-u55-128"
+# Systems of Vela's own vela.ini. Its default for the U65 and the U85 keeps the arena in DRAM, and
+# has a cache in SRAM that needs memory of its own.
+_SYSTEMS = {
+    "u55": "Ethos_U55_High_End_Embedded",
+    "u65": "Ethos_U65_Embedded",
+    "u85": "Ethos_U85_SYS_Flash_High",
+}
 # For the interpreter's own records, which only a build with the NPU's driver could measure.
 _BESIDE, _FOR_CPU_OPERATOR = 2048, 512
 
 
-def compile_for(device: Device, folder: Path, shape: Shape) -> tuple[Npu, int, int]:
-    """Writes COMPILED beside model.tflite. Also gives the arena and the flash that it needs.
+def compile_for(device: Device, library: Library, folder: Path, shape: Shape) -> dict[str, Any]:
+    """Writes COMPILED beside model.tflite, and gives the manifest's keys for it.
 
     Vela aims at speed within the RAM, and at size if that fails.
     """
     limit = [f"--arena-cache-size={max(device.ram - _BESIDE, 1)}"] if device.ram else []
-    npu, arena = _compile(device, folder, "--optimise=Performance", *limit)
+    npu, arena, scratch = _compile(device, library, folder, "--optimise=Performance", *limit)
     if device.ram and arena > device.ram:
-        npu, arena = _compile(device, folder, "--optimise=Size")
+        npu, arena, scratch = _compile(device, library, folder, "--optimise=Size")
     check_flash(flash := (folder / COMPILED).stat().st_size, device)
     if device.ram and arena > device.ram:
         raise TooLarge(
             f"By Vela's plan, the model needs an arena of {kibibytes(arena)}, and '{device.name}' "
             f"has {kibibytes(device.ram)} of RAM for it. {smaller_input(shape, device.ram / arena)}"
         )
-    return npu, arena, flash
+    return {"npu": npu, "arena_bytes": arena, "flash_bytes": flash, "scratch": scratch}
 
 
-def _compile(device: Device, folder: Path, *options: str) -> tuple[Npu, int]:
+def _compile(
+    device: Device, library: Library, folder: Path, *options: str
+) -> tuple[Npu, int, Scratch | None]:
     name, source = device.npu or _USUAL_NPU, str((folder / "model.tflite").resolve())
+    system = next((each for family, each in _SYSTEMS.items() if f"-{family}-" in name), None)
+    if system is None:
+        raise EdgeCNNError(
+            f"'{name}' is no Ethos-U55, U65 or U85. Set the entry's `npu` to Vela's name for it, "
+            f"such as {_USUAL_NPU}."
+        )
     with TemporaryDirectory() as scratch, stage("Compiling with Vela"):
         command = [sys.executable, "-m", "ethosu.vela", source, f"--accelerator-config={name}"]
-        command += [*options, "--output-dir=."]
+        command += ["--config=Arm/vela.ini", f"--system-config={system}"]
+        command += ["--memory-mode=Shared_Sram", *options, "--output-dir=."]
         done = subprocess.run(
             command, cwd=scratch, capture_output=True, text=True, errors="replace"
         )
@@ -58,12 +77,17 @@ def _compile(device: Device, folder: Path, *options: str) -> tuple[Npu, int]:
         [summary] = csv.DictReader(table.read_text("utf-8").splitlines())
         shutil.copyfile(Path(scratch, COMPILED), folder / COMPILED)
     counts = {where: int(n) for where, n in re.findall(r"(CPU|NPU) operators = (\d+)", done.stdout)}
+    file, embedded = ModelFile.read(folder / COMPILED)
+    on_cpu = [operator for operator in file.graph.operators if file.kind(operator) != "CUSTOM"]
     npu = Npu(
         name,
         metadata.version("ethos-u-vela"),
         counts["NPU"] / max(counts["NPU"] + counts["CPU"], 1),
         round(float(summary["cycles_total"])),
-        tuple(kind for kind in operator_names(folder / COMPILED) if kind != "CUSTOM"),
+        tuple(sorted(set(map(file.kind, on_cpu)))),
     )
-    tensors = math.ceil(float(summary["sram_memory_used"]) * 1024)
-    return npu, tensors + _BESIDE + _FOR_CPU_OPERATOR * counts["CPU"]
+    tensors = aligned(math.ceil(float(summary["sram_memory_used"]) * 1024))
+    tensors += max((aligned(of_kernel(file, operator, device)) for operator in on_cpu), default=0)
+    borrowed, tensors = library.placed(file, embedded[METADATA].view("<i4")[3:].tolist(), tensors)
+    kept = _BESIDE + _FOR_CPU_OPERATOR * len(on_cpu) + kept_by_kernels(file, device)
+    return npu, tensors + kept, borrowed

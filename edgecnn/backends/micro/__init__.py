@@ -2,16 +2,17 @@
 
 import logging
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import ClassVar
 
 from edgecnn.backends.base import Backend, Written
-from edgecnn.backends.micro import fitting, sources
+from edgecnn.backends.micro import cmsis, fitting, sources
 from edgecnn.backends.micro.operators import RESOLVER_CALLS, spelled_activations, tabulate
+from edgecnn.backends.micro.scratch import Library
 from edgecnn.backends.tflite import TfliteBackend, pointwise
-from edgecnn.backends.tflite.file import read_operators
+from edgecnn.backends.tflite.file import ModelFile, read_operators
 from edgecnn.backends.tflite.lowering import Lowering, Style
 from edgecnn.board.bundle import Bundle
 from edgecnn.board.manifest import Manifest
@@ -29,8 +30,10 @@ _ANY_SCALE = Affine(0.05, 0)
 
 @dataclass(frozen=True)
 class MicroBackend(TfliteBackend):
+    library: Library = field(default_factory=Library)
+
     runtime = "tflite-micro"
-    style: ClassVar[Style] = Style(widens_kernels=True)
+    style: ClassVar[Style] = Style(transposed_axes=cmsis.TRANSPOSED_AXES)
 
     def passes(self) -> Sequence[Pass]:
         usual = [tabulate if each is pointwise.tabulate else each for each in super().passes()]
@@ -39,6 +42,9 @@ class MicroBackend(TfliteBackend):
 
     def objections(self, graph: Graph) -> list[Objection]:
         return Lowering(graph).rehearse(RESOLVER_CALLS)
+
+    def serving(self, manifest: Manifest) -> Backend:
+        return replace(self, library=Library.of(manifest, self.device))
 
     def check_room(self, graph: Graph) -> None:
         """A file's needs do not depend on its scales, so any will do."""
@@ -77,11 +83,11 @@ class MicroBackend(TfliteBackend):
         lowering = Lowering(graph, plan.quantisation, plan.fp32_layers, self.style)
         inputs, outputs = lowering.run()
         file = folder / "model.tflite"
-        facts = self._save(lowering, graph, file)
+        facts = self._save(cmsis.exact(lowering.file), graph, file)
         return Written(inputs, outputs, read_operators(file), facts=facts)
 
-    def _save(self, lowering: Lowering, graph: Graph, file: Path) -> dict[str, object]:
-        return fitting.save(lowering.file, self.device, graph.shapes[graph.inputs[0]], file)
+    def _save(self, file: ModelFile, graph: Graph, path: Path) -> dict[str, object]:
+        return fitting.save(file, self.device, self.library, graph.shapes[graph.inputs[0]], path)
 
     def finish(self, bundle: Bundle) -> Manifest:
         sources.write(bundle.model_files[0], bundle.path)

@@ -6,7 +6,7 @@
 alignas(16) static uint8_t arena[MODEL_ARENA_BYTES];
 static tflite::MicroInterpreter *interpreter;
 
-// Call it once. If it fails with CMSIS-NN's kernels, they need a larger arena.
+// Call it once.
 bool model_start() {
     static ModelResolver resolver;
     if (!add_model_operators(resolver))
@@ -17,9 +17,14 @@ bool model_start() {
 }
 
 #ifdef MODEL_INPUT_WIDTH
-// `scratch` needs the size that edgecnn_preprocess_scratch gives for your frames, and for a
-// detector at least that of edgecnn_objects_scratch or edgecnn_detect_scratch.
-bool model_run(const edgecnn_frame &frame, void *scratch, size_t size) {
+// With null for `scratch`, these functions borrow a part of the arena that is idle at the time. It
+// is enough for frames of MODEL_FRAME_WIDTH by MODEL_FRAME_HEIGHT. For larger ones, pass memory of
+// the size that edgecnn_preprocess_scratch gives.
+bool model_run(const edgecnn_frame &frame, void *scratch = nullptr, size_t size = 0) {
+    if (!scratch) {
+        scratch = arena + MODEL_INPUT_SCRATCH_OFFSET;
+        size = MODEL_INPUT_SCRATCH_BYTES;
+    }
     void *input = interpreter->input(0)->data.data;
     return !edgecnn_preprocess(&model_input, &frame, input, MODEL_INPUT_BYTES, scratch, size) &&
            interpreter->Invoke() == kTfLiteOk;
@@ -27,7 +32,8 @@ bool model_run(const edgecnn_frame &frame, void *scratch, size_t size) {
 
 #if MODEL_IS_CLASSIFIER
 // The best class, whose name is model_labels[index]. That index is -1 after an error.
-edgecnn_prediction model_classify(const edgecnn_frame &frame, void *scratch, size_t size) {
+edgecnn_prediction model_classify(const edgecnn_frame &frame, void *scratch = nullptr,
+                                  size_t size = 0) {
     edgecnn_prediction best = {-1, 0};
     size_t found;
     if (model_run(frame, scratch, size))
@@ -38,13 +44,15 @@ edgecnn_prediction model_classify(const edgecnn_frame &frame, void *scratch, siz
 #elif MODEL_HAS_OBJECTS || MODEL_IS_DETECTOR
 // Gives how many boxes it found, or -1 after an error.
 int model_detect(const edgecnn_frame &frame, edgecnn_detection *boxes, size_t capacity,
-                 void *scratch, size_t size) {
+                 void *scratch = nullptr, size_t size = 0) {
     edgecnn_tensor outputs[MODEL_OUTPUTS];
     size_t found;
     if (!model_run(frame, scratch, size))
         return -1;
     for (int i = 0; i < MODEL_OUTPUTS; i++)
         outputs[i] = {interpreter->output(i)->data.data, interpreter->output(i)->bytes};
+    scratch = arena + MODEL_OUTPUT_SCRATCH_OFFSET;
+    size = MODEL_OUTPUT_SCRATCH_BYTES;
 #if MODEL_HAS_OBJECTS
     const edgecnn_status status = edgecnn_find_objects(
         &model_input, frame.width, frame.height, &model_objects, outputs, MODEL_OUTPUTS,

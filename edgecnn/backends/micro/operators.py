@@ -16,6 +16,11 @@ _PLAIN = (
 # Of those that we write, with the method of MicroMutableOpResolver that adds each.
 RESOLVER_CALLS = {name: f"Add{name.title().replace('_', '')}" for name in _PLAIN.split()}
 RESOLVER_CALLS |= {"PADV2": "AddPadV2", "BATCH_MATMUL": "AddBatchMatMul", "CUSTOM": "AddEthosU"}
+# Those with a registration that leaves CMSIS-NN's kernels for other types out of the firmware.
+INT8_ALONE = (
+    *("ADD", "BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "MAXIMUM"),
+    *("MAX_POOL_2D", "MINIMUM", "MUL", "PAD", "SOFTMAX", "TRANSPOSE"),
+)
 
 _IN_INT8 = ("Add", "Mul", "Sub", "Sigmoid", "Tanh", "HardSwish", "LeakyRelu")
 

@@ -1,11 +1,12 @@
 """Where each tensor lies in the arena.
 
 TFLite Micro's own planner gives every tensor bytes of its own. Here a reshape, a band of rows and
-a part of a join lie within their neighbour, and a pointwise operator works in place.
+a part of a join lie within their neighbour, and a pointwise operator or a padding works in place.
 """
 
 import math
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,8 @@ import numpy as np
 
 from edgecnn.backends.tflite.file import ModelFile
 
-_ALIGNMENT = 16
+METADATA = "OfflineMemoryAllocation"
+ALIGNMENT = 16
 _MOST_PAIRS = 20_000_000  # of buffers that a search compares, which takes about a second
 _IN_PLACE = ("ADD", "SUB", "MUL", "LOGISTIC", "TANH", "RELU", "RELU6", "LEAKY_RELU", "HARD_SWISH")
 
@@ -26,6 +28,10 @@ class _Buffer:
     first: int
     last: int
     offset: int = 0
+
+
+def aligned(size: int) -> int:
+    return -(-size // ALIGNMENT) * ALIGNMENT
 
 
 class MemoryPlan:
@@ -45,8 +51,11 @@ class MemoryPlan:
         }
         self._last |= dict.fromkeys(file.graph.outputs, len(operators))
         self._within: dict[int, tuple[int, int]] = {}  # another tensor, and how far into it
-        for step in reversed(range(len(operators) * joins)):
-            self._join(step, operators[step])
+        self._overwritten: set[int] = set()  # by their last reader, so nothing can be their view
+        for step, operator in reversed(list(enumerate(operators))):
+            self._pad(step, operator)
+            if joins:
+                self._join(step, operator)
 
         self._buffers: dict[int, _Buffer] = {}
         for tensor in file.graph.inputs:
@@ -60,15 +69,23 @@ class MemoryPlan:
     @property
     def profile(self) -> list[int]:
         """The bytes that are alive at each operator. No plan needs less than the largest."""
-        alive = np.zeros(len(self._file.graph.operators) + 1, np.int64)
-        for buffer in self._buffers.values():
-            alive[buffer.first : buffer.last + 1] += buffer.size
-        return [int(size) for size in alive[:-1]]
+        return _alive(list(self._buffers.values()), len(self._file.graph.operators))
 
-    def offsets(self) -> tuple[list[int], int]:
-        """For each tensor, or -1 for a constant, and the bytes that they span. Each buffer in turn
-        takes the lowest place that is free, so it is their order that is searched for."""
-        buffers, profile = list(self._buffers.values()), self.profile or [0]
+    def offsets(self, scratch: Sequence[int] = ()) -> tuple[list[int], int]:
+        """For each tensor, or -1 for a constant, and the bytes that they span with the gaps left
+        for `scratch`: before the first operator, during each, and after the last.
+
+        Each buffer in turn takes the lowest place that is free, so their order is searched for.
+        """
+        # Steps count from 1 here, and the inputs are alive from 0.
+        inputs = {self._root(tensor)[0] for tensor in self._file.graph.inputs}
+        placed = {
+            root: _Buffer(b.size, 0 if root in inputs else b.first + 1, b.last + 1)
+            for root, b in self._buffers.items()
+        }
+        gaps = (_Buffer(aligned(size), step, step) for step, size in enumerate(scratch) if size)
+        buffers = [*placed.values(), *gaps]
+        profile = _alive(buffers, len(self._file.graph.operators) + 2)
         orders = (
             sorted(buffers, key=lambda b: -b.size),
             sorted(buffers, key=lambda b: -b.size * (b.last - b.first + 1)),
@@ -82,7 +99,7 @@ class MemoryPlan:
             self._root(t) if t in self._first else None
             for t in range(len(self._file.graph.tensors))
         )
-        return [self._buffers[p[0]].offset + p[1] if p else -1 for p in places], span
+        return [placed[p[0]].offset + p[1] if p else -1 for p in places], span
 
     def _root(self, tensor: int) -> tuple[int, int]:
         offset = 0
@@ -92,10 +109,35 @@ class MemoryPlan:
         return tensor, offset
 
     def _place(self, tensor: int) -> None:
-        root, _ = self._root(tensor)
-        size = -(-self._file.nbytes(root) // _ALIGNMENT) * _ALIGNMENT
+        root, offset = self._root(tensor)
+        size = aligned(max(self._file.nbytes(root), offset + self._file.nbytes(tensor)))
         buffer = self._buffers.setdefault(root, _Buffer(size, self._first[tensor], 0))
+        buffer.size = max(buffer.size, size)
         buffer.last = max(buffer.last, self._last[tensor])
+
+    def _pad(self, step: int, operator: Any) -> None:
+        """A map that is to be padded is made near the end of the padded one. The kernels copy it
+        forwards, and it lies so far on that no row is copied onto itself."""
+        file, kind, result = self._file, self._file.kind(operator), operator.outputs[0]
+        ending = [
+            t for t in file.activations(operator) if self._last[t] == step and t not in self._within
+        ]
+        if kind in ("PAD", "PADV2") and len(file.shape(result)) == 4:
+            if ending and result not in self._within:
+                [source], below = ending, int(file.values(operator.inputs[1])[1, 1])
+                batch, rows, *_ = file.shape(result)
+                row = file.nbytes(result) // (batch * rows)
+                offset = file.nbytes(result) - file.nbytes(source) + (0 if below else row)
+                self._within[source] = result, aligned(offset)
+                self._overwritten.add(source)
+        elif kind in _IN_PLACE and result in self._overwritten:
+            for source in [t for t in ending if self._alike(t, result)][:1]:
+                self._within[source] = result, 0
+                self._overwritten.add(source)
+
+    def _alike(self, one: int, other: int) -> bool:
+        file = self._file
+        return (file.shape(one), file.dtype(one)) == (file.shape(other), file.dtype(other))
 
     def _join(self, step: int, operator: Any) -> None:
         """Parts that follow one another in memory are made where they will end up."""
@@ -110,14 +152,19 @@ class MemoryPlan:
                 self._last.get(part) == step
                 and part not in self._within
                 and part not in file.graph.inputs
+                and not offset % ALIGNMENT
             ):
                 self._within[part] = joined, offset
+                if joined in self._overwritten:
+                    self._overwritten.add(part)
             offset += file.nbytes(part)
 
     def _reuse(self, step: int, operator: Any) -> None:
         file, kind, result = self._file, self._file.kind(operator), operator.outputs[0]
         sources = file.activations(operator)
         if not sources or any(parent == result for parent, _ in self._within.values()):
+            return
+        if kind not in _IN_PLACE and sources[0] in self._overwritten:
             return
         if kind == "RESHAPE":
             self._within[result] = sources[0], 0
@@ -127,12 +174,8 @@ class MemoryPlan:
             for source in sources:
                 root = self._root(source)[0]
                 apart = all(each == source or self._root(each)[0] != root for each in sources)
-                alike = (file.shape(source), file.dtype(source)) == (
-                    file.shape(result),
-                    file.dtype(result),
-                )
                 ends = max(self._buffers[root].last, self._last[root]) == step
-                if apart and alike and ends:
+                if apart and ends and self._alike(source, result):
                     self._within[result] = source, 0
                     return
 
@@ -146,7 +189,15 @@ class MemoryPlan:
         readers = [file.kind(each) for each in operators if band in each.inputs]
         if set(readers) == {"SLICE"}:
             return None
-        return int(file.values(starts)[1]) * file.nbytes(source) // whole[1]
+        start = int(file.values(starts)[1]) * file.nbytes(source) // whole[1]
+        return None if start % ALIGNMENT else start  # or a kernel's scratch could follow unaligned
+
+
+def _alive(buffers: list[_Buffer], steps: int) -> list[int]:
+    alive = np.zeros(steps, np.int64)
+    for buffer in buffers:
+        alive[buffer.first : buffer.last + 1] += buffer.size
+    return [int(size) for size in alive]
 
 
 def _improved(order: list[_Buffer], least: int) -> list[_Buffer]:

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from edgecnn.backends.micro.operators import RESOLVER_CALLS
-from edgecnn.backends.tflite.file import operator_names
+from edgecnn.backends.micro.operators import INT8_ALONE, RESOLVER_CALLS
+from edgecnn.backends.tflite.file import ModelFile
 
 _NOTE = "/* Written by `edgecnn export`. Do not edit. */\n"
 _BYTES_IN_A_LINE = 24
@@ -20,11 +20,11 @@ def write(model: Path, folder: Path) -> None:
         file.writelines(f"{','.join(map(str, line))},\n" for line in lines)
         file.write("};\n")
 
-    calls = [RESOLVER_CALLS[name] for name in operator_names(model)]
-    added = " &&\n           ".join(f"resolver.{call}() == kTfLiteOk" for call in sorted(calls))
+    calls, headers = _registrations(ModelFile.read(model)[0])
+    added = " &&\n           ".join(f"resolver.{call} == kTfLiteOk" for call in calls)
+    includes = "".join(f'#include "tensorflow/lite/micro/{name}.h"\n' for name in headers)
     (folder / "resolver.h").write_text(
-        f"{_NOTE}#pragma once\n\n"
-        '#include "tensorflow/lite/micro/micro_mutable_op_resolver.h"\n\n'
+        f"{_NOTE}#pragma once\n\n{includes}\n"
         f'extern "C" const unsigned char model_data[{len(content)}];\n\n'
         f"using ModelResolver = tflite::MicroMutableOpResolver<{len(calls)}>;\n\n"
         "/* Only the model's own operators, so that the linker leaves out the rest. */\n"
@@ -33,3 +33,17 @@ def write(model: Path, folder: Path) -> None:
         "ascii",
     )
     (folder / "example.cc").write_bytes(Path(__file__).with_name("example.cc").read_bytes())
+
+
+def _registrations(file: ModelFile) -> tuple[list[str], list[str]]:
+    """The resolver's calls, and the headers that they need. With the reference kernels, an int8
+    registration is the general one."""
+    types: dict[str, set[str]] = {}
+    for operator in file.graph.operators:
+        types.setdefault(file.kind(operator), set()).add(file.dtype(operator.outputs[0]))
+    alone = {kind for kind in INT8_ALONE if types.get(kind) == {"int8"}}
+    kernels = {kind: f"tflite::Register_{kind}_INT8()" for kind in alone}
+    calls = sorted(f"{RESOLVER_CALLS[kind]}({kernels.get(kind, '')})" for kind in types)
+    # The resolver's own header includes those of the rest.
+    headers = [f"kernels/{kind.lower()}" for kind in ("PAD", "TRANSPOSE") if kind in alone]
+    return calls, [*headers, "micro_mutable_op_resolver"]

@@ -4,7 +4,6 @@ Early maps are the largest. A band needs a few rows from beyond its own at each 
 are computed twice.
 """
 
-import copy
 import itertools
 import math
 from collections.abc import Iterator
@@ -119,8 +118,7 @@ def _band(file: ModelFile, operators: list[Any], wanted: dict[int, range], held:
             pads[1] = needed.start + pads[1, 0] - made.start, made.stop - pads[1, 0] - needed.stop
             file.operator(PAD, [inputs[0], file.ints(pads)], held[output][0])
         else:
-            file.graph.operators.append(twin := copy.copy(operator))
-            twin.inputs, twin.outputs = inputs, [held[output][0]]
+            file.repeat(operator, inputs, held[output][0])
     return _rows_of(file, held, output, wanted[output])
 
 

@@ -65,6 +65,17 @@ class ModelFile:
         self._buffers = [_Buffer()]  # the first is empty by convention
         self._codes: dict[tuple[str, int], int] = {}
 
+    @classmethod
+    def read(cls, path: Path) -> "tuple[ModelFile, dict[str, Array]]":
+        """With its metadata. Another tool may have written it, so constants are only bytes."""
+        model, file = schema.ModelT.InitFromPackedBuf(path.read_bytes()), cls()
+        file.graph, file._buffers = model.subgraphs[0], [_Buffer(b.data) for b in model.buffers]
+        for operator in file.graph.operators:
+            code = model.operatorCodes[operator.opcodeIndex]
+            key = _NAMES[max(code.builtinCode, code.deprecatedBuiltinCode)], code.version
+            operator.opcodeIndex = file._codes.setdefault(key, len(file._codes))
+        return file, {m.name.decode(): model.buffers[m.buffer].data for m in model.metadata or ()}
+
     def tensor(
         self,
         name: str,
@@ -98,7 +109,7 @@ class ModelFile:
         return self.constant(np.array(values, np.int32))
 
     def shape(self, index: int) -> tuple[int, ...]:
-        return tuple(self.graph.tensors[index].shape)
+        return tuple(map(int, self.graph.tensors[index].shape))
 
     def is_int8(self, index: int) -> bool:
         """Whether it holds real values, rounded."""
@@ -162,6 +173,21 @@ class ModelFile:
         self.graph.tensors[twin].quantization = model.quantization
         return twin
 
+    def rearranged(self, index: int, data: Array, repeats: int = 1) -> int:
+        """A new constant with the scales of another, which it has so many times over."""
+        if (grid := self.graph.tensors[index].quantization) is None:
+            return self.constant(data)
+        return self.constant(data, (np.tile(grid.scale, repeats), 0, grid.quantizedDimension))
+
+    def repeat(self, operator: Any, inputs: Sequence[int], output: int, **options: Any) -> int:
+        """Adds a copy of the operator, on other tensors and with those options changed."""
+        self.graph.operators.append(twin := copy.copy(operator))
+        twin.inputs, twin.outputs = list(inputs), [output]
+        twin.builtinOptions = copy.copy(operator.builtinOptions)
+        for name, value in options.items():
+            setattr(twin.builtinOptions, name, value)
+        return output
+
     def unscaled(self, index: int, dtype: str, shape: Sequence[int] | None = None) -> int:
         """A new tensor of plain numbers, named after another and by default of its shape."""
         name = f"{self.graph.tensors[index].name}.{len(self.graph.tensors)}"
@@ -212,15 +238,6 @@ def read_operators(path: Path) -> tuple[Operator, ...]:
     """What the file holds. Raises if tflite-runtime 2.14 would not know one of its operators."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return count_operators(list(_operators(schema.Model.GetRootAs(content))))
-
-
-def operator_names(path: Path) -> list[str]:
-    """Those that the file uses, each once. Another tool may have written it."""
-    model = schema.Model.GetRootAs(path.read_bytes())
-    graph = model.Subgraphs(0)
-    used = (graph.Operators(n).OpcodeIndex() for n in range(graph.OperatorsLength()))
-    codes = map(model.OperatorCodes, used)
-    return sorted({_NAMES[max(code.BuiltinCode(), code.DeprecatedBuiltinCode())] for code in codes})
 
 
 def _operators(model: Any) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,5 @@
 """Lowerings of convolutions, pools, dense layers and reductions."""
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
 
@@ -16,7 +15,7 @@ from edgecnn.graph.core import Node
 from edgecnn.graph.unsupported import Unsupported
 
 _BATCH_MATMUL = Kernel("BATCH_MATMUL", 1, 2, "BatchMatMulOptions")
-_CONV_2D = Kernel("CONV_2D", 1, 3, "Conv2DOptions")
+CONV_2D = Kernel("CONV_2D", 1, 3, "Conv2DOptions")
 _DEPTHWISE_CONV_2D = Kernel("DEPTHWISE_CONV_2D", 2, 3, "DepthwiseConv2DOptions")
 _FULLY_CONNECTED = Kernel("FULLY_CONNECTED", 5, 5, "FullyConnectedOptions")
 _LOG_SOFTMAX = Kernel("LOG_SOFTMAX", 1, 2)
@@ -49,7 +48,7 @@ def _weights(
     ]
 
 
-def _same_pads(size: Sequence[int], reach: Sequence[int], strides: Sequence[int]) -> list[int]:
+def same_pads(size: Sequence[int], reach: Sequence[int], strides: Sequence[int]) -> list[int]:
     """Negative where the last window ends early. 2.14's XNNPACK gets SAME wrong there, so no
     real padding must compare equal."""
     totals = [
@@ -63,7 +62,7 @@ def _is_same(c: Lowering, node: Node, reach: Sequence[int]) -> bool:
     """End pads that no window reaches do not matter, so the start and the size decide."""
     size, strides = c.graph.shapes[node.inputs[0]][2:], node.attrs["strides"]
     same_size = tuple(math.ceil(n / stride) for n, stride in zip(size, strides, strict=True))
-    starts = _same_pads(size, reach, strides)[:2]
+    starts = same_pads(size, reach, strides)[:2]
     return starts == list(node.attrs["pads"][:2]) and c.graph.shapes[node.output][2:] == same_size
 
 
@@ -86,34 +85,16 @@ def _conv(c: Lowering, node: Node) -> None:
     if c.style.pairs_pixels and _takes_pairs(c, node):
         _conv_on_pairs(c, node)
         return
-    more = _more_taps(c, node) if c.style.widens_kernels and c.integer else (0, 0)
-    reach = [(k + e - 1) * d + 1 for k, e, d in zip(kernel, more, dilations, strict=True)]
+    reach = [(k - 1) * d + 1 for k, d in zip(kernel, dilations, strict=True)]
     x, options = _window(c, node, reach, 0)
     options |= {"dilationHFactor": dilations[0], "dilationWFactor": dilations[1]}
-
-    def widened(weight: Array) -> Array:
-        return np.pad(weight, ((0, 0), (0, more[0]), (0, more[1]), (0, 0))) if any(more) else weight
-
     if inputs == 1 and groups > 1:
-        operands = [x, *_weights(c, node, (1, 2, 3, 0), 3, widened)]
+        operands = [x, *_weights(c, node, (1, 2, 3, 0), 3)]
         options["depthMultiplier"] = outputs // groups
         c.emit(_DEPTHWISE_CONV_2D, operands, node, NHWC, None, **options)
     else:
-        operands = [x, *_weights(c, node, NHWC, 0, widened)]
-        c.emit(_CONV_2D if groups == 1 else _GROUPED, operands, node, NHWC, None, **options)
-
-
-def _more_taps(c: Lowering, node: Node) -> tuple[int, ...]:
-    """A last row and column of zeros can make SAME pad as torch does at a stride of 2. That spares
-    a padded copy of the input, which is worth it if the copy is larger than the zeros."""
-    (outputs, inputs, *kernel), attrs = c.graph.shapes[node.inputs[1]], node.attrs
-    for more in itertools.product((0, 1), repeat=2):
-        wider = np.add(kernel, more)
-        zeros = outputs * inputs * (wider.prod() - math.prod(kernel))
-        reach = ((wider - 1) * attrs["dilations"] + 1).tolist()
-        if _is_same(c, node, reach) and zeros < math.prod(c.graph.shapes[node.inputs[0]]):
-            return more if any(attrs["pads"]) else (0, 0)
-    return 0, 0
+        operands = [x, *_weights(c, node, NHWC)]
+        c.emit(CONV_2D if groups == 1 else _GROUPED, operands, node, NHWC, None, **options)
 
 
 def _takes_pairs(c: Lowering, node: Node) -> bool:
@@ -143,7 +124,7 @@ def _conv_on_pairs(c: Lowering, node: Node) -> None:
     x = pad(c, x, [(0, 0), (top, bottom), (before, max(after, 0)), (0, 0)], 0, node.inputs[0])
     options = {"strideH": node.attrs["strides"][0], "strideW": 1, "padding": schema.Padding.VALID}
     c.emit(
-        _CONV_2D, [x, *weights], node, NHWC, None, dilationHFactor=1, dilationWFactor=1, **options
+        CONV_2D, [x, *weights], node, NHWC, None, dilationHFactor=1, dilationWFactor=1, **options
     )
 
 
@@ -153,7 +134,7 @@ def _conv_transpose(c: Lowering, node: Node) -> None:
     size, kernel = c.graph.shapes[node.inputs[0]][2:], c.graph.shapes[node.inputs[1]][2:]
     batch, rows, columns, channels = wanted = c.stored_shape(node.output, NHWC)
     same = [rows, columns] == [n * stride for n, stride in zip(size, strides, strict=True)]
-    same = same and _same_pads((rows, columns), kernel, strides) == pads
+    same = same and same_pads((rows, columns), kernel, strides) == pads
     if not same:  # compute all of it, and crop
         rows, columns = rows + pads[0] + pads[2], columns + pads[1] + pads[3]
     shape = [batch, rows, columns, channels]

@@ -22,7 +22,7 @@ from edgecnn.graph.unsupported import Objection, Unsupported
 Layout = tuple[int, ...]
 NHWC = (0, 2, 3, 1)
 
-_RESHAPE, _TRANSPOSE = Kernel("RESHAPE", 1, 1), Kernel("TRANSPOSE", 1, 2)
+RESHAPE, TRANSPOSE = Kernel("RESHAPE", 1, 1), Kernel("TRANSPOSE", 1, 2)
 QUANTIZE, _DEQUANTIZE = Kernel("QUANTIZE", 1, 2), Kernel("DEQUANTIZE", 2, 2)
 _CAST = Kernel("CAST", 1, 1)
 
@@ -76,7 +76,7 @@ class Style:
 
     spells_hard_swish: bool = False
     pairs_pixels: bool = False
-    widens_kernels: bool = False
+    transposed_axes: int = 5
 
 
 _PLAIN = Style()
@@ -203,7 +203,7 @@ class Lowering:
         file = self.file
         if file.shape(index) == tuple(shape):
             return index
-        return file.operator(_RESHAPE, [index, file.ints(shape)], file.like(index, shape))
+        return file.operator(RESHAPE, [index, file.ints(shape)], file.like(index, shape))
 
     def result(self, node: Node) -> tuple[str, int]:
         """The name and the file's tensor of what `emit` made for the node."""
@@ -271,13 +271,18 @@ class Lowering:
                 runs.append([axis])
         if len(runs) < 2:
             return self.reshape(index, result)
-        if len(runs) > 5:
-            raise Unsupported("after a transpose of more than five axes")
+        if len(runs) > self.style.transposed_axes:
+            # Moving one run to its place takes four axes, and leaves fewer runs for the rest.
+            ordered = sorted(runs)
+            place = next(n for n, run in enumerate(runs) if run != ordered[n])
+            first = [axis for run in runs[: place + 1] for axis in run]
+            first += [axis for axis in range(len(shape)) if axis not in first]
+            return self._permute(self._permute(index, first), [first.index(a) for a in perm])
         if len(shape) > 4:
             index = self.reshape(index, [math.prod(shape[a] for a in run) for run in sorted(runs)])
             perm = [sorted(runs).index(run) for run in runs]
         moved = file.like(index, [file.shape(index)[axis] for axis in perm])
-        return self.reshape(file.operator(_TRANSPOSE, [index, file.ints(perm)], moved), result)
+        return self.reshape(file.operator(TRANSPOSE, [index, file.ints(perm)], moved), result)
 
     def _end(self, public: str, name: str) -> tuple[int, Tensor]:
         """An input or an output. Maps stay channels-last, since turning them would cost time."""
