@@ -24,8 +24,8 @@ class MicroEngine(Engine):
         super().__init__(bundle, threads)
         manifest, micro = bundle.manifest, require("tflite_micro", self.extra)
         arena = manifest.arena_bytes or 0
-        self._interpreter = micro.runtime.Interpreter.from_file(
-            str(bundle.model_files[0]), arena_size=2 * arena + _SPARE_ARENA
+        self._interpreter = micro.runtime.Interpreter.from_bytes(
+            bundle.read(self.files[0]), arena_size=2 * arena + _SPARE_ARENA
         )
         ends = (
             (self._interpreter.get_input_details, manifest.inputs),
