@@ -1,8 +1,10 @@
 """A model for each head that finds red and blue cells, so that its right answers are known."""
 
 import numpy as np
+import onnx
 import torch
 import torchvision
+from onnx_models import Net
 from PIL import Image
 
 SIZE, CELL = 64, 8
@@ -81,6 +83,9 @@ class _Finder(torch.nn.Module):
 def save_finder(ending, file):
     example = (torch.rand(1, 3, SIZE, SIZE),)
     torch.onnx.export(_Finder(ending).eval(), example, file, dynamo=False, opset_version=17)
+    model = onnx.load(file)
+    onnx.helper.set_model_props(model, Net().metadata)
+    onnx.save(model, file)
     return file
 
 

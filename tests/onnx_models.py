@@ -7,11 +7,15 @@ from onnx import helper, numpy_helper
 
 
 class Net:
-    """`net.Relu(x)` appends a node. An array or a number among its inputs becomes a constant."""
+    """`net.Relu(x)` appends a node. An array or a number among its inputs becomes a constant.
+
+    Its file states that pixels run from 0 to 1, unless `metadata` is emptied.
+    """
 
     def __init__(self, shape=(1, 3, 12, 10), opset=17, seed=0):
         self.input_shape, self.opset, self.rng = shape, opset, np.random.default_rng(seed)
         self.nodes, self.constants = [], []
+        self.metadata = {"Image.NominalPixelRange": "Normalized_0_1"}
 
     def __getattr__(self, op):
         def add(*inputs, outputs=1, name=None, domain=None, **attrs):
@@ -46,7 +50,9 @@ class Net:
         graph = helper.make_graph(self.nodes, "net", [source], list(results), self.constants)
         opsets = [helper.make_opsetid("", self.opset)]
         opsets += [helper.make_opsetid(d, 1) for d in {n.domain for n in self.nodes} - {""}]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=10)
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
+        helper.set_model_props(model, self.metadata)
+        return model
 
     def shape(self, x):
         if x == "x":
@@ -72,7 +78,9 @@ def small_classifier(path, seed=0, classes=10, shape=(1, 3, 16, 16)):
     net = Net(shape, seed=seed)
     x = net.Relu(net.conv("x", 8, strides=[2, 2]))
     x = net.Relu(net.Add(net.conv(x, 8), x))
-    return net.save(path, net.dense(x, classes))
+    net.dense(x, classes)
+    net.nodes[-1].output[0] = "logits"
+    return net.save(path, "logits")
 
 
 def snr(expected, actual):

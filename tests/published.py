@@ -17,8 +17,8 @@ _OPTIONS = {
 }
 
 
-def entries():
-    index = json.loads((needs.data("models") / "index.json").read_text())
+def entries(folder="models"):
+    index = json.loads((needs.data(folder) / "index.json").read_text())
     return {e["file"].removesuffix(".onnx"): e for e in index if e["file"].endswith(".onnx")}
 
 

@@ -11,7 +11,7 @@ from .head import CHead, HeadSpec
 from .machine import Machine
 from .spec import Precision, Preprocessing, Tensor, Weights
 
-FORMAT = 2  # the newest that we read
+FORMAT = 3  # the newest that we read
 DLA = "DLA"  # as a target's device
 KEPT = "kept"  # as a calibration's effort: the scales are those of a quantised source
 _HEADS_OF_FORMAT_1 = ("classifier", "yolov1", "yolov1-darknet", "yolov8", "raw")
@@ -30,15 +30,15 @@ class Target:
 
 @dataclass(frozen=True)
 class MixedPrecision:
-    """The layers that a limit on accuracy kept out of int8, and what that costs.
+    """The layers that were kept out of int8 to pass a check, and what that costs.
 
-    `int8_score` is the score without them. `latency_ratio` is the time with them over the time
-    without, on the exporting machine's `timed_on`.
+    `int8_score` is the score without them, if there are labelled images. `latency_ratio` is the
+    time with them over the time without, on the exporting machine's `timed_on`.
     """
 
     layers: Tuple[str, ...]
     mac_share: float
-    int8_score: float
+    int8_score: Optional[float]
     latency_ratio: Optional[float] = None
     timed_on: Optional[str] = None
 
@@ -102,7 +102,8 @@ class BoardCheck:
 
 @dataclass(frozen=True)
 class Verification:
-    """`thin_evidence` says what these images could not show."""
+    """`thin_evidence` says what these images could not show. The agreement is of `answers` in
+    `answered_images`, which include images that served for calibration."""
 
     runtime: str
     images: int
@@ -116,6 +117,8 @@ class Verification:
     pixel_agreement: Optional[float] = None
     embedding_agreement: Optional[float] = None
     board: Optional[BoardCheck] = None
+    answers: Optional[int] = None
+    answered_images: Optional[int] = None
 
 
 @dataclass(frozen=True)
@@ -216,6 +219,7 @@ class Manifest:
     tiling: Optional[Tiling] = None
     npu: Optional[Npu] = None
     scratch: Optional[Scratch] = None
+    generated_reference: bool = False
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:
@@ -243,7 +247,9 @@ class Manifest:
     @property
     def oldest_format(self) -> int:
         """The first that can say all of this, so that older releases open what they can."""
-        spec = self.preprocessing
+        spec, mixed = self.preprocessing, self.calibration and self.calibration.mixed_precision
+        if "y_first" in self.head.traits or (mixed and mixed.int8_score is None):
+            return 3
         plain = (
             spec and spec.depth == 8 and spec.interpolation != "area" and self.input.shape[0] == 1
         )
@@ -251,6 +257,12 @@ class Manifest:
         known = self.head.kind in _HEADS_OF_FORMAT_1 and not (self.head.traits or self.head.stride)
         usual = self.target.device != DLA and self.target.runtime != "tflite-micro"
         return 1 if plain and floats and known and usual else 2
+
+    @property
+    def holds_user_sample(self) -> bool:
+        """Older releases kept one of the calibration images or arrays as the reference input."""
+        checked = self.verification or self.calibration
+        return not self.generated_reference and checked is not None and not checked.generated
 
     @property
     def has_scales(self) -> bool:

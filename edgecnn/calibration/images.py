@@ -24,7 +24,7 @@ _MOST_HELD_OUT = 32
 _FEWEST_HELD_OUT = 2
 _GENERATED_FOR_CHECKS = 8
 _FEWEST_CHECKED = 16
-_MOST_SPARE = 256
+_MOST_SPARE = 2048
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class ImageSets:
 
     @property
     def spare(self) -> Images:
-        """More of `calibration`, for when the answers to `checked` leave a doubt."""
+        """More of `calibration`, for the doubts and the classes that `checked` leaves open."""
         return self.calibration[self.borrowed :][:_MOST_SPARE]
 
 

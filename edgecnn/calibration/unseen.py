@@ -1,6 +1,6 @@
 """Making up for generated images, in which a trained model finds nothing to respond to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -9,10 +9,12 @@ from torch.nn import functional as F
 from edgecnn.board.spec import is_picture
 from edgecnn.calibration.gradients import Measure
 from edgecnn.calibration.scheme import Affine, Scheme
-from edgecnn.core.arrays import Feed
+from edgecnn.core.arrays import Feed, arrays_of, feed_of
 from edgecnn.core.progress import track
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor, as_tensor
+
+Aim = Callable[[list[Tensor]], Tensor | None]  # from a graph's outputs
 
 _STEPS, _STEP = 4, 0.017  # of the input's range
 _COARSENESS = 4  # a change of single pixels would fool the model and not resemble anything
@@ -21,36 +23,54 @@ _HEADROOM = 1.7
 
 def excited(graph: Graph, images: Sequence[Feed], measure: Measure) -> list[Feed]:
     """Every other image is nudged to raise one of its stronger outputs, as a real object would."""
-    executor, random = Executor(graph), torch.Generator().manual_seed(0)
+    random = torch.Generator().manual_seed(0)
 
-    def excite(image: Tensor) -> Tensor:
-        low, high, size = float(image.min()), float(image.max()), image.shape[2:]
-        change = torch.zeros(*image.shape[:2], *(-(-n // _COARSENESS) for n in size))
+    def excite(image: Feed) -> Feed:
         chosen = None
 
-        def changed() -> Tensor:
-            return (image + F.interpolate(change, size, mode="bilinear")).clamp(low, high)
-
-        for _ in range(_STEPS):
-            change.requires_grad_()
-            outputs = torch.cat([y.ravel() for y in measure(executor.run(changed()))])
-            if not outputs.requires_grad:  # no gradient crosses a foreign operator
-                return image
+        def strong_output(outputs: list[Tensor]) -> Tensor:
+            nonlocal chosen
+            values = torch.cat([y.ravel() for y in measure(outputs)])
             if chosen is None:
-                rank = torch.randint(len(outputs) // 20 + 2, (), generator=random) % len(outputs)
-                chosen = outputs.argsort(descending=True)[rank]
-            [slope] = torch.autograd.grad(outputs[chosen], change)
+                rank = torch.randint(len(values) // 20 + 2, (), generator=random) % len(values)
+                chosen = values.argsort(descending=True)[rank]
+            return values[chosen]
+
+        return nudged(graph, image, strong_output, _STEPS)
+
+    return [
+        image
+        if index % 2 or isinstance(image, tuple) or not is_picture(image.shape)
+        else excite(image)
+        for index, image in enumerate(track(images, "Generating images", len(images)))
+    ]
+
+
+def nudged(graph: Graph, feed: Feed, aim: Aim, steps: int) -> Feed:
+    """The first input climbs the gradient of `aim`, within its own range, until that is None."""
+    first, *others = arrays_of(feed)
+    if first.dtype.kind != "f":
+        return feed
+    start, coarse = as_tensor(first), is_picture(first.shape)
+    low, high, size = float(start.min()), float(start.max()), start.shape[2:]
+    shape = (*start.shape[:2], *(-(-n // _COARSENESS) for n in size)) if coarse else start.shape
+    change = torch.zeros(shape)
+
+    def changed() -> Tensor:
+        spread = F.interpolate(change, size, mode="bilinear") if coarse else change
+        return (start + spread).clamp(low, high)
+
+    executor = Executor(graph, hook=lambda name, x: changed() if name == graph.inputs[0] else x)
+    with torch.enable_grad():
+        for _ in range(steps):
+            change.requires_grad_()
+            value = aim(executor.run(feed))
+            if value is None or not value.requires_grad:  # no gradient crosses a foreign operator
+                break
+            [slope] = torch.autograd.grad(value, change)
             step = (slope / slope.square().mean().sqrt()).nan_to_num(0, 0, 0)
             change = change.detach() + step * _STEP * (high - low)
-        return changed()
-
-    with torch.enable_grad():
-        return [
-            image
-            if index % 2 or isinstance(image, tuple) or not is_picture(image.shape)
-            else excite(as_tensor(image)).numpy()
-            for index, image in enumerate(track(images, "Generating images", len(images)))
-        ]
+    return feed_of([changed().detach().numpy(), *others])
 
 
 def widened(graph: Graph, scheme: Scheme, scales: dict[str, Affine]) -> dict[str, Affine]:

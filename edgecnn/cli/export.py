@@ -11,6 +11,7 @@ from edgecnn.cli.hosts import F
 from edgecnn.cli.summary import document, next_step, summary
 from edgecnn.cli.terminal import Terminal
 from edgecnn.export import export_model
+from edgecnn.export.options import BOX_ORDERS
 from edgecnn.runtime.heads import head_names
 from edgecnn.verification.errors import MIN_AGREEMENT
 
@@ -28,6 +29,7 @@ _DESCRIBING = (
     click.option("--interpolation", metavar="NAME", help=", ".join(INTERPOLATIONS) + "."),
     click.option("--labels", metavar="FILE", help="Class names, one per line."),
     click.option("--head", metavar="KIND", help=", ".join(head_names()) + "."),
+    click.option("--box-order", metavar="|".join(BOX_ORDERS), help="Which comes first in a box."),
 )
 
 
@@ -53,7 +55,7 @@ def describing_options(function: F) -> F:
 @click.option("--eval", metavar="DATA", help="Labelled images to score the result on.")
 @click.option("--split", metavar="NAME", help="A part of --eval, or without it of --calib.")
 @click.option("--max-drop", type=float, metavar="POINTS", help="The most accuracy to lose.")
-@click.option("--allow-float", is_flag=True, help="Lets --max-drop use float layers on arm.")
+@click.option("--allow-float", is_flag=True, help="Keep layers in float if int8 fails.")
 @click.option(
     "--min-agreement",
     type=float,

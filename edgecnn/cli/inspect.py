@@ -8,6 +8,7 @@ from rich.filesize import decimal
 
 from edgecnn.benchmark.files import engine_for, read_file
 from edgecnn.board.engine import Engine
+from edgecnn.board.engines.tensorrt.options import TIE
 from edgecnn.board.manifest import Manifest, Operator, Target
 from edgecnn.cli.command import command
 from edgecnn.cli.summary import document, summary, tensor_line
@@ -34,7 +35,9 @@ def main(terminal: Terminal, bundle: str, layers: bool) -> None:
     shown: list[RenderableType] = [summary(opened), ""]
     shown.append(_errors(manifest) if layers else _operators(manifest.operators))
     if manifest.trtexec:
-        shown.append(f"\nTo build without edgecnn, in the bundle's folder:\n  {manifest.trtexec}")
+        shown.append(
+            f"\nTo build without edgecnn, in the bundle's folder:\n  {manifest.trtexec} && {TIE}"
+        )
     warnings = manifest.verification.warnings if manifest.verification else ()
     shown += [f"Warning: {text}" for text in (manifest.weights.warning, *warnings) if text]
     terminal.result(document(opened), *shown)

@@ -5,23 +5,42 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 from rich.filesize import decimal
 from rich.table import Table
 
 from edgecnn.benchmark.wording import number
 from edgecnn.board.bundle import Bundle
+from edgecnn.board.engines.tensorrt.options import TIE
 from edgecnn.board.manifest import DLA, KEPT, Calibration, Manifest, OutputCheck, Verification
 from edgecnn.board.spec import Precision, Preprocessing, Tensor
 from edgecnn.cli.terminal import facts
 from edgecnn.core.errors import option
 from edgecnn.core.sizes import kibibytes
-from edgecnn.runtime.heads import head_of, metric_title
+from edgecnn.runtime.heads import head_of, kinds, metric_title
+from edgecnn.verification.agreement import FEW_IMAGES, Agreement
+from edgecnn.verification.floors import grade
+from edgecnn.verification.measure import views
 
 _WORTH_SHOWING_DB = 6
+_USER_SAMPLE = (
+    "reference_input.bin holds one of the calibration images or arrays. Export the model again "
+    "before you share this bundle."
+)
+_AGREEING = {
+    "top1_agreement": "top-1 agrees with the source model for {} answers",
+    "detection_agreement": "{} detections match the source model's",
+    "pixel_agreement": "{} marked pixels keep their class",
+    "embedding_agreement": "{} vectors match the source model's",
+}
 
 
 def document(bundle: Bundle) -> dict[str, Any]:
-    return {"bundle": str(bundle.path), "bytes": bundle.model_bytes, **asdict(bundle.manifest)}
+    manifest = bundle.manifest
+    own = {"bundle": str(bundle.path), "bytes": bundle.model_bytes}
+    return (
+        own | asdict(manifest) | ({"holds_user_sample": True} if manifest.holds_user_sample else {})
+    )
 
 
 def summary(bundle: Bundle) -> Table:
@@ -42,7 +61,8 @@ def summary(bundle: Bundle) -> Table:
             ("on the GPU", _fallbacks(manifest)),
             *_microcontroller(manifest),
             *(_calibration(manifest.calibration) if manifest.calibration else ()),
-            *(_verification(verified, manifest.precision is Precision.FP16) if verified else ()),
+            *(_verification(verified, manifest) if verified else ()),
+            ("private data", _USER_SAMPLE if manifest.holds_user_sample else None),
         ]
     )
 
@@ -58,7 +78,7 @@ def next_step(bundle: Bundle) -> str:
         return f"Next: edgecnn run {path} {'IMAGE' if manifest.preprocessing else 'SAMPLES.npz'}"
     start = "The TensorRT engine is built on the board. Copy the bundle there, and run"
     if "--workspace" in manifest.trtexec:  # JetPack 4, whose Python is too old for edgecnn
-        return f"{start}:\n  cd {shlex.quote(bundle.path.name)} && {manifest.trtexec}"
+        return f"{start}:\n  cd {shlex.quote(bundle.path.name)} && {manifest.trtexec} && {TIE}"
     return f"{start}:\n  edgecnn build {shlex.quote(bundle.path.name)}"
 
 
@@ -82,8 +102,12 @@ def _preprocessing(spec: Preprocessing) -> str:
 
 def _head(manifest: Manifest) -> str:
     if not head_of(manifest.head).decodes:
-        guessed = "head" in manifest.assumed
-        return "raw" + (", so outputs are not decoded (see --head)" if guessed else "")
+        if "head" not in manifest.assumed:
+            return "raw"
+        outputs = [np.zeros(y.shape, np.float32) for y in manifest.sample_outputs]
+        if any(kind.read(outputs, None) for kind in kinds().values() if kind.always_answers):
+            return "raw, so outputs are not decoded. If they are logits, give --head classifier."
+        return "raw, so outputs are not decoded (see --head)"
     if not manifest.head.classes:
         return manifest.head.kind
     unnamed = "" if manifest.labels else " without names (see --labels)"
@@ -144,33 +168,44 @@ def _calibration(calibration: Calibration) -> list[tuple[str, object]]:
             if mixed.latency_ratio
             else "this machine cannot time them, so compare with `edgecnn bench` on the board"
         )
-        why = f"full int8 scores {mixed.int8_score:.2%}"
+        score = mixed.int8_score
+        why = "full int8 fails verification" if score is None else f"full int8 scores {score:.2%}"
         rows.append(("kept in float", f"{', '.join(mixed.layers)} ({why})\n{cost}"))
     return rows
 
 
-def _check(check: OutputCheck, half: bool) -> str:
-    text = f"{check.name}: {check.snr_db:.1f} dB signal to noise"
+def _check(check: OutputCheck, half: bool, scores: bool) -> str:
+    text = f"{check.name}: {check.snr_db:.1f} dB signal to noise, which is {grade(check, scores)}"
     if half and check.simulated_snr_db < check.snr_db - _WORTH_SHOWING_DB:
-        text += f", and {check.simulated_snr_db:.1f} dB with fp16 arithmetic simulated"
+        text += f"; {check.simulated_snr_db:.1f} dB with fp16 arithmetic simulated"
     worst = check.worst_channel_snr_db
     if check.worst_channel and worst is not None and worst < check.snr_db - _WORTH_SHOWING_DB:
         text += f"; {worst:.1f} dB in {check.worst_channel}"
     return text
 
 
-def _verification(result: Verification, half: bool) -> list[tuple[str, object]]:
-    kind = "generated" if result.generated else "held-out"
+def _agreement(result: Verification) -> Iterator[str]:
+    """Older bundles have the share without its counts."""
+    images = result.answered_images or result.images
+    for key, text in _AGREEING.items():
+        if (share := getattr(result, key)) is None or (images < FEW_IMAGES and not result.answers):
+            continue
+        answers = result.answers or 100
+        line = text.format(Agreement(round(share * answers), answers, images))
+        borrowed = f", over {images} images that include calibration's"
+        yield line + (borrowed if images > result.images else "")
+
+
+def _verification(result: Verification, manifest: Manifest) -> list[tuple[str, object]]:
+    kind, half = (
+        "generated" if result.generated else "held-out",
+        manifest.precision is Precision.FP16,
+    )
+    parts = (views(y, head_of(manifest.head, index)) for index, y in enumerate(manifest.outputs))
+    scores = {view.name for each in parts for view in each if view.part.scores}
     lines = [f"in {result.runtime}, on {result.images} {kind} images"]
-    lines += [_check(check, half) for check in result.outputs]
-    if result.top1_agreement is not None:
-        lines.append(f"top-1 agrees with the source model on {result.top1_agreement:.0%}")
-    if result.detection_agreement is not None:
-        lines.append(f"{result.detection_agreement:.0%} of the detections match the source model's")
-    if result.pixel_agreement is not None:
-        lines.append(f"{result.pixel_agreement:.0%} of the marked pixels keep their class")
-    if result.embedding_agreement is not None:
-        lines.append(f"{result.embedding_agreement:.0%} of the vectors match the source model's")
+    lines += [_check(check, half, check.name in scores) for check in result.outputs]
+    lines += _agreement(result)
     rows: list[tuple[str, object]] = [("verified", "\n".join(lines))]
     if board := result.board:
         times = f"p50 {number(board.p50_ms)} ms, p90 {number(board.p90_ms)} ms"

@@ -9,6 +9,9 @@ from edgecnn.core.errors import EdgeCNNError, first_few, nearest, option
 from edgecnn.core.files import read_text
 from edgecnn.data.samples import Sample
 
+_NUMBERED = re.compile(r"([0-9]{1,9})(?:(?:\s*[:,;=]\s*|\.?\s+)(.*))?")
+_MOST_CLASSES = 100_000
+
 
 def match_labels(
     samples: Sequence[Sample], classes: int, labels: Sequence[str] | None
@@ -83,6 +86,40 @@ def _no_class(label: str, matches: list[int], classes: int, labels: Sequence[str
 
 
 def read_labels(file: str | Path) -> tuple[str, ...]:
-    """One name per line, in the order of the model's classes."""
+    """Its lines, for `in_class_order`."""
     lines = read_text(file, "labels file").split("\n")
     return tuple(" ".join(line.split()) for line in lines if line.strip())
+
+
+def in_class_order(lines: Sequence[str], classes: int = 0) -> tuple[str, ...]:
+    """The names, from lines that are either in that order or numbered, as in `0 cat`.
+
+    A class that has no line is named by its number. The model's count of `classes`, if it is known,
+    tells numbered lines from names such as `30 km/h`, and a count from 1 from one from 0.
+    """
+    matches = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
+    numbers, names = [int(m[1]) for m in matches], [(m[2] or "").strip("\"'") for m in matches]
+    one_word = len({name.rstrip("s") for name in names}) == 1 < len(lines)  # `1 star` to `5 stars`
+    if len(matches) < len(lines) or one_word or not any(names):
+        return tuple(lines)
+    if sorted(numbers) == list(range(1, (classes or len(lines)) + 1)):
+        numbers = [number - 1 for number in numbers]
+    if min(numbers) and len(lines) == classes:
+        return tuple(lines)
+    if max(numbers) >= (classes or _MOST_CLASSES):
+        if min(numbers) or not classes:
+            return tuple(lines)
+        raise EdgeCNNError(
+            f"The labels have the line '{lines[numbers.index(max(numbers))]}', but the model's "
+            f"classes end at {classes - 1}. Give the model's own labels."
+        )
+    named: dict[int, str] = {}
+    for number, name in zip(numbers, names, strict=True):
+        if named.setdefault(number, name) != name:
+            if min(numbers):
+                return tuple(lines)
+            raise EdgeCNNError(
+                f"The labels call class {number} both '{named[number]}' and '{name}'. Give each "
+                "number once."
+            )
+    return tuple(named.get(index) or str(index) for index in range(classes or max(numbers) + 1))

@@ -15,9 +15,11 @@ from edgecnn.core.files import sha256
 from edgecnn.core.progress import stage
 from edgecnn.export.destination import write_manifest
 from edgecnn.export.header import HEADER, render_header
+from edgecnn.export.options import Options
 from edgecnn.graph.core import Graph
 from edgecnn.runtime.c_head import c_head
 from edgecnn.runtime.heads import RAW
+from edgecnn.verification.offsets import Offsets
 
 _FOR_OVERFLOW = 32
 _FOUND_IN_OUTPUTS = ("field_axis", "fields", "channel_axis", "parts")
@@ -30,6 +32,13 @@ class Draft:
     backend: Backend
     plan: Plan = field(default_factory=Plan)
     steps: tuple[Array, ...] | None = None  # as the source has them
+    offsets: Offsets = field(default_factory=Offsets)
+
+    def may_use_float(self, options: Options) -> bool:
+        """For its noisiest layers. A limit on accuracy allows that, unless the file would stop
+        being fully integer."""
+        limited = options.max_drop is not None
+        return options.allow_float or (limited and not self.backend.integer_outputs)
 
     def planned(self, quantisation: Quantisation, images: Images) -> "Draft":
         return replace(
@@ -78,7 +87,10 @@ def open_written(bundle: Bundle) -> Engine:
 def seal(
     backend: Backend, engine: Engine, feed: Feed, verification: Verification | None
 ) -> Manifest:
-    """Writes the reference for `feed`, the header, and last the manifest with all hashes."""
+    """Writes the reference for `feed`, the header, and last the manifest with all hashes.
+
+    Bundles go to customers, so `feed` is never one of the user's.
+    """
     folder, manifest = engine.bundle.path, backend.finish(engine.bundle)
     reference, (inputs, outputs) = manifest.encode(feed), reference_files(manifest)
     for name, array in zip(
@@ -88,5 +100,6 @@ def seal(
     (folder / HEADER).write_text(render_header(manifest), "utf-8", "replace")
     files = {file.name: sha256(file) for file in sorted(folder.iterdir()) if file.name != MANIFEST}
     manifest = replace(manifest, verification=verification, files=files, c_head=c_head(manifest))
+    manifest = replace(manifest, generated_reference=True)
     write_manifest(manifest, folder)
     return manifest

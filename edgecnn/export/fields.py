@@ -1,56 +1,75 @@
 """Finding outputs that mix ranges, such as boxes in pixels beside scores from 0 to 1."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from edgecnn.board.spec import Field, Tensor
-from edgecnn.calibration.images import Images, run_all
+from edgecnn.calibration.floats import float_would_help
+from edgecnn.calibration.images import Images, run_all, split_images
 from edgecnn.core.arrays import Array
 from edgecnn.export.draft import Draft
 from edgecnn.graph.execute import Executor
 from edgecnn.passes.gains import scale_output
 from edgecnn.runtime.head import Head
 from edgecnn.runtime.heads import head_of
+from edgecnn.verification.comparison import Runs
+from edgecnn.verification.offsets import Offsets
 from edgecnn.verification.parts import SPREAD, levels, with_parts
 from edgecnn.verification.rewritten import check_source
 from edgecnn.verification.spans import count_spans
 from edgecnn.verification.structure import Structure
 
-_IMAGES = 8
+_IMAGES, _FOR_OFFSETS = 8, 24
 _TO_SCORES = 2  # a spread: further images may widen it until the scores' steps are too coarse
 _MOST_SPANS = 32  # more than this is a feature map with uneven channels, not a record
 _MOST_FIELDS = 4096  # each is a line in the manifest and in the header
 
 
 def with_fields(draft: Draft, images: Images, structures: Sequence[Structure]) -> Draft:
-    """With the outputs' fields and parts in the manifest. Every field's gain is yet to apply."""
+    """With the outputs' offsets, fields and parts. Every field's gain is yet to apply."""
     samples = run_all(Executor(draft.graph), images[:_IMAGES], "Looking at the outputs")
     check_source(draft.manifest, samples)
     outputs = []
     for index, tensor in enumerate(draft.manifest.outputs):
         head = head_of(draft.manifest.head, index)
-        structure = structures[min(index, len(structures) - 1)]  # a head knows any that we added
+        structure = structures[min(index, len(structures) - 1)]  # a head knows any that we helped
         mixes = head.mixes_ranges and not head.output
         if mixes and draft.graph.outputs[tensor.name] not in draft.graph.exact:
             tensor = _find_fields(tensor, samples[index], head, structure)
         outputs.append(with_parts(tensor, samples[index], head, structure))
-    return replace(draft, manifest=replace(draft.manifest, outputs=tuple(outputs)))
+    manifest = replace(draft.manifest, outputs=tuple(outputs))
+    offsets = Offsets.of(manifest, samples)
+    if offsets.values:
+        offsets = Offsets.of(manifest, *_more_samples(draft, images))
+        some = images[:_FOR_OFFSETS]
+        helped = (
+            i for i in offsets.crowded if float_would_help(draft.graph, outputs[i].name, some)
+        )
+        offsets = replace(offsets, crowded=frozenset(helped))
+    return replace(draft, manifest=manifest, offsets=offsets)
+
+
+def _more_samples(draft: Draft, images: Images) -> Iterator[Runs]:
+    """Generated pictures tell the model's own constants from those of a scene that never moves."""
+    sets, manifest = [images[:_FOR_OFFSETS]], draft.manifest
+    if manifest.preprocessing and not images.generated:
+        sets.append(split_images(None, manifest.inputs, manifest.preprocessing, 0).held_out)
+    return (run_all(Executor(draft.graph), each, "Looking at the outputs") for each in sets)
 
 
 def with_gains(draft: Draft) -> Draft:
-    """Where the outputs are integers, the graph gets the fields' gains. Elsewhere they become 1."""
-    graph, manifest = draft.graph, draft.manifest
-    if draft.backend.integer_outputs and manifest.precision.integer and draft.steps is None:
-        for tensor in manifest.outputs:
+    """Where an output is of integers, the graph gets its fields' gains. Elsewhere they become 1."""
+    graph, manifest, outputs = draft.graph, draft.manifest, []
+    rounded = draft.backend.integer_outputs and manifest.precision.integer and draft.steps is None
+    for index, tensor in enumerate(manifest.outputs):
+        if rounded and index not in draft.offsets.crowded:
             graph = scale_output(graph, tensor.name, 1 / tensor.gains())
-        return replace(draft, graph=graph)
-    plain = (
-        replace(tensor, fields=tuple(replace(field, gain=1.0) for field in tensor.fields))
-        for tensor in manifest.outputs
-    )
-    return replace(draft, manifest=replace(manifest, outputs=tuple(plain)))
+        else:
+            tensor = replace(tensor, fields=tuple(replace(f, gain=1.0) for f in tensor.fields))
+        outputs.append(tensor)
+    return replace(draft, graph=graph, manifest=replace(manifest, outputs=tuple(outputs)))
 
 
 def _find_fields(tensor: Tensor, values: Array, head: Head, structure: Structure) -> Tensor:

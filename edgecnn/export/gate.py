@@ -1,9 +1,9 @@
-"""Holding an export to a limit on lost accuracy, with as little float as that takes."""
+"""Holding an export to its limits, with as little float as that takes."""
 
 import logging
 from bisect import bisect_left
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -13,15 +13,17 @@ from edgecnn.board.engine import Engine
 from edgecnn.board.manifest import Accuracy, Manifest, MixedPrecision
 from edgecnn.board.timing import median_times
 from edgecnn.calibration.calibrate import Calibrator
-from edgecnn.calibration.promote import ladder
-from edgecnn.calibration.scheme import Quantisation
-from edgecnn.core.errors import option
+from edgecnn.calibration.promote import ladder, promoted
+from edgecnn.calibration.scheme import Quantisation, Scheme
+from edgecnn.calibration.sensitivity import Site
+from edgecnn.core.errors import UsageError, option
 from edgecnn.evaluation import Evaluation, evaluation_for
 from edgecnn.export.options import Options
 from edgecnn.frontend.source import Source
 from edgecnn.graph.core import Graph
+from edgecnn.runtime.head import Score
 from edgecnn.runtime.heads import metric_title
-from edgecnn.verification.errors import VerificationError
+from edgecnn.verification.errors import TooInexact
 
 log = logging.getLogger(__name__)
 
@@ -40,96 +42,128 @@ class Judge:
             return None
         evaluation = evaluation_for(manifest, options.eval, options.split)
         score = evaluation.score(source.run, "Evaluating the source")
+        _check_head(manifest, evaluation, score)
         return Judge(options.max_drop, evaluation, score.value)
 
     def score(self, engine: Engine) -> Accuracy:
         score = self.evaluation.score(engine.infer, "Evaluating the exported model")
-        return Accuracy(
-            score.metric or self.evaluation.head.metric, score.images, self.source, score.value
-        )
+        metric = score.metric or self.evaluation.head.metric
+        return Accuracy(metric, score.images, self.source, score.value, self.evaluation.sha256)
 
-    def passes(self, accuracy: Accuracy) -> bool:
-        return self.max_drop is None or _drop(accuracy) <= self.max_drop
+    def check(self, accuracy: Accuracy) -> None:
+        if self.max_drop is not None and _drop(accuracy) > self.max_drop:
+            raise TooInexact(
+                f"The {metric_title(accuracy.metric)} falls from {accuracy.source:.2%} "
+                f"to {accuracy.exported:.2%}: by {_drop(accuracy):.2f} points, where "
+                f"{option('max_drop')} allows {self.max_drop:g}."
+            )
 
-    def failure(self, accuracy: Accuracy, advice: str) -> VerificationError:
-        return VerificationError(
-            f"The {metric_title(accuracy.metric)} falls from {accuracy.source:.2%} "
-            f"to {accuracy.exported:.2%}: by {_drop(accuracy):.2f} points, where "
-            f"{option('max_drop')} allows {self.max_drop:g}. {advice}"
+
+def _check_head(manifest: Manifest, evaluation: Evaluation, score: Score) -> None:
+    """Where only the labelled images say that bare values are a classifier's logits."""
+    head = manifest.head
+    unconfirmed = "head" in manifest.assumed and head.softmax and not manifest.labels
+    by_chance = score.value <= 2 / head.classes + 1 / score.images if unconfirmed else False
+    if by_chance and len(evaluation.indices) < head.classes:
+        raise UsageError(
+            f"As {head.classes} class scores, the model's outputs are right no more often than by "
+            f"chance. Say what they are, with {option('head', 'embedding')} or "
+            f"{option('head', 'classifier')}."
         )
 
 
 class Outcome(NamedTuple):
+    """`failure` is the first check that the file does not pass."""
+
     quantisation: Quantisation
-    accuracy: Accuracy
+    accuracy: Accuracy | None
+    failure: TooInexact | None = None
     mixed: MixedPrecision | None = None
 
 
 def hold(
-    judge: Judge,
     calibrator: Calibrator,
     load: Callable[[Quantisation], Engine],
-    may_use_float: bool,
+    judge: Judge | None,
+    verify: Callable[[Engine], object],
+    free_ends: Collection[str],
 ) -> Outcome:
     """All in integers if that passes, or else the first rung of the ladder that does.
 
-    `load` writes a model file and opens it in its runtime.
+    `load` writes a model file and opens it in its runtime. As a last resort, the inputs and
+    outputs in `free_ends` leave int8 too.
     """
-    graph, full = calibrator.form.graph, calibrator.quantise()
-    baseline = load(full)
-    first = judge.score(baseline)
-    if judge.passes(first):
-        return Outcome(full, first)
-    rungs = ladder(graph, calibrator.form.scheme, calibrator.sites(full))
-    others = (
-        f"Calibrate on more images like the real ones, try {option('effort', 'best')}, or use a "
-        f"higher {option('precision')}."
-    )
-    if not rungs:
-        raise judge.failure(first, others)
-    if not may_use_float:
-        raise judge.failure(
-            first,
-            f"Add {option('allow_float')} to keep the most sensitive layers in float. {others}",
-        )
-    log.info(
-        "int8 loses %.2f points. Looking for the fewest layers to keep in float.", _drop(first)
-    )
-    passed: dict[int, Outcome] = {}
-    missed = [first]
 
-    def attempt(rung: int) -> bool:
-        quantisation = calibrator.quantise(rungs[rung])
-        accuracy = judge.score(load(quantisation))
-        kept = len(full.layers) - len(quantisation.layers)
-        log.info("With %d of them, it loses %.2f.", kept, _drop(accuracy))
-        if judge.passes(accuracy):
-            passed.clear()  # bisection only moves down from a pass
-            passed[rung] = Outcome(quantisation, accuracy)
-        else:
-            missed.append(accuracy)
-        return rung in passed
+    def attempt(quantisation: Quantisation) -> Outcome:
+        engine = load(quantisation)
+        accuracy = judge.score(engine) if judge else None
+        try:
+            if judge and accuracy:
+                judge.check(accuracy)
+            verify(engine)
+        except TooInexact as failure:
+            return Outcome(quantisation, accuracy, failure)
+        return Outcome(quantisation, accuracy)
+
+    (graph, scheme), full = calibrator.form, calibrator.quantise()
+    if not (first := attempt(full)).failure:
+        return first
+    log.info("%s Looking for the fewest layers to keep in float.", first.failure)
+    last = first
+    for rungs in _ladders(graph, scheme, calibrator.sites(full), free_ends):
+        if rungs:
+            last = _lowest(rungs, lambda rung: attempt(calibrator.quantise(rung)))
+        if not last.failure:
+            engines = load(full), load(last.quantisation)
+            return last._replace(mixed=_mixed(graph, first, last, *engines))
+    assert last.failure is not None
+    tried = "" if last is first else " That is still so with half of the layers in float."
+    raise TooInexact(f"{last.failure}{tried}", last.failure.accepting)
+
+
+def _ladders(
+    graph: Graph, scheme: Scheme, sites: Sequence[Site], free_ends: Collection[str]
+) -> Iterator[list[Scheme]]:
+    """The second starts with float inputs. What their rounding erases, no gradient shows."""
+    yield ladder(graph, scheme, sites)
+    freed = replace(scheme, pinned=tuple(name for name in scheme.pinned if name not in free_ends))
+    reads = (
+        node.output
+        for node in graph.nodes
+        if node.op == "Quantize" and node.inputs[0] in graph.inputs
+    )
+    inputs = {*graph.inputs, *reads}.intersection(scheme.tensors)
+    start = promoted(graph, freed, [Site(name, False, 0) for name in inputs])
+    left = [
+        site for site in sites if site.name in (start.layers if site.weights else start.tensors)
+    ]
+    yield [start, *ladder(graph, start, left)] if start.layers else []
+
+
+def _lowest(rungs: Sequence[Scheme], attempt: Callable[[Scheme], Outcome]) -> Outcome:
+    """The outcome of the lowest rung that passes, or else of the highest."""
+    passed: list[Outcome] = []
+
+    def passes(rung: int) -> bool:
+        if not (outcome := attempt(rungs[rung])).failure:
+            passed[:] = [outcome]  # bisection only moves down from a pass
+        return not outcome.failure
 
     low, high = 0, 0
-    while not attempt(high):
+    while (outcome := attempt(rungs[high])).failure:
         if high == len(rungs) - 1:
-            raise judge.failure(
-                min(missed, key=_drop),
-                f"That is the best with up to half of the layers in float. {others}",
-            )
+            return outcome
         low, high = high + 1, min(2 * high + 1, len(rungs) - 1)
-    best = passed[bisect_left(range(high), True, low, key=attempt)]
-    mixed = _mixed(graph, full, best.quantisation, first, baseline, load(best.quantisation))
-    return Outcome(best.quantisation, best.accuracy, mixed)
+    bisect_left(range(high), True, low, key=passes)
+    return passed[0] if passed else outcome
 
 
 def _drop(accuracy: Accuracy) -> float:
     return round(100 * (accuracy.source - accuracy.exported), 6)
 
 
-def _mixed(
-    graph: Graph, full: Quantisation, rest: Quantisation, first: Accuracy, *engines: Engine
-) -> MixedPrecision:
+def _mixed(graph: Graph, first: Outcome, last: Outcome, *engines: Engine) -> MixedPrecision:
+    full, rest = first.quantisation, last.quantisation
     layers = [node for node in graph.nodes if node.output in full.layers]
     kept = [node for node in layers if node.output not in rest.layers]
     freed = full.tensors.keys() - rest.tensors.keys()
@@ -137,9 +171,8 @@ def _mixed(
     share = sum(map(graph.macs, kept)) / sum(map(graph.macs, layers))
     ratio = None if engines[0].info.stand_in else _slowdown(*engines)
     timed_on = ratio and engines[0].info.device
-    return MixedPrecision(
-        tuple(dict.fromkeys(names)), share, first.exported, ratio, timed_on or None
-    )
+    score = first.accuracy.exported if first.accuracy else None
+    return MixedPrecision(tuple(dict.fromkeys(names)), share, score, ratio, timed_on or None)
 
 
 def _slowdown(*engines: Engine) -> float:

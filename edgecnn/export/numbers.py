@@ -2,21 +2,22 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import torch
 
+from edgecnn.board.engine import Engine
 from edgecnn.board.manifest import KEPT, Accuracy, Calibration, LayerError, Manifest
 from edgecnn.calibration.calibrate import Calibrator
 from edgecnn.calibration.effort import EFFORTS, Effort
+from edgecnn.calibration.floats import before_logarithms, with_floats
 from edgecnn.calibration.given import given_numbers
 from edgecnn.calibration.gradients import Measure
 from edgecnn.calibration.images import Images, ImageSets, run_all
 from edgecnn.calibration.scheme import Form
 from edgecnn.calibration.sensitivity import Site
-from edgecnn.calibration.spectrum import before_logarithms, with_float_spectrum
 from edgecnn.core.arrays import Array
 from edgecnn.core.memory import give_back_memory
 from edgecnn.export.draft import Draft
@@ -25,6 +26,7 @@ from edgecnn.export.options import Options
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor
 from edgecnn.runtime.heads import head_of
+from edgecnn.verification.errors import listed
 from edgecnn.verification.measure import judged_scales
 
 log = logging.getLogger(__name__)
@@ -33,7 +35,12 @@ _FOR_MEASURE, _TO_ADAPT = 16, 64
 
 
 def calibrated(
-    draft: Draft, images: ImageSets, options: Options, judge: Judge | None, scratch: Path
+    draft: Draft,
+    images: ImageSets,
+    options: Options,
+    judge: Judge | None,
+    verify: Callable[[Engine], object],
+    scratch: Path,
 ) -> tuple[Draft, Accuracy | None]:
     """With integers, and the graph that they belong to. Also the accuracy, if it was measured."""
     sample, accuracy, mixed = images.calibration, None, None
@@ -41,13 +48,15 @@ def calibrated(
         return _as_given(draft, draft.steps, images), None
     calibrator = _calibrator(draft, sample, EFFORTS[options.effort])
     draft, quantisation = replace(draft, graph=calibrator.form.graph), calibrator.quantise()
-    if judge and judge.max_drop is not None:
-        may_use_float = options.allow_float or not draft.backend.integer_outputs
-        quantisation, accuracy, mixed = hold(
-            judge,
+    if draft.may_use_float(options):
+        graph, outputs = draft.graph, draft.manifest.outputs
+        plain = (graph.outputs[y.name] for y in outputs if not y.fields)  # gains need integers
+        quantisation, accuracy, _, mixed = hold(
             calibrator,
             lambda trial: draft.planned(trial, sample).trial(scratch),
-            may_use_float,
+            judge,
+            verify,
+            {*graph.inputs, *plain},
         )
     give_back_memory()
     errors = _layer_errors(draft.graph, calibrator.sites(quantisation))
@@ -70,17 +79,27 @@ def _calibrator(draft: Draft, images: Images, effort: Effort) -> Calibrator:
     backend = draft.backend
     graph = backend.adapt(draft.graph, images[:_TO_ADAPT], images.generated)
 
+    crowded = [draft.manifest.outputs[index].name for index in sorted(draft.offsets.crowded)]
+
+    def form_of(graph: Graph) -> Form:
+        return with_floats(backend.form(graph), crowded, images[:_FOR_MEASURE])
+
     def opened(only: Collection[str] | None) -> Form | None:
         other = backend.open_gates(graph, only)
         more = only is not None or len(other.nodes) > len(graph.nodes)
-        return with_float_spectrum(backend.form(other)) if more else None
+        return form_of(other) if more else None
 
     samples = run_all(Executor(graph), images[:_FOR_MEASURE], "Looking at the outputs")
-    measure = _measure(draft.manifest, samples)
+    measure = _measure(draft.manifest, draft.offsets.removed_from(samples))
     if before_logarithms(graph):
         log.warning("The model computes a log spectrum, which int8 cannot hold. It stays in float.")
-    form = with_float_spectrum(backend.form(graph))
-    return Calibrator(form, images, effort, measure, images.generated, opened)
+    if crowded and backend.integer_outputs:
+        log.warning(
+            "%s varies little beside its distance from zero, so int8 would leave it few levels. "
+            "It stays in float, with the layer that makes it.",
+            listed(crowded),
+        )
+    return Calibrator(form_of(graph), images, effort, measure, images.generated, opened)
 
 
 def _measure(manifest: Manifest, samples: Sequence[Array]) -> Measure:

@@ -15,12 +15,12 @@ from edgecnn.core.errors import option
 from edgecnn.core.files import sha256
 from edgecnn.core.progress import stage
 from edgecnn.export.draft import Draft, open_written, seal
+from edgecnn.export.reference_input import plain
 from edgecnn.graph.core import Graph
 from edgecnn.remote.board import Board
 from edgecnn.remote.engine import BoardEngine, Subject, loaded
 from edgecnn.remote.opening import opened
-from edgecnn.verification.advice import listed
-from edgecnn.verification.errors import ArithmeticMismatch, VerificationError
+from edgecnn.verification.errors import ArithmeticMismatch, VerificationError, listed
 from edgecnn.verification.evidence import Reference
 from edgecnn.verification.locate import suspects
 from edgecnn.verification.simulation import simulate
@@ -39,6 +39,7 @@ class Trials:
     board: Board
     reference: Reference
     min_agreement: float
+    on_noise: str
     scratch: Path
 
     def passed(self, draft: Draft) -> tuple[Draft, Verification]:
@@ -78,8 +79,10 @@ class Trials:
         images = self.reference.images.checked
         simulated = simulate(draft.graph, draft.plan, images, draft.manifest.outputs)
         with self._opened(draft) as engine:
-            evidence = self.reference.evidence(simulated, engine)
-            verification = verify(engine.bundle.manifest, evidence, self.min_agreement)
+            evidence = self.reference.evidence(simulated, engine, thorough=False)
+            verification = verify(
+                engine.bundle.manifest, evidence, self.min_agreement, self.on_noise
+            )
             with stage(self.board.label("Timing")):
                 p50, p90 = np.percentile(engine.latencies(_TIMING_S), (50, 90)).round(6).tolist()
         layers = tuple(dict.fromkeys(kept))
@@ -111,9 +114,8 @@ class Trials:
     def _sealed(self, draft: Draft) -> Iterator[Bundle]:
         with TemporaryDirectory(dir=self.scratch) as folder:
             here = open_written(draft.write(Path(folder)))
-            bundle = Bundle(
-                Path(folder), seal(draft.backend, here, self.reference.images.checked[0], None)
-            )
+            feed = plain(draft.manifest, self.reference.images.calibration)[0]
+            bundle = Bundle(Path(folder), seal(draft.backend, here, feed, None))
             del here
             yield bundle
 

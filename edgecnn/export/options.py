@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from edgecnn.board.spec import INTERPOLATIONS, RESIZES, Precision, check_shape
 from edgecnn.calibration.effort import EFFORTS
 from edgecnn.core.arrays import Array, Shape
@@ -18,6 +20,8 @@ from edgecnn.devices import Device, find_device
 from edgecnn.remote.board import Host, find_hosts
 from edgecnn.runtime.heads import head_names
 from edgecnn.verification.errors import MIN_AGREEMENT
+
+BOX_ORDERS = ("xy", "yx")
 
 
 @dataclass(frozen=True)
@@ -47,25 +51,23 @@ class Options:
     interpolation: str | None = None
     labels: str | Path | Sequence[str] | None = None
     head: str | None = None
+    box_order: str | None = None
 
     def __post_init__(self) -> None:
+        for key in ("mean", "std"):  # one number, or any sequence or array of them
+            if (values := getattr(self, key)) is not None:
+                object.__setattr__(self, key, tuple(map(float, np.ravel(values))))
         named = {"effort": EFFORTS, "resize": RESIZES, "interpolation": INTERPOLATIONS}
-        for kind, choices in (*named.items(), ("head", head_names())):
+        for kind, choices in (*named.items(), ("head", head_names()), ("box_order", BOX_ORDERS)):
             if (value := getattr(self, kind)) is not None and value not in choices:
                 raise unknown(kind, value, choices)
         self._check_limits()
         self._check_description()
 
     def _check_limits(self) -> None:
-        if self.eval is None and (self.max_drop is not None or self.allow_float):
+        if self.eval is None and self.max_drop is not None:
             raise UsageError(
-                f"{option('max_drop')} and {option('allow_float')} need labelled data. Add "
-                f"{option('eval', 'DATA')}."
-            )
-        if self.allow_float and self.max_drop is None:
-            raise UsageError(
-                f"{option('allow_float')} acts only when int8 misses a limit. Add "
-                f"{option('max_drop', 'POINTS')}."
+                f"{option('max_drop')} needs labelled data. Add {option('eval', 'DATA')}."
             )
         if self.calib is None and (self.calib_split or (self.split and self.eval is None)):
             raise UsageError(
@@ -100,6 +102,11 @@ class Options:
                 f"{option('crop_fraction')} goes with {option('resize', 'crop')}. Leave one of "
                 "them out."
             )
+
+    @property
+    def normalised(self) -> bool:
+        """Whether the user states the normalisation. Any one of the three does."""
+        return (self.scale, self.mean, self.std) != (None, None, None)
 
     @property
     def shapes(self) -> dict[str, Shape]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from edgecnn.backends import backend_for
 from edgecnn.board.bundle import Bundle
+from edgecnn.board.engine import Engine
 from edgecnn.board.manifest import Accuracy, Manifest, Verification
 from edgecnn.calibration.effort import EFFORTS
 from edgecnn.calibration.images import Images, ImageSets, run_all, split_images
@@ -15,6 +16,7 @@ from edgecnn.calibration.scheme import Quantisation
 from edgecnn.core.errors import option
 from edgecnn.core.memory import give_back_memory
 from edgecnn.core.progress import stage
+from edgecnn.export.advice import Advice
 from edgecnn.export.cells import giving_cell_boxes, with_cell_boxes
 from edgecnn.export.convert import convert
 from edgecnn.export.describe import describe
@@ -25,6 +27,8 @@ from edgecnn.export.gate import Judge
 from edgecnn.export.numbers import calibrated
 from edgecnn.export.on_board import Trials
 from edgecnn.export.options import Job, Options
+from edgecnn.export.preprocessing import with_pictures
+from edgecnn.export.reference_input import candidates, plain
 from edgecnn.export.room import check_memory
 from edgecnn.export.source import prepared
 from edgecnn.frontend.source import Source
@@ -36,7 +40,7 @@ from edgecnn.verification.errors import ArithmeticMismatch
 from edgecnn.verification.evidence import Reference
 from edgecnn.verification.locate import located, suspects
 from edgecnn.verification.rewritten import check_rewritten, check_source
-from edgecnn.verification.simulation import simulate
+from edgecnn.verification.simulation import Simulated, simulate
 from edgecnn.verification.verdict import verify
 
 log = logging.getLogger(__name__)
@@ -63,6 +67,7 @@ def _export(open_source: Callable[[], Source], job: Job, board: Board | None) ->
         source = opened()
     folder, backend = job.destination(source.name), backend_for(job.device, job.precision)
     check_replaceable(folder)
+    job = with_pictures(job, source)
     graph, structures = convert(source, backend, job.without)
     large = graph.nbytes > _WORTH_COLLECTING
     give_back_memory(collect=large)
@@ -85,42 +90,50 @@ def _export(open_source: Callable[[], Source], job: Job, board: Board | None) ->
         )
     source = giving_cell_boxes(source, manifest)
     expected = run_all(source.run, images.checked, "Running the source model")
-    reference = Reference(images, expected, lambda: giving_cell_boxes(opened(), manifest))
     del source, graph
     give_back_memory(collect=large)
 
     check_source(manifest, expected)
     draft = with_fields(draft, images.calibration, structures)
     check_rewritten(draft.manifest, expected, draft.graph, images.checked)
+    reference = Reference(
+        images, expected, lambda: giving_cell_boxes(opened(), manifest), draft.offsets
+    )
     drafts, fallback = [with_gains(draft)], backend.fallback()
     del draft, structures
 
     if fallback:
         drafts.append(replace(drafts[0], backend=fallback[0]))
         with suppress(ArithmeticMismatch):
-            return _finish(drafts, reference, judge, job.options, folder, board)
+            return _finish(drafts, reference, judge, job, folder, board)
         log.warning("%s", fallback[1])
-    return _finish(drafts, reference, judge, job.options, folder, board)
+    return _finish(drafts, reference, judge, job, folder, board)
 
 
 def described(source: Source, job: Job) -> Manifest:
     """How the source sees a picture and what its outputs mean, as its export would have it."""
     graph, structures = convert(source, backend_for(job.device, job.precision), job.without)
-    return describe(source, graph, structures, job)
+    return describe(source, graph, structures, with_pictures(job, source))
 
 
 def _unverified(draft: Draft, images: ImageSets, job: Job) -> Bundle:
     with staged(folder := job.destination(draft.manifest.model)) as scratch:
-        draft, _ = _with_numbers(draft, images, job.options, None, scratch)
-        manifest = seal(draft.backend, open_written(draft.write(scratch)), images.checked[0], None)
+        draft, _ = _with_numbers(draft, images, job.options, None, lambda engine: None, scratch)
+        feed = plain(draft.manifest, images.calibration)[0]
+        manifest = seal(draft.backend, open_written(draft.write(scratch)), feed, None)
     return Bundle(folder, manifest)
 
 
 def _with_numbers(
-    draft: Draft, images: ImageSets, options: Options, judge: Judge | None, scratch: Path
+    draft: Draft,
+    images: ImageSets,
+    options: Options,
+    judge: Judge | None,
+    check: Callable[[Engine], object],
+    scratch: Path,
 ) -> tuple[Draft, Accuracy | None]:
     if draft.manifest.precision.integer:
-        return calibrated(draft, images, options, judge, scratch)
+        return calibrated(draft, images, options, judge, check, scratch)
     return draft.planned(Quantisation(), images.calibration), None
 
 
@@ -128,43 +141,52 @@ def _finish(
     drafts: list[Draft],
     reference: Reference,
     judge: Judge | None,
-    options: Options,
+    job: Job,
     folder: Path,
     board: Board | None,
 ) -> Bundle:
     """Takes the first of `drafts` out of the list, so that its weights can be freed."""
-    images, backend = reference.images, drafts[0].backend
-    with staged(folder) as scratch:
-        draft, accuracy = _with_numbers(drafts.pop(0), images, options, judge, scratch)
+    images, backend, options = reference.images, drafts[0].backend, job.options
+    advice = Advice.of(drafts[0], job, images.calibration)
+
+    def check(engine: Engine, simulated: Simulated | None = None) -> Verification:
+        evidence = reference.evidence(simulated, engine, thorough=job.precision.integer)
+        return verify(engine.bundle.manifest, evidence, options.min_agreement, advice.on_noise)
+
+    with staged(folder) as scratch, advice.given():
+        draft, accuracy = _with_numbers(drafts.pop(0), images, options, judge, check, scratch)
+        advice.calibration = draft.manifest.calibration
         give_back_memory()
-        simulated = simulate(draft.graph, draft.plan, images.checked, draft.manifest.outputs)
+        generated = candidates(draft.graph, draft.manifest, images.calibration)
+        simulated, on_generated = (
+            simulate(draft.graph, draft.plan, each, draft.manifest.outputs)
+            for each in (images.checked, generated)
+        )
         bundle = draft.write(scratch)
         kept = draft if board or draft.graph.nbytes <= _WORTH_KEEPING else None
         del draft
 
         engine = open_written(bundle)
-        evidence = reference.evidence(simulated, engine)
         try:
-            verification = verify(bundle.manifest, evidence, options.min_agreement)
+            verification = check(engine, simulated)
         except ArithmeticMismatch as error:
             if kept is None or drafts:
                 raise
             raise located(error, _suspects(error, kept, images.checked, scratch)) from None
         if board and kept:
-            trials = Trials(board, reference, options.min_agreement, scratch)
+            trials = Trials(board, reference, options.min_agreement, advice.on_noise, scratch)
             mended, verification = trials.passed(kept)
             if mended is not kept:
                 del engine
                 engine, accuracy = open_written(mended.write(scratch)), None
         if judge:
-            accuracy = accuracy or judge.score(engine)
-            if not judge.passes(accuracy):
-                raise judge.failure(accuracy, (f"Use a higher {option('precision')}."))
+            judge.check(accuracy := accuracy or judge.score(engine))
 
-        telling = most_telling(bundle.manifest, [y[: evidence.held_out] for y in evidence.exported])
-        manifest = seal(
-            backend, engine, images.checked[telling], replace(verification, accuracy=accuracy)
-        )
+        verification = replace(verification, accuracy=accuracy)
+        verified = replace(engine.bundle.manifest, verification=verification)
+        outputs = run_all(engine.infer, generated, "Choosing the reference input")
+        feed = generated[most_telling(verified, outputs, on_generated.outputs)]
+        manifest = seal(backend, engine, feed, verification)
     _warn(manifest, verification)
     return Bundle(folder, manifest)
 

@@ -2,7 +2,9 @@
 
 import hashlib
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -18,6 +20,13 @@ from edgecnn.frontend.session import runner
 from edgecnn.frontend.source import Source, check_size
 
 _OLDEST_OPSET = 7  # ONNX Runtime, which gives the reference, runs none before it
+_TASKS = {"logits": "classify", "embed": "embed"}
+_RANGES: dict[str, dict[str, Any]] = {
+    "nominalrange_0_255": {"scale": 1.0},
+    "normalized_0_1": {"scale": 1 / 255},
+    "normalized_1_1": {"scale": 1 / 255, "mean": (0.5,), "std": (0.5,)},
+}
+_ORDERS: dict[str, dict[str, Any]] = {"rgb8": {"bgr": False}, "bgr8": {"bgr": True}}
 
 
 def onnx_source(
@@ -41,7 +50,23 @@ def onnx_source(
     weights = Weights(file.name, _hash_with_external_data(file, model))
     counts = ends[0].dtype == np.uint8
     source = Source(file.stem, inputs, weights, run, lambda: model, counts=counts, in_onnx=True)
-    return ultralytics.described(source, model.metadata_props)
+    maker = (model.producer_name or "").lower()
+    converted = ends[0].turned or maker.startswith(("tf", "tensorflow", "keras"))
+    source = replace(source, from_tensorflow=converted, task=_task(model), stated=_stated(model))
+    return ultralytics.described(source, model)
+
+
+def _stated(model: ir.Model) -> dict[str, Any]:
+    """By the metadata for images that ONNX defines, in any letter case."""
+    metadata = {key.lower(): value.lower() for key, value in model.metadata_props.items()}
+    stated = _RANGES.get(metadata.get("image.nominalpixelrange", ""), {})
+    return stated | _ORDERS.get(metadata.get("image.bitmappixelformat", ""), {})
+
+
+def _task(model: ir.Model) -> str:
+    """As the name of its only output gives it."""
+    names = [str(value.name).lower() for value in model.graph.outputs]
+    return next((task for word, task in _TASKS.items() if word in names[0] and not names[1:]), "")
 
 
 def _read(file: Path) -> ir.Model:

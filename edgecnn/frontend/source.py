@@ -1,7 +1,8 @@
 """What the export needs of a model, and the limits on its size."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -29,6 +30,8 @@ class Source:
     assumed: bool = False
     counts: bool = False  # it takes pixels as they come, from 0 to 255
     in_onnx: bool = False  # so `to_onnx` costs nothing
+    stated: Mapping[str, Any] = field(default_factory=dict)  # options that its file gives
+    from_tensorflow: bool = False  # whose boxes have y first, by custom
     task: str = ""  # what its file says that it is for, such as "detect"
     traits: tuple[str, ...] = ()  # of its head, which its outputs do not show
     steps: tuple[Array, ...] | None = None  # the scales of its weights, if it is quantised

@@ -6,9 +6,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import onnx_ir as ir
+
 from edgecnn.board.spec import Preprocessing
 from edgecnn.core.arrays import Shape
 from edgecnn.frontend.source import Source
+from edgecnn.runtime.heads.classifier import IMAGENET_MEAN, IMAGENET_STD
 
 
 def _value(metadata: Mapping[str, str], key: str) -> Any:
@@ -25,7 +28,8 @@ def usual_shapes(metadata: Mapping[str, str]) -> dict[str, Shape]:
     return {}
 
 
-def described(source: Source, metadata: Mapping[str, str]) -> Source:
+def described(source: Source, model: ir.Model) -> Source:
+    metadata = model.metadata_props
     with suppress(LookupError, TypeError):
         names = _value(metadata, "names")
         source = replace(source, labels=tuple(str(names[index]) for index in range(len(names))))
@@ -33,6 +37,10 @@ def described(source: Source, metadata: Mapping[str, str]) -> Source:
         return source
     task, (_, channels, height, width) = metadata.get("task", "detect"), source.shape
     spec = Preprocessing(height, width, channels, mean=(0.0,) * channels, std=(1.0,) * channels)
+    if "task" not in metadata and len(model.graph.outputs[0].shape or ()) == 2:  # YOLOv5's
+        spec = replace(spec, resize="crop", interpolation="opencv-linear")
+        spec = replace(spec, mean=IMAGENET_MEAN, std=IMAGENET_STD)
+        return replace(source, task="classify", preprocessing=spec if channels == 3 else None)
     if task == "classify":
         return replace(source, task=task, preprocessing=replace(spec, resize="crop"))
     resize = "stretch" if "DETR" in metadata.get("head", "") else "letterbox"

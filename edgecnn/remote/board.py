@@ -143,7 +143,9 @@ class Board:
             self._tidy("end_turn")
 
     def place(self, bundle: Bundle, keep: bool = True) -> str:
-        """The bundle's path on the machine. Unless `keep`, it is removed there at the end."""
+        """The bundle's path on the machine. Unless `keep`, it is removed there at the end, as is
+        one that holds a user's sample."""
+        keep = keep and not bundle.manifest.holds_user_sample
         names = [MANIFEST, *bundle.manifest.files]
         return self.send(bundle.path, names, f"'{bundle.path.name}'", keep)
 
@@ -186,7 +188,7 @@ class Board:
         digest = hashlib.sha256(json.dumps(hashes).encode()).hexdigest()[:32]
         size = sum(sizes.values())
         step, named = f"sending {what} ({decimal(size)})", {"digest": digest, "hashes": hashes}
-        path = self.ask(step, LONG_S, op="offer", size=size, **named)["path"]
+        path = self.ask(step, LONG_S, op="offer", size=size, keep=keep, **named)["path"]
         if path is None:
             chunks = [(name, at) for name in hashes for at in range(0, sizes[name] or 1, _CHUNK)]
             for name, at in progress.track(chunks, self.label(f"Sending {what}"), len(chunks)):

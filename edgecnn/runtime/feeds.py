@@ -9,7 +9,6 @@ from edgecnn.board.spec import Preprocessing, Tensor, is_picture
 from edgecnn.core.arrays import Array, Feed, arrays_of, feed_of
 from edgecnn.core.errors import EdgeCNNError
 
-_PIXELS = (np.uint8, np.uint16)
 _FAR = 5  # times the range of a model's input, which no augmentation or noise reaches
 
 
@@ -57,7 +56,8 @@ def pictures_in(arrays: Mapping[str, Array], channels: int) -> Array | None:
     if len(arrays) != 1:
         return None
     [array] = arrays.values()
-    return channels_last(array, channels) if array.dtype in _PIXELS else None
+    pixels = array.dtype == np.uint8 or (array.dtype == np.uint16 and channels == 1)
+    return channels_last(array, channels) if pixels else None
 
 
 def channels_last(array: Array, channels: int) -> Array | None:

@@ -62,7 +62,6 @@ class Head:
     name: ClassVar[str]
     # Recognising it.
     layout: ClassVar[str] = ""  # the outputs that it needs, in words; without it, none may ask
-    normalisation: ClassVar[Mapping[str, Any]] = {}  # what to assume of an unknown colour model
     geometry: ClassVar[Mapping[str, Any]] = {}  # how all such models get an image to size
     tasks: ClassVar[tuple[str, ...]] = ()  # what the files of its models say that they are for
     in_rows: ClassVar[bool] = False  # its one output has a row for each box, and not a column

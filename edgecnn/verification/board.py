@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from edgecnn.board.manifest import Manifest, OutputCheck
 from edgecnn.board.spec import Precision
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.remote.engine import BoardEngine
 from edgecnn.verification.comparison import SCORE_ERROR, Comparison, Runs, compare
 from edgecnn.verification.floors import FLOOR_DB
+from edgecnn.verification.measure import EXACT_DB
 
 _ENOUGH_DB = {Precision.FP32: 50.0, Precision.FP16: 25.0, Precision.INT8: 15.0}
 # Two right kernels that round differently can each be as far from float as the export was, which
@@ -79,7 +78,15 @@ def _within_rounding(part: Comparison, check: OutputCheck) -> bool:
     return part.snr_db >= _LEAST_DB or not part.telling.any()
 
 
-def most_telling(manifest: Manifest, outputs: Runs) -> int:
-    """The image to keep as the reference: lost scores show only where some are confident."""
-    telling = [part.telling for [part] in compare(manifest, outputs, outputs)]
-    return int(np.sum(telling, 0).argmax())
+def most_telling(manifest: Manifest, outputs: Runs, simulated: Runs) -> int:
+    """The input to keep as the reference. Another right kernel must pass on it, and the simulation
+    is one. Then it has the most confident scores, since only those show when they are lost."""
+
+    def merit(index: int) -> tuple[bool, int, float]:
+        ours, theirs = ([y[index : index + 1] for y in side] for side in (outputs, simulated))
+        found = list(findings(manifest, ours, theirs))
+        margins = (x.snr_db - x.needed_db for x in found if x.needed_db is not None)
+        telling = sum(int(part.telling.sum()) for [part] in compare(manifest, ours, ours))
+        return not any(x.wrong for x in found), telling, min(margins, default=EXACT_DB)
+
+    return max(range(len(outputs[0])), key=merit)

@@ -9,10 +9,11 @@ def at_most(count: int, trials: int, rate: float) -> float:
         return float(count >= 0)
     if rate >= 1:
         return 0.0
-    logs = (
-        math.log(math.comb(trials, k)) + k * math.log(rate / (1 - rate)) for k in range(count + 1)
+    whole, odds = math.lgamma(trials + 1) + trials * math.log1p(-rate), math.log(rate / (1 - rate))
+    return sum(
+        math.exp(whole + k * odds - math.lgamma(k + 1) - math.lgamma(trials - k + 1))
+        for k in range(count + 1)
     )
-    return sum(math.exp(log + trials * math.log1p(-rate)) for log in logs)
 
 
 def lopsided(wins: int, losses: int, images: int, chance: float) -> bool:

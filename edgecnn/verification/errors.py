@@ -1,12 +1,25 @@
 """The ways in which an export fails its checks. Imports no framework."""
 
-from edgecnn.core.errors import EdgeCNNError, option
+from collections.abc import Iterable
+
+from edgecnn.core.errors import EdgeCNNError, first_few, option
 
 MIN_AGREEMENT = 0.75
 
 
 class VerificationError(EdgeCNNError):
     """The exported model does not compute what the source model does."""
+
+
+class TooInexact(VerificationError):
+    """Rounding costs too much. The export adds what would help, since that depends on its options.
+
+    `accepting` is a `min_agreement` that would let it pass.
+    """
+
+    def __init__(self, finding: str, accepting: float | None = None) -> None:
+        super().__init__(finding)
+        self.accepting = accepting
 
 
 class ArithmeticMismatch(VerificationError):
@@ -18,3 +31,9 @@ class ArithmeticMismatch(VerificationError):
             f"it. Another {option('precision')} or {option('target')} may avoid it."
         )
         self.output, self.finding = output, finding
+
+
+def listed(layers: Iterable[str]) -> str:
+    return first_few(
+        [f"'{name}'" for name in dict.fromkeys(layers) if name] or ["the model itself"]
+    )

@@ -1,7 +1,7 @@
 """Running the source, the simulation and the written file on the same images."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from edgecnn.core.progress import track
 from edgecnn.frontend.source import Source
 from edgecnn.verification.agreement import Pair
 from edgecnn.verification.comparison import Runs
+from edgecnn.verification.offsets import Offsets
 from edgecnn.verification.simulation import Simulated
 
 
@@ -19,9 +20,10 @@ class Evidence:
     """Some images' outputs: from the source, the simulation and the exported file.
 
     The last `calibrated` images also served for calibration. They flatter the export, so they can
-    fail it but are in none of its figures. `more` gives the outputs of the source and the file
-    for further such images. With `stand_in`, the file did not run in its target's fp16, and only
-    the simulation shows that; `overflows` are the layers that it found too large.
+    fail it but are in none of its decibels. `more` gives the outputs of the source and the file for
+    further such images: as a doubt demands, or with `thorough` all, so that rare classes turn up.
+    With `stand_in`, the file did not run in its target's fp16, and only the simulation shows that;
+    `overflows` are the layers that it found too large.
     """
 
     source: Runs
@@ -33,6 +35,8 @@ class Evidence:
     more: Callable[[], Iterable[Pair]] = tuple
     stand_in: bool = False
     overflows: Sequence[str] = ()
+    thorough: bool = False
+    offsets: Offsets = field(default_factory=Offsets)
 
     @property
     def held_out(self) -> int:
@@ -51,19 +55,25 @@ class Reference:
     images: ImageSets
     outputs: Runs
     reopen: Callable[[], Source]
+    offsets: Offsets = field(default_factory=Offsets)
 
-    def evidence(self, simulated: Simulated, engine: Engine) -> Evidence:
+    def evidence(self, simulated: Simulated | None, engine: Engine, thorough: bool) -> Evidence:
+        """Without a simulation, the file stands in for its own."""
         checked, info = self.images.checked, engine.info
+        exported = run_all(engine.infer, checked, "Verifying")
+        simulated = simulated or Simulated(exported, False, ())
         return Evidence(
             self.outputs,
             simulated.outputs,
-            run_all(engine.infer, checked, "Verifying"),
+            exported,
             f"{info.runtime} {info.version} ({info.device})",
             checked.generated,
             self.images.borrowed,
             lambda: self.more(engine),
             info.stand_in and simulated.half,
             simulated.overflows,
+            thorough,
+            self.offsets,
         )
 
     def more(self, engine: Engine) -> Iterator[Pair]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from edgecnn.board.manifest import OutputCheck
 from edgecnn.runtime.matching import SCORE_TOLERANCE
 from edgecnn.verification.chance import lopsided
 from edgecnn.verification.comparison import SCORE_ERROR, Comparison
@@ -9,13 +10,22 @@ from edgecnn.verification.measure import CONFIDENT, has_channel_scales, is_small
 
 FLOOR_DB = 3.0  # the noise has half the power of the signal
 LOWEST_FLOOR_DB = 0.0  # for a user who accepts more changed answers: zeros would do as well
-_GUESSED_FLOOR_DB = -6.0  # the part may only be a weak feature, which nothing reads by itself
+_GUESSED_FLOOR_DB = -6.0  # for that user, where the part may only be a weak feature
 _NOISY_DB, _NOISY_CHANNEL_DB = 10.0, 6.0
+_GOOD_DB, _EXCELLENT_DB = 20.0, 40.0
 _STEADY_DB = 30.0
 _BY_CHANCE = 0.02
 _FEWEST_SCORES = 10
 _LEAST_EQUAL = 0.5  # of an output's whole numbers, between which a distance means nothing
 UNSURE = 0.9  # agreement
+
+
+def grade(check: OutputCheck, scores: bool) -> str:
+    """Its signal to noise, in words."""
+    if scores and check.snr_db < _GOOD_DB and check.max_error <= SCORE_ERROR:
+        return f"harmless, since no score moves by more than {SCORE_ERROR}"
+    steps = ((_EXCELLENT_DB, "excellent"), (_GOOD_DB, "good"), (_NOISY_DB, "fair"))
+    return next((word for least, word in steps if check.snr_db >= least), "poor")
 
 
 def ignores_the_image(every: Comparison) -> bool:
@@ -49,7 +59,8 @@ def drowned(some: Comparison, floor_db: float) -> str | None:
         return None if some.equal >= _LEAST_EQUAL else f"{_changed(some)} It is lost."
     if some.harmless or not some.telling.any():
         return None
-    floor_db = _GUESSED_FLOOR_DB if some.view.part.guessed else floor_db
+    if some.view.part.guessed and floor_db < FLOOR_DB:
+        floor_db = _GUESSED_FLOOR_DB
     telling = some[some.telling]
     if telling.snr_db >= floor_db:
         return None

@@ -10,9 +10,8 @@ from edgecnn.calibration.scheme import Plan
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import Executor
-from edgecnn.verification.advice import listed
 from edgecnn.verification.comparison import compare
-from edgecnn.verification.errors import ArithmeticMismatch
+from edgecnn.verification.errors import ArithmeticMismatch, listed
 from edgecnn.verification.faithful import KERNEL_DB, difference
 from edgecnn.verification.simulation import simulate
 

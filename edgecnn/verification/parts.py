@@ -66,22 +66,3 @@ def levels(sizes: Array) -> Array:
     """For each size, how many gaps lie below it. A zero says nothing, and joins the smallest."""
     ordered = np.sort(sizes[sizes > 0])
     return np.searchsorted(ordered[1:][ordered[1:] >= GAP * ordered[:-1]], sizes, "right")
-
-
-def is_record(values: Array, structure: Structure) -> bool:
-    """Whether a vector holds different quantities, such as a box and a confidence.
-
-    A classifier's values are all made alike, and its large logits come with both signs.
-    """
-    if values.ndim < 3 or values[0].size != values.shape[2]:
-        return False
-    origins, scores = structure.of_first_sample().along(1, values.shape[1:])
-    if scores.any():
-        return not scores.all()
-    rows = values.reshape(len(values), -1)
-    sizes = np.maximum(np.abs(rows).max(0), 1)
-    large = sizes >= SPREAD * sizes.min()
-    if not large.any() or sizes[large].min() < GAP * sizes[~large].max():
-        return False
-    apart = set(origins[large]).isdisjoint(origins[~large])
-    return apart or bool(large.sum() > 1 and rows[:, large].min() >= 0)

@@ -25,9 +25,6 @@ class Structure:
     channel: Array
     score: Array
 
-    def of_first_sample(self) -> "Structure":
-        return Structure(*(np.atleast_1d(x)[:1] for x in (self.origin, self.channel, self.score)))
-
     def channel_axis(self, shape: tuple[int, ...]) -> int | None:
         """The axis along which neighbours most often differ in how they were made."""
         if not (axes := [axis for axis, size in enumerate(shape) if size > 1]):

@@ -1,16 +1,22 @@
 """The checks of a written file, in order."""
 
-from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from edgecnn.board.manifest import Manifest, OutputCheck, Verification
 from edgecnn.core.errors import option
+from edgecnn.runtime.answers import label_of
 from edgecnn.runtime.heads import head_of
 from edgecnn.verification import floors
-from edgecnn.verification.advice import advice, listed
-from edgecnn.verification.agreement import Agreement
+from edgecnn.verification.agreement import Agreement, Tally
 from edgecnn.verification.comparison import Comparison, compare
-from edgecnn.verification.errors import MIN_AGREEMENT, ArithmeticMismatch, VerificationError
+from edgecnn.verification.errors import (
+    MIN_AGREEMENT,
+    ArithmeticMismatch,
+    TooInexact,
+    VerificationError,
+    listed,
+)
 from edgecnn.verification.evidence import Evidence
 from edgecnn.verification.faithful import KERNEL_DB, difference
 from edgecnn.verification.measure import CONFIDENT, has_channel_scales
@@ -20,15 +26,16 @@ _OVERFLOW_DB = 30.0  # an overflow that leaves the outputs this close, as in a m
 
 
 def verify(
-    manifest: Manifest, evidence: Evidence, min_agreement: float = MIN_AGREEMENT
+    manifest: Manifest, evidence: Evidence, min_agreement: float = MIN_AGREEMENT, on_noise: str = ""
 ) -> Verification:
-    """Raises VerificationError for a broken export. A noisy one gets warnings."""
-    sides = (manifest, evidence.source, evidence.exported, evidence.simulated)
+    """Raises VerificationError for a broken export. A noisy one gets warnings, the last of
+    which ends in the advice `on_noise`."""
+    sides = (evidence.source, evidence.exported, evidence.simulated)
     _check_source_varies(manifest, evidence)
-    for exported, simulated in compare(*sides):
+    for exported, simulated in compare(manifest, *sides):
         _check_arithmetic(manifest, evidence, exported, simulated)
     checks, warnings, quiet = [], [], []
-    for exported, simulated in compare(*sides):
+    for exported, simulated in compare(manifest, *map(evidence.offsets.removed_from, sides)):
         half = evidence.stand_in and simulated.snr_db < exported.snr_db
         judged = simulated if half else exported
         warnings += _check_floors(manifest, judged, evidence.held_out, min_agreement)
@@ -40,11 +47,20 @@ def verify(
         thin.append(f"generated images are unlike the real ones: add {option('calib')}")
     elif evidence.held_out < _FEWEST_IMAGES:
         thin.append(f"the figures rest on {evidence.held_out} images: give {option('calib')} more")
-    head = head_of(manifest.head)
-    found = Agreement.of(head.agrees, evidence.pairs, manifest)
+    head, tally = head_of(manifest.head), Tally(manifest)
+    for pair in evidence.pairs:
+        tally.add(pair)
     if head.decodes and manifest.weights.trained:  # random weights' best answer is often a near tie
-        _check_answers(manifest, evidence, found, min_agreement, warnings, thin)
-    share: dict[str, Any] = {head.agreement[0]: found.first(evidence.held_out).share}
+        _check_answers(tally, evidence, min_agreement, warnings, thin)
+    if warnings and on_noise:
+        warnings[-1] += f" {on_noise}"
+    found = tally.pooled
+    if head.decodes and manifest.weights.trained and not (found.images or evidence.generated):
+        warnings.append(
+            f"The model finds nothing in {tally.seen} images, so its confident scores are "
+            f"unchecked. Give {option('calib')} images that show its objects."
+        )
+    share: dict[str, Any] = {head.agreement[0]: found.share}
     if evidence.stand_in and evidence.overflows:
         warnings.append(
             f"The values in {listed(evidence.overflows)} are at or near the limit of fp16, which "
@@ -58,6 +74,8 @@ def verify(
         tuple(checks),
         warnings=tuple(warnings),
         thin_evidence=tuple(thin),
+        answers=found.answers,
+        answered_images=found.images,
         **share,
     )
 
@@ -86,7 +104,7 @@ def _check_arithmetic(
         cause = f", since fp16 cannot hold the values in {listed(evidence.overflows)}"
         raise VerificationError(
             f"On '{manifest.target.name}', '{view.name}' would be "
-            f"{result}{cause if evidence.overflows else ''}. Use a higher {option('precision')}, "
+            f"{result}{cause if evidence.overflows else ''}. Use {option('precision', 'fp32')}, "
             "or scale those values down in the model."
         )
     if found := difference(exported, simulated, KERNEL_DB[manifest.precision]):
@@ -96,17 +114,25 @@ def _check_arithmetic(
 def _check_floors(
     manifest: Manifest, every: Comparison, held_out: int, min_agreement: float
 ) -> list[str]:
-    floor_db = floors.FLOOR_DB if min_agreement >= MIN_AGREEMENT else floors.LOWEST_FLOOR_DB
-    coarse = floors.too_coarse(every)
-    if not coarse and floors.ignores_the_image(every):
-        raise VerificationError(
-            f"The exported '{every.view.name}' is the same for every image.{advice(manifest)}"
-        )
-    lost = coarse or floors.drowned(every[:held_out], floor_db) or floors.drowned(every, floor_db)
+    if coarse := floors.too_coarse(every):
+        lost: TooInexact | None = TooInexact(coarse)
+    elif floors.ignores_the_image(every):
+        raise TooInexact(f"The exported '{every.view.name}' is the same for every image.")
+    else:
+        lost = _drowned(every, held_out, min_agreement)
     if lost and manifest.weights.trained:  # a file for timing is as fast whatever it computes
-        raise VerificationError(lost + advice(manifest))
+        raise lost
     warning = floors.noisy(every[:held_out], every)
-    return [(f"{warning} Measure the cost with {option('eval')}.")] if warning else []
+    return [warning] if warning else []
+
+
+def _drowned(every: Comparison, held_out: int, min_agreement: float) -> TooInexact | None:
+    def under(floor_db: float) -> str | None:
+        return floors.drowned(every[:held_out], floor_db) or floors.drowned(every, floor_db)
+
+    lowest = under(floors.LOWEST_FLOOR_DB)
+    finding = under(floors.FLOOR_DB) if min_agreement >= MIN_AGREEMENT else lowest
+    return TooInexact(finding, None if lowest else 0.0) if finding else None
 
 
 def _figures(exported: Comparison, simulated: Comparison) -> OutputCheck:
@@ -123,47 +149,64 @@ def _figures(exported: Comparison, simulated: Comparison) -> OutputCheck:
 
 
 def _check_answers(
-    manifest: Manifest,
-    evidence: Evidence,
-    found: Agreement,
-    least: float,
-    warnings: list[str],
-    thin: list[str],
+    tally: Tally, evidence: Evidence, least: float, warnings: list[str], thin: list[str]
 ) -> None:
-    """Adds to `warnings` and `thin`."""
+    """Adds to `tally`, `warnings` and `thin`."""
+    manifest, found = tally.manifest, tally.pooled
     head = head_of(manifest.head)
-    held_out = found.first(evidence.held_out)
     if not evidence.generated:  # on generated images, the best answer is often a near tie
-        doubtful = found.images < _FEWEST_IMAGES or (found.share or 0) < floors.UNSURE
-        if doubtful and not found.shown_over(least) and not held_out.shown_under(least):
-            found += Agreement.of(head.agrees, evidence.more(), manifest)
-        warnings += _hold_to(manifest, head.agreement[1], (held_out, found), least)
-        if held_out.images and not held_out.shown_over(least):
-            thin.append(f"{held_out.images} images cannot show that {least:.0%} of answers agree")
+        _gather(tally, evidence, least)
+        held_out = Agreement.of(head.agrees, islice(evidence.pairs, evidence.held_out), manifest)
+        warnings += _hold_to(tally, held_out, least)
+        if found.images and not found.shown_over(least):
+            thin.append(f"{found.images} images cannot show that other answers agree as often")
     if found.images < _FEWEST_IMAGES:
         nearest = Agreement.of(head.nearly_agrees, evidence.pairs, manifest)
-        warnings += _hold_to(manifest, "The best-scoring boxes agree", [nearest], least)
-    if not found.images and not evidence.generated:
-        warnings.append(
-            f"The model finds nothing in {len(found.answers)} images, so its confident scores "
-            f"are unchecked. Give {option('calib')} images that show its objects."
-        )
+        finding = _agree("The best-scoring boxes agree", nearest)
+        if nearest.shown_under(least):
+            raise TooInexact(f"{finding}, where {least:g} is the least share.", nearest.share)
+        if nearest.is_under(floors.UNSURE):
+            warnings.append(f"{finding}.")
 
 
-def _hold_to(
-    manifest: Manifest, subject: str, sets: Sequence[Agreement], least: float
-) -> list[str]:
-    def finding(found: Agreement) -> str:
-        return (
-            f"{subject} with the source model's only {found.share:.0%} of the time, on "
-            f"{found.images} images"
-        )
+def _gather(tally: Tally, evidence: Evidence, least: float) -> None:
+    """The answers to more images, for as long as there is a doubt."""
+    found, more = tally.pooled, iter(evidence.more())
+    thorough = evidence.thorough and bool(tally.manifest.head.classes)
 
-    for found in sets:
-        if found.shown_under(least):
-            raise VerificationError(
-                f"{finding(found)}, where {least:.0%} is the least.{advice(manifest)} To accept "
-                f"it, lower {option('min_agreement')}."
-            )
-    unsure = [found for found in sets if found.images and (found.share or 0) < floors.UNSURE]
-    return [(f"{finding(unsure[-1])}. Measure the cost with {option('eval')}.")] if unsure else []
+    def settled() -> bool:
+        shown = found.shown_over(least) or found.shown_under(least)
+        return shown and found.images >= _FEWEST_IMAGES
+
+    while (thorough or not settled()) and (pair := next(more, None)):
+        tally.add(pair)
+
+
+def _hold_to(tally: Tally, held_out: Agreement, least: float) -> list[str]:
+    """All the answers fail as they were measured. A part of them fails only beyond chance, as do a
+    stray detection or two in images that hold nothing."""
+    head, found = head_of(tally.manifest.head), tally.pooled
+    enough = head.always_answers or found.images >= _FEWEST_IMAGES
+    failures = [
+        (_agree(head.agreement[1], each), each.share or 0)
+        for each, as_measured in ((found, enough), (held_out, False))
+        if each.is_under(least) and (as_measured or each.shown_under(least))
+    ]
+    if (lost := tally.weakest(least)) is not None:
+        failures.append((_keeps(tally, lost), tally.classes[lost].share or 0))
+    if failures:
+        accepting = min(share for _, share in failures)
+        raise TooInexact(f"{failures[0][0]}, where {least:g} is the least share.", accepting)
+    findings = [_agree(head.agreement[1], found)] if found.is_under(floors.UNSURE) else []
+    if (weak := tally.weakest(floors.UNSURE)) is not None:
+        findings.append(_keeps(tally, weak))
+    return [f"{finding}." for finding in findings]
+
+
+def _agree(subject: str, found: Agreement) -> str:
+    return f"{subject} with the source model's for only {found} answers, on {found.images} images"
+
+
+def _keeps(tally: Tally, index: int) -> str:
+    name, found = label_of(index, tally.manifest.labels), tally.classes[index]
+    return f"The class '{name}' keeps only {found} answers, on {found.images} images"

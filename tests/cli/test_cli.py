@@ -42,7 +42,7 @@ def test_help_imports_no_framework():
         ("lenet5 --target arm --weights tuned.pt", 1, "tuned.pt"),
         ("net.onnx --target arm --max-drop 1", 2, "Add --eval"),
         ("net.onnx --target arm --eval photos --max-drop nan", 2, "--max-drop is in points"),
-        ("net.onnx --target arm --eval photos --allow-float", 2, "Add --max-drop"),
+        ("net.onnx --target arm --max-drop 1", 2, "Add --eval"),
         ("net.onnx --target arm --split train", 2, "Add --calib"),
         ("net.onnx --target arm --mean 124,116,104", 2, "Add --scale 1"),
         ("net.onnx --target arm --input-shape 3,16,16", 2, "takes only 1,3,16,16"),
@@ -113,7 +113,7 @@ def test_without_a_gpu_export_says_how_to_build(capfd, model, monkeypatch, targe
 
 def test_export_marks_what_it_assumed(capfd, model):
     result = invoke(capfd, "export", model, "--target", "onnx", "--std", "0.5", "--bgr", "--json")
-    assert result.json["assumed"] == ["resize", "interpolation", "scale", "mean", "head"]
+    assert result.json["assumed"] == ["resize", "interpolation", "scale", "mean"]
     assert result.json["preprocessing"]["std"] == [0.5] * 3
 
 

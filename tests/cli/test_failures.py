@@ -39,7 +39,8 @@ def save_model(file):
 def export(tmp_path):
     def export(output, side=8, target="onnx", **options):
         model = save_model(tmp_path / "m.onnx")
-        return export_model(model, target, output, input_shape=(1, 3, side, side), **options).path
+        options = {"input_shape": (1, 3, side, side), "scale": 1 / 255} | options
+        return export_model(model, target, output, **options).path
 
     return export
 
@@ -133,7 +134,7 @@ def test_work_goes_on_when_its_warnings_cannot_be_printed(tmp_path):
 def test_paths_that_are_not_utf8(target, tmp_path, capfd):
     save_image(image := tmp_path / LATIN / f"{LATIN}.png")
     model, bundle = save_model(image.with_suffix(".onnx")), image.with_suffix("")
-    given = ["--input-shape", "1,3,8,8", "--precision", "fp32"]
+    given = ["--input-shape", "1,3,8,8", "--precision", "fp32", "--std", "1"]
     for line in (
         ["export", model, "--target", target, "-o", bundle, *given],
         ["run", bundle, image],

@@ -136,7 +136,7 @@ def test_a_cut_off_file_is_caught(bundle, name):
 @pytest.mark.parametrize(
     ("change", "expected"),
     [
-        (lambda m: m.update(format=3), "Upgrade edgecnn"),
+        (lambda m: m.update(format=4), "Upgrade edgecnn"),
         (lambda m: m["files"].update({"../net.onnx": "0"}), "outside it"),
         (lambda m: m["files"].update({"/etc/hostname": "0"}), "outside it"),
         (lambda m: m["files"].pop("model.tflite"), "hash is not"),

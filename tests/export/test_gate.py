@@ -62,7 +62,7 @@ def test_arm_leaves_int8_only_when_it_is_allowed_to(export):
     result = export("--target", "arm", "--max-drop", 5)
     assert (result.status, Path("out").exists()) == (1, False)
     assert "falls from 100.00%" in result.err
-    assert "Add --allow-float" in result.err
+    assert "add --allow-float" in result.err
 
 
 def test_a_limit_that_is_met_keeps_everything_in_int8(export):
@@ -77,7 +77,7 @@ def test_a_limit_that_cannot_be_met_fails(export, monkeypatch):
     monkeypatch.setattr(gate, "ladder", lambda graph, scheme, sites: [scheme] * 3)
     result = export("--target", "intel", "--max-drop", 5)
     assert (result.status, Path("out").exists()) == (1, False)
-    assert "the best with up to half of the layers in float" in result.err
+    assert "still so with half of the layers in float" in result.err
 
 
 def test_fp16_is_held_to_the_limit_too(export):

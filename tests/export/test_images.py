@@ -72,7 +72,9 @@ def test_calibration_predict_and_eval_see_the_same_tensor(model, monkeypatch):
     pixels[..., 0], pixels[:, :110, 1], pixels[-9:, :, 2] = 255, 200, 255
     Path("one").mkdir()
     Image.fromarray(pixels).save("one/wide.png")
-    bundle = export_model(model, "onnx", bgr=True, crop_fraction=0.875, interpolation="bicubic")
+    bundle = export_model(
+        model, "onnx", bgr=True, crop_fraction=0.875, interpolation="bicubic", std=0.25
+    )
     [calibrated] = images.split_images(
         read_images("one"), [Tensor("x", (1, 3, 16, 16))], bundle.manifest.preprocessing, 0
     ).calibration

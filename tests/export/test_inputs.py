@@ -59,7 +59,7 @@ def test_several_inputs_from_export_to_bench(target, capfd, tmp_path):
     file, out = two_inputs(tmp_path / "net.onnx", ("n", 4, "h", "w")), tmp_path / "out"
     np.savez(tmp_path / "calib.npz", **samples(60))
     words = ("export", file, "--target", target, "--calib", tmp_path / "calib.npz", "-o", out)
-    manifest = invoke(capfd, *words, "--json").json
+    manifest = invoke(capfd, *words, "--head", "classifier", "--json").json
     assert (manifest["format"], manifest["preprocessing"]) == (2, None)
     assert [x["shape"] for x in (manifest["input"], *manifest["more_inputs"])] == [
         [1, 4, 12, 10],
@@ -94,7 +94,16 @@ def test_a_fixed_batch_answers_for_any_number_of_pictures(target, capfd, tmp_pat
     net, pictures = Net((4, 3, 12, 10)), picture_folder(tmp_path / "pictures/0", 42)
     y = net.Reshape(net.GlobalAveragePool(net.Relu(net.conv("x", 8))), np.array([4, 8]))
     file = save(net, tmp_path / "net.onnx", {"x": (4, 3, 12, 10)}, net.MatMul(y, net.weight(8, 5)))
-    bundle = export_model(file, target, tmp_path / "out", calib=pictures, eval=pictures.parent)
+    bundle = export_model(
+        file,
+        target,
+        tmp_path / "out",
+        calib=pictures,
+        eval=pictures.parent,
+        std=0.25,
+        mean=0.5,
+        head="classifier",
+    )
     manifest, model = bundle.manifest, load(bundle)
     assert (manifest.head.kind, manifest.input.shape[0], manifest.format) == ("classifier", 4, 2)
     files = sorted(pictures.iterdir())[:8]

@@ -78,10 +78,10 @@ def test_scores_beside_boxes_stay_usable_in_int8(head, tmp_path):
 def test_ultralytics_names_give_the_head_where_they_fit(tmp_path, names, activation, expected):
     net = Net((1, 3, 8, 8))
     rows = net.Reshape(net.conv("x", 6), np.array([1, 6, -1]))
-    model = net.model(getattr(net, activation)(rows))
+    model = net.model(net.Mul(getattr(net, activation)(rows), np.c_[[8.0] * 4 + [1, 1]]))
     onnx.helper.set_model_props(model, {"names": str(names)})
     onnx.save(model, tmp_path / "best.onnx")
-    manifest = export_model(tmp_path / "best.onnx", "onnx", tmp_path / "out").manifest
+    manifest = export_model(tmp_path / "best.onnx", "onnx", tmp_path / "out", std=1).manifest
     assert (manifest.head.kind, manifest.preprocessing.resize) == expected
     assert manifest.labels == tuple(names.values())
     assert "head" in manifest.assumed

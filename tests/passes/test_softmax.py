@@ -83,7 +83,9 @@ def test_a_long_row_keeps_its_weights(make, effort, least, pictures, tmp_path):
     spec, model = bundle.manifest.preprocessing, load(bundle, 1)
     images = [preprocess(read_image(picture), spec) for picture in sorted(pictures.iterdir())[:6]]
     assert snr([run(str(file), x) for x in images], list(map(model.infer, images))) > least
-    assert {op.precision for op in bundle.manifest.operators} <= {"int8", "int32"}
+    floats = {op.name for op in bundle.manifest.operators if op.precision not in ("int8", "int32")}
+    # The means of flat rows are far from zero for their spread, so that last layer is in float.
+    assert floats == ({"ADD", "DEQUANTIZE", "FULLY_CONNECTED"} if make is dense else set())
 
 
 def test_a_peaked_row_keeps_the_fast_kernel(pictures, tmp_path):
@@ -95,6 +97,6 @@ def test_a_peaked_row_keeps_the_fast_kernel(pictures, tmp_path):
 
 
 def test_the_old_runtime_computes_a_split_softmax(pictures, tmp_path):
-    _, bundle = export(soft_argmax, pictures, tmp_path, "fast")
+    _, bundle = export(soft_argmax, pictures, tmp_path)
     [(_, there, here)] = boards.run_references(boards.old_python(), [bundle], tmp_path)
     assert snr(here[0], there[0]) > 30

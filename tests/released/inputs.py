@@ -15,6 +15,7 @@ SHAPE = (1, 3, 16, 16)
 def write_inputs(folder):
     for build in (_classifier, _fragile, _yolov8, _yolov1, _raw, _separable):
         net = Net(SHAPE)
+        net.metadata = {}
         net.save(folder / f"{build.__name__[1:]}.onnx", *build(net))
     dynamic = onnx.load(folder / "classifier.onnx")
     del dynamic.graph.value_info[:]

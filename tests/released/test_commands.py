@@ -5,25 +5,34 @@ import shlex
 from pathlib import Path
 
 import pytest
+import yaml
 from cli_runner import invoke
 from released import stand_ins
 from released.recorded import assert_holds, expected
 from released.written import content
 
 pytestmark = pytest.mark.usefixtures("workspace")
+UPGRADES = yaml.safe_load(Path(__file__).with_name("upgrades.yaml").read_bytes())
 
 
 def calls():
     for command in expected("flags")["commands"]:
         for name, call in expected(f"commands/{command}").items():
             marks = [pytest.mark.slow] if call.get("slow") else []
-            yield pytest.param(call, id=f"{command}-{name}", marks=marks)
+            upgrade = UPGRADES.get(key := f"{command}-{name}")
+            yield pytest.param(call, upgrade, id=key, marks=marks)
 
 
-@pytest.mark.parametrize("call", list(calls()))
-def test_a_command_answers_as_it_did(capfd, monkeypatch, call):
+@pytest.mark.parametrize(("call", "upgrade"), list(calls()))
+def test_a_command_answers_as_it_did(capfd, monkeypatch, call, upgrade):
     if call.get("gpu"):
         stand_ins.gpu(monkeypatch)
+    if upgrade:
+        assert "does not state" in invoke(capfd, *shlex.split(call["line"])).err
+        stated = {word.lstrip("-") for word in upgrade.split()}
+        assumed = [key for key in call["prints"]["assumed"] if key not in stated]
+        call = call | {"line": f"{call['line']} {upgrade}"}
+        call["prints"] = call["prints"] | {"assumed": assumed}
     result = invoke(capfd, *shlex.split(call["line"]))
     assert result.status == call["status"], result.err
     assert_holds(json.loads(result.out), call["prints"], call.get("tolerance", 1e-6))

@@ -99,7 +99,9 @@ def test_export_model_takes_every_option_of_the_command():
 
 
 def test_the_result_of_an_export_can_be_loaded():
-    bundle = export_model(Path("classifier.onnx"), "onnx", Path("out"), labels=list(COLOURS))
+    bundle = export_model(
+        Path("classifier.onnx"), "onnx", Path("out"), labels=list(COLOURS), std=[1]
+    )
     assert load(bundle).predict("scene.png")[0].label == "red"
 
 
@@ -122,6 +124,6 @@ def test_a_users_mistake_is_an_edgecnn_error(mistake):
 
 
 def test_warnings_go_to_the_edgecnn_logger(caplog):
-    export_model("classifier.onnx", "arm", effort="fast")  # int8 with no images to calibrate on
+    export_model("classifier.onnx", "arm", effort="fast", std=[1])  # with no images
     warned = {record.name for record in caplog.records if record.levelname == "WARNING"}
     assert "edgecnn" in {name.partition(".")[0] for name in warned}

@@ -82,13 +82,6 @@ def test_a_box_with_a_confidence_is_no_classifier(export, made):
     assert errors(bundle)[0, 4] < 0.01
 
 
-@pytest.mark.parametrize("last", ["Identity", "Softmax", "Sigmoid"])
-def test_a_classifier_with_uneven_logits_still_is_one(export, last):
-    net, x = stem()
-    y = getattr(net, last)(net.Add(net.dense(x, 4), np.array([[12, -11, 0.5, 11.5]])))
-    assert export(net, y, target="onnx").manifest.head.kind == "classifier"
-
-
 def test_scores_get_a_field_even_beside_values_a_few_times_larger(export):
     net, x = stem()
     boxes = net.Mul(net.Tanh(net.Mul(net.conv(x, 4), 9.0)), 7.0)
@@ -178,11 +171,14 @@ def test_min_agreement_on_the_command_line(capfd, tmp_path):
     file = net.save(tmp_path / "net.onnx", net.Gemm(net.Flatten(x), weight, transB=1))
     pictures = picture_folder(tmp_path / "pictures", 60, (16, 16))
     usual = ("export", file, "--target", "arm", "--calib", pictures, "-o", tmp_path / "out")
-    usual += ("--effort", "fast")
+    usual += ("--effort", "fast", "--head", "classifier")
     failed = invoke(capfd, *usual, "--min-agreement", 0.95)
-    assert (failed.status, "lower --min-agreement" in " ".join(failed.err.split())) == (1, True)
+    assert (
+        failed.status,
+        "To accept it, give --min-agreement" in " ".join(failed.err.split()),
+    ) == (1, True)
     accepted = invoke(capfd, *usual, "--min-agreement", 0.1)
-    assert (accepted.status, "thin evidence" in accepted.out) == (0, True)
+    assert (accepted.status, "Measure the cost with --eval" in accepted.err) == (0, True)
     assert invoke(capfd, *usual, "--min-agreement", 75).status == 2
 
 

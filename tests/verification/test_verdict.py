@@ -10,24 +10,21 @@ from fidelity import snr_db
 from edgecnn import EdgeCNNError
 from edgecnn.board.bundle import read_manifest
 from edgecnn.board.head import HeadSpec
-from edgecnn.board.manifest import Calibration, LayerError
 from edgecnn.board.spec import Part, Precision, Preprocessing, Tensor, Weights
 from edgecnn.runtime.heads import head_of
 from edgecnn.verification.board import findings, most_telling
 from edgecnn.verification.chance import at_most
-from edgecnn.verification.errors import ArithmeticMismatch
+from edgecnn.verification.errors import ArithmeticMismatch, TooInexact
 from edgecnn.verification.evidence import Evidence
 from edgecnn.verification.measure import judged_scales
 from edgecnn.verification.verdict import verify
 
 STORED = read_manifest(Path(__file__).parents[1] / "released/stored/bundles/net-arm")
-ERRORS = (LayerError("blocks.0", 0.1, 0.6), LayerError("stem", 0.2, 0.1))
 
 
 def described(head, shape, *parts, axis=1, **stored):
     tensor = Tensor("out", shape, channel_axis=axis, parts=parts, **stored)
-    calibration = Calibration(200, False, "", "default", errors=ERRORS)
-    changes = {"calibration": calibration, "preprocessing": Preprocessing(64, 64)}
+    changes = {"labels": None, "preprocessing": Preprocessing(64, 64)}
     return replace(STORED, head=head, outputs=(tensor,), precision=Precision.INT8, **changes)
 
 
@@ -126,11 +123,17 @@ def test_one_wrong_channel_among_many_fails(fault, expected):
 @pytest.mark.parametrize("images", [2, 7, 32])
 def test_the_floor_holds_for_any_images(images, generated, least):
     source, exported = LOGITS[:images], (LOGITS + NOISE * 8)[:images]
-    with pytest.raises(EdgeCNNError, match="lost in noise") as failure:
+    with pytest.raises(TooInexact, match="lost in noise") as failure:
         check(exported, source=source, generated=generated, least=least)
-    assert "arises most in 'blocks.0' (70%), 'stem' (30%)" in str(failure.value)
-    assert "effort=best" in str(failure.value)
-    assert "preprocessing" not in str(failure.value)
+    assert failure.value.accepting is None
+
+
+def test_faint_maps_are_held_to_the_floor_too():
+    faint = described(HeadSpec("raw"), (1, 40, 8, 8), part(0, 40, guessed=True))
+    source, noise = normal(2, 8, 1, 40, 8, 8) / 4
+    with pytest.raises(TooInexact, match=r"it reaches 2\.\d dB") as failure:
+        check(source + noise * 0.77, None, source, faint)
+    assert check(source + noise * 0.77, None, source, faint, failure.value.accepting).warnings
 
 
 def test_random_weights_export_for_timing_however_noisy():
@@ -156,28 +159,76 @@ def near_ties(images, changed):
     return {"source": source, "exported": exported}
 
 
-def test_changed_answers_fail_only_once_they_are_shown():
-    with pytest.raises(EdgeCNNError, match=r"only 50% of the time, on 32 images.*\n.*blocks\.0"):
-        check(**near_ties(32, 16))
-    result = check(**near_ties(6, 3))
-    assert "Top-1 agrees with the source model's only 50%" in result.warnings[0]
-    assert "6 images cannot show that 75% of answers agree" in result.thin_evidence
+@pytest.mark.parametrize(
+    ("images", "changed", "said"),
+    [(100, 34, "66% of the"), (16, 8, "8 of 16"), (16, 5, "11 of 16"), (5, 2, "3 of 5")],
+)
+def test_changed_answers_fail_as_they_were_measured(images, changed, said):
+    with pytest.raises(TooInexact, match=f"only {said} answers, on {images} images") as failure:
+        check(**near_ties(images, changed))
+    assert check(**near_ties(images, changed), least=failure.value.accepting).warnings
 
 
 def test_the_least_agreement_is_the_users_to_set():
-    assert check(**near_ties(32, 16), least=0.4).top1_agreement == 0.5
-    with pytest.raises(EdgeCNNError, match="where 99% is the least"):
+    result = check(**near_ties(8, 2))
+    assert "Top-1 agrees with the source model's for only 6 of 8" in result.warnings[0]
+    assert "8 images cannot show" in result.thin_evidence[0]
+    with pytest.raises(EdgeCNNError, match=r"where 0\.99 is the least"):
         check(**near_ties(32, 3), least=0.99)
 
 
-def test_calibration_images_settle_a_doubt_but_are_in_no_figure():
-    def more(changed):
-        return lambda: zip(*(x[:, None] for x in near_ties(100, changed).values()), strict=True)
+def more(source, exported):
+    return lambda: zip(source[:, None], exported[:, None], strict=True)
 
-    with pytest.raises(EdgeCNNError, match="only 59% of the time, on 116 images"):
-        check(**near_ties(16, 3), calibrated=11, more=more(45))
-    result = check(**near_ties(16, 3), calibrated=11, more=more(20))
-    assert (result.images, result.top1_agreement) == (5, 0.4)
+
+def test_calibration_images_are_used_until_the_doubt_is_settled():
+    spread = np.random.default_rng(0).permutation(400)
+
+    def spare(changed):
+        return more(*(x[spread] for x in near_ties(400, changed).values()))
+
+    with pytest.raises(TooInexact, match=r"only (6\d|7[0-4])% of the answers, on \d\d+ images"):
+        check(**near_ties(16, 1), calibrated=11, more=spare(120))
+    result = check(**near_ties(16, 2), calibrated=11, more=spare(40))
+    assert (result.images, result.thin_evidence[1:]) == (5, ())
+    assert 16 < result.answered_images < 100 and result.top1_agreement > 0.85
+
+
+def answers(classes):
+    return np.eye(100)[classes][:, None] + normal(len(classes), 1, 100) / 100
+
+
+def test_a_rare_class_is_sought_in_all_the_images():
+    classes = np.arange(300) % 2
+    classes[[100, 200, 299]] = 7
+    source = answers(classes)
+    exported = answers(np.where(classes == 7, 0, classes))
+    first = {
+        "source": source[:16],
+        "exported": exported[:16],
+        "more": more(source[16:], exported[16:]),
+    }
+    assert check(**first).top1_agreement == 1
+    with pytest.raises(TooInexact, match="The class '7' keeps only 0 of 3 answers"):
+        check(**first, thorough=True)
+
+
+def test_bad_luck_among_many_classes_fails_no_export():
+    for seed in range(10):
+        random = np.random.default_rng(seed)
+        classes = random.integers(100, size=200)
+        exported = answers(np.where(random.random(200) < 0.08, (classes + 1) % 100, classes))
+        assert check(exported, source=answers(classes)).top1_agreement < 0.97
+
+
+def test_a_detectors_class_is_judged_on_its_own():
+    manifest = described(HeadSpec("yolov8", 2), (1, 6, 20), part(0, 4), part(4, 6, scores=True))
+    source = np.concatenate([boxes(0.9, 40), boxes(0, 40)[:, :, 4:]], 2)
+    source[:, 0, 4, 1:10] = 0.9
+    exported = source.copy()
+    source[:4, 0, 5, 15] = 0.6
+    with pytest.raises(TooInexact, match="The class '1' keeps only 0 of 4 answers"):
+        check(exported, None, source, manifest)
 
 
 def test_near_ties_on_generated_images_are_no_collapse():
@@ -266,7 +317,9 @@ def test_a_board_is_held_to_each_part_and_channel():
     assert on_a_board(MAPS, maps, maps * (np.arange(40) != 7)[:, None, None]) == ["out[:, 7]"]
 
 
-def test_the_reference_image_is_one_with_something_to_find():
+def test_the_reference_input_has_something_to_find_that_right_kernels_agree_on():
     outputs = boxes(0)
-    outputs[5] = boxes(0.9)[5]
-    assert most_telling(DETECTOR, [outputs]) == 5
+    outputs[[3, 5]] = boxes(0.9)[[3, 5]]
+    simulated = outputs.copy()
+    simulated[3] = boxes(0.1)[3]
+    assert most_telling(DETECTOR, [outputs], [simulated]) == 5

@@ -16,8 +16,8 @@ from edgecnn.core.errors import EdgeCNNError
 from edgecnn.data.generated import generated_image
 from edgecnn.devices import Device
 from edgecnn.export.convert import convert
-from edgecnn.export.describe import choose_preprocessing
 from edgecnn.export.options import Job, Options
+from edgecnn.export.preprocessing import choose_preprocessing
 from edgecnn.export.source import open_source
 from edgecnn.graph.core import Graph
 from edgecnn.runtime.heads import RAW

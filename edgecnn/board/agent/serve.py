@@ -85,6 +85,7 @@ class Agent:
         self.quit()
 
     def do_hello(self) -> Header:
+        self._store.sweep()
         python = Path.home() / _VENV / "bin" / "python3"
         return {
             "machine": self._sensors.machine(),

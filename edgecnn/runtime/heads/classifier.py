@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -20,11 +20,11 @@ IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 _Code = IntEnum("_Code", {"SCORES": 1, "LOGITS": 2})
 _TOP = 5
+_ROUNDING = 2e-3  # of fp16, in a sum of shares
 
 
 class Classifier(Head):
     name, layout = "classifier", "one output of shape [1, classes]"
-    normalisation: ClassVar = {"mean": IMAGENET_MEAN, "std": IMAGENET_STD}
     tasks, always_answers = ("classify",), True
     key, columns = "predictions", (("label",), ("score",))
     agreement = ("top1_agreement", "Top-1 agrees")
@@ -37,7 +37,15 @@ class Classifier(Head):
             return None
         return HeadSpec(cls.name, y.size, softmax=not (y.min() >= 0 and y.max() <= 1))
 
-    recognise = read
+    @classmethod
+    def recognise(cls, outputs: Outputs, labels: Labels) -> HeadSpec | None:
+        """Bare logits look like an embedding or a regression. It takes names, or a softmax's
+        shares, or their logarithms."""
+        if not (spec := cls.read(outputs, labels)):
+            return None
+        y = outputs[0].astype(np.float64)
+        shares = np.exp(y.clip(max=1)) if spec.softmax else y
+        return spec if labels or abs(shares.sum() - 1) < _ROUNDING else None
 
     def fits(self, shapes: Sequence[Shape]) -> bool:
         return math.prod(shapes[0]) == self.spec.classes
@@ -61,6 +69,9 @@ class Classifier(Head):
 
     def agrees(self, first: Outputs, second: Outputs, spec: Preprocessing) -> tuple[bool, ...]:
         return (bool(first[0].argmax() == second[0].argmax()),)
+
+    def kept_by_class(self, source: Outputs, other: Outputs, spec: Preprocessing) -> Array:
+        return np.array([[source[0].argmax()], self.agrees(source, other, spec)], int)
 
     def score(self, examples: Iterable[Example], spec: Preprocessing, labels: Labels) -> Score:
         """Among equal scores the lower index is ahead, as in predict()."""

@@ -1,7 +1,7 @@
 """A vector `[1, size]` of which only the direction counts, so that two are compared by cosine."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from edgecnn.runtime import _native
 from edgecnn.runtime.answers import Labels, Limits, Outputs, Size
 from edgecnn.runtime.draw import Canvas
 from edgecnn.runtime.head import Decode, Example, Head, Row, Score
-from edgecnn.runtime.heads.classifier import Classifier
 from edgecnn.runtime.views import View, in_place, view_of
 
 _SAME = 0.95  # a cosine
@@ -23,7 +22,7 @@ _ROWS_AT_ONCE = 256
 
 class Embedding(Head):
     name, layout = "embedding", "a first output of shape [1, size]"
-    normalisation: ClassVar = Classifier.normalisation
+    tasks = ("embed",)
     key, columns = "embedding", (("vector",), ("size",))
     agreement = ("embedding_agreement", f"The vectors agree, to a cosine of {_SAME},")
     labelled_by, metric, title = "pairs", "recall_at_1", "recall at 1"

@@ -6,7 +6,7 @@ Integers are the classes themselves.
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -19,18 +19,17 @@ from edgecnn.runtime.coco import run_lengths
 from edgecnn.runtime.detector import are_scores
 from edgecnn.runtime.draw import Canvas
 from edgecnn.runtime.head import Decode, Example, Head, Row, Score
-from edgecnn.runtime.heads.classifier import Classifier
 from edgecnn.runtime.structs import input_struct
 from edgecnn.runtime.views import UNSEEN, Map, Segmentation, in_place, view_of
 
 _JUDGED = 64  # pixels along each side
+_NEAR_TIE, _OF_USUAL_LEAD = 0.4, 0.05  # a lead under both, in logits, is no clear answer
 _ROWS = 256  # that are counted at once, since counting takes 8 bytes a pixel
 
 
 class Segmenter(Head):
     name, tasks = "segmentation", ("semantic",)
     layout = "a first output of shape [1, classes, rows, columns], or [1, rows, columns]"
-    normalisation: ClassVar = Classifier.normalisation
     key, columns = "segments", (("label",), ("share",))
     agreement = ("pixel_agreement", "The classes of the pixels agree")
     labelled_by, metric, title = "classes", "miou", "mIoU"
@@ -112,14 +111,34 @@ class Segmenter(Head):
         one, other = (self._of_real(y, whole, (_JUDGED, _JUDGED)) for y in (first, second))
         return tuple((one == other)[(one | other) > 0].tolist())
 
+    def kept_by_class(self, source: Outputs, other: Outputs, spec: Preprocessing) -> Array:
+        """Of every cell of the map, however small its class, except for the source's near ties."""
+        if "indices" in self.spec.traits:
+            return np.array([source[0].ravel(), (source[0] == other[0]).ravel()], int)
+        ours, theirs = (self._logits(y[0]) for y in (source, other))
+        second, first = np.partition(ours, -2, 0)[-2:]
+        clear = first - second >= min(_NEAR_TIE, _OF_USUAL_LEAD * np.median(first - second))
+        classes = ours.argmax(0)
+        return np.array([classes[clear], (classes == theirs.argmax(0))[clear]], int)
+
+    def _logits(self, y: Array) -> Array:
+        """`[classes, cells]`."""
+        axis = self._axis(y.shape) or 0
+        rows = np.moveaxis(y, axis, 0).reshape(y.shape[axis], -1)
+        if "logits" in self.spec.traits:
+            return rows if len(rows) > 1 else np.vstack([0 * rows, rows])
+        return np.asarray(
+            np.log((rows if len(rows) > 1 else np.vstack([1 - rows, rows])).clip(1e-9))
+        )
+
     def score(self, examples: Iterable[Example], spec: Preprocessing, labels: Labels) -> Score:
         true, given, both = np.zeros((3, UNSEEN + 1), np.int64)
         images = 0
         for example in examples:
             assert example.classes is not None
-            images, classes = images + 1, self._of_real(example.outputs, spec, example.size)
-            for top in range(0, len(classes), _ROWS):
-                truth, found = example.classes[top : top + _ROWS], classes[top : top + _ROWS]
+            images, answer = images + 1, self._of_real(example.outputs, spec, example.size)
+            for top in range(0, len(answer), _ROWS):
+                truth, found = example.classes[top : top + _ROWS], answer[top : top + _ROWS]
                 truth, found = truth[truth >= 0], found[truth >= 0]
                 for total, values in ((true, truth), (given, found), (both, truth[truth == found])):
                     total += np.bincount(values, minlength=len(total))

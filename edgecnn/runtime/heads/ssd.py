@@ -1,7 +1,8 @@
 """An SSD gives boxes `[1, N, 4]` and scores `[1, N, classes]`, and each pair is a candidate.
 
 Its traits are `scores_first` for the order of the two, `corners` unless a box is its centre and
-size, `relative` for fractions of the input, and `background` if class 0 is no object.
+size, `relative` for fractions of the input, `y_first` if each y comes before its x, and
+`background` if class 0 is no object.
 """
 
 from collections.abc import Sequence

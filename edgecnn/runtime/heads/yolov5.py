@@ -1,5 +1,5 @@
 """YOLOv5 and YOLOv7 give `[1, N, 5 + classes]`: a box's centre and size in input pixels, its
-objectness, and its scores."""
+objectness, and its scores. The traits `corners`, `relative` and `y_first` are as for an SSD."""
 
 from collections.abc import Sequence
 from enum import IntEnum
@@ -38,14 +38,15 @@ class YoloV5(CellDetector):
         labels = np.digitize(np.arange(shape[2]), [4, 5])
         return 2, labels, labels > 0
 
-    def c_output(self, tensor: Tensor) -> Output:
-        return output_struct(_Code.YOLOV5, self.spec, tensor)._replace(boxes=tensor.shape[1])
+    def c_output(self, tensor: Tensor) -> Output | None:
+        output = output_struct(_Code.YOLOV5, self.spec, tensor)._replace(boxes=tensor.shape[1])
+        return None if self.flags else output
 
     def c_layout(self, tensors: Sequence[Tensor]) -> Objects:
         _, items, width = tensors[0].shape
         spans = range(4), range(4, 5), range(5, width)
         boxes, objectness, scores = (view_of(tensors, 0, 2, span) for span in spans)
-        return self.on_cells(Objects(items, items, 0, boxes, scores, objectness), tensors)
+        return self.on_cells(Objects(items, items, self.flags, boxes, scores, objectness), tensors)
 
 
 HEADS = (YoloV5,)
