@@ -33,8 +33,7 @@ def probe(task: Task, job: Job) -> Facts:
     variants: dict[Shape, Facts] = {shape: {"shape": shape} for shape in shapes}
     for shape in sorted(variants, key=lambda shape: shape[2] * shape[3], reverse=True):
         try:
-            source = _running(task, job, shape)
-            source, variants[shape]["identity"] = identity.identified(source, task.model)
+            source, variants[shape]["identity"] = _identified(task, job, shape)
         except EdgeCNNError as error:
             variants[shape]["error"] = str(error)
             continue
@@ -53,17 +52,30 @@ def _any_source(task: Task, job: Job) -> Source:
     sized = [(1, channels, *size) for channels in (3, 1) for size in task.sizes]
     for shape in (None, *sized):
         try:
-            return _running(task, job, shape)
+            _run(source := _opened(task, job, shape))
+            return source
         except EdgeCNNError as error:
             errors.append(error)
     raise errors[1 if sized else 0]
 
 
-def _running(task: Task, job: Job, shape: Shape | None) -> Source:
-    shapes = {"": shape} if shape else job.options.shapes
-    source = open_source(task.model, job.options.weights, shapes)
+def _identified(task: Task, job: Job, shape: Shape) -> tuple[Source, str]:
+    """Before its first run, as in an export, since a run may fill a cache and change its graph."""
+    source = _opened(task, job, shape)
+    try:
+        return identity.identified(source, task.model)
+    finally:
+        _run(source)  # whose error is the clearer one for a wrong shape
+
+
+def _opened(task: Task, job: Job, shape: Shape | None) -> Source:
+    return open_source(
+        task.model, job.options.weights, {"": shape} if shape else job.options.shapes
+    )
+
+
+def _run(source: Source) -> None:
     source.run(generated_feed(0, source.inputs, None))
-    return source
 
 
 def _checked(source: Source, job: Job, inputs: str) -> Facts:

@@ -129,8 +129,9 @@ class Search:
         with closing(self._workers.run([tasks[key] for key in missing])) as outcomes:
             for index, outcome in progress.track(outcomes, description, len(missing)):
                 key, facts = missing[index], outcome[0]
-                if "error" not in facts:  # on a cluster, its tools may not be the probe's
-                    self._store.keep(key := tasks[key].key(facts["tools"]), outcome)
+                if "error" not in facts:
+                    key = replace(tasks[key], inputs=facts["inputs"]).key(facts["tools"])
+                    self._store.keep(key, outcome)
                 found[missing[index]] = key, facts
         for each, key in zip(candidates, keys, strict=True):
             self._learn(kind, each, *found[key])

@@ -33,6 +33,13 @@ _ROUGH_IMAGES = 4
 
 
 def perform(task: Task, folder: Path) -> Facts:
+    """Also tells the `tools` and the `inputs` that it really had. The user may have changed the
+    model since the probe, and a cluster's workers may differ."""
+    task = replace(task, inputs=dict(task.inputs))
+    return {"tools": identity.of_tools(), "inputs": task.inputs} | _perform(task, folder)
+
+
+def _perform(task: Task, folder: Path) -> Facts:
     job = Job.of(task.target, folder / BUNDLE, Options(**task.options))
     if task.kind == Kind.PROBE:
         return probe(task, job)
@@ -51,9 +58,7 @@ def perform(task: Task, folder: Path) -> Facts:
 
 def _source(task: Task, job: Job, role: str) -> Source:
     source = open_source(task.model, job.options.weights, job.options.shapes)
-    source, found = identity.identified(source, task.model)
-    if source.weights.trained:  # others may be drawn anew each time
-        _check_unchanged(task, role, found, "The model")
+    source, task.inputs[role] = identity.identified(source, task.model)
     return source
 
 
@@ -115,7 +120,7 @@ def main(folder: Path) -> None:
     try:
         os.chdir(task.folder)
         with turn(alone=False):
-            facts = {"tools": identity.of_tools()} | perform(task, folder)
+            facts = perform(task, folder)
         facts |= {"warnings": said.warnings, "notes": said.notes}
     except (EdgeCNNError, OSError) as error:
         facts = {"error": str(error), "too_large": isinstance(error, TooLarge)}

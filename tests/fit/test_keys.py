@@ -14,6 +14,7 @@ from onnx_models import Net
 from edgecnn.board.agent.sensors import Sensors
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.export.options import Job, Options
+from edgecnn.export.source import open_source
 from edgecnn.fit import identity
 from edgecnn.fit.probe import probe
 from edgecnn.fit.tasks import Kind, Task
@@ -58,7 +59,6 @@ def inputs():
 
 
 CHANGES = {
-    "external data": lambda: save_model(2),
     "a calibration image": lambda: save_image(Path("photos/a.png"), colour=(1, 2, 3)),
     "a labelled image": lambda: save_image(Path("data/cat/a.png"), colour=(1, 2, 3)),
     "a label": lambda: Path("data/cat/a.png").rename("data/dog/a.png"),
@@ -77,13 +77,24 @@ def test_a_change_gives_another_key_and_fails_a_task_that_expects_the_old(change
         perform(task, Path())
 
 
+def test_new_external_data_is_another_model_even_during_a_search():
+    task = Task(Kind.SOURCE, "net.onnx", "mine", "", OPTIONS, inputs=inputs())
+    assert perform(task, Path())["inputs"] == task.inputs
+    save_model(2)
+    assert perform(task, Path())["inputs"] == inputs() != task.inputs
+
+
 GREY_NET = """
 import torch
 from fit_blocks import finish
 
 class Net(torch.nn.Module):
+    kernel = None
+
     def forward(self, x):
-        return finish(torch.nn.functional.conv2d(x, torch.ones(2, 1, 1, 1)).mean((2, 3)))
+        if self.kernel is None:  # as a detector caches its grid
+            self.kernel = torch.ones(2, 1, 1, 1)
+        return finish(torch.nn.functional.conv2d(x, self.kernel).mean((2, 3)))
 """
 
 
@@ -102,6 +113,8 @@ def test_the_users_code_is_known_by_what_it_computes():
     assert first["shape"] == (1, 1, 4, 6)
     assert reference("y.clamp(max=9000)") != first
     assert reference("y.clamp(max=900)", "# Every line moves.\n") == first
+    exported = open_source("net.py:Net", None, {"": first["shape"]})
+    assert identity.identified(exported, "net.py:Net")[1] == first["identity"]
 
 
 def test_masks_in_labels_and_a_size_that_the_model_lacks():

@@ -41,7 +41,8 @@ class World(Store):
     def run(self, tasks):
         for index, task in enumerate(tasks):
             self.done[task.kind] += 1
-            yield index, (self._facts(task) | {"tools": self.tools[task.kind is Kind.PROBE]}, {})
+            had = {"tools": self.tools[task.kind is Kind.PROBE], "inputs": task.inputs}
+            yield index, (self._facts(task) | had, {})
 
     def _facts(self, task):
         if task.kind is Kind.PROBE:
