@@ -105,7 +105,10 @@ static bool within_rounding(const part *p, const values *v, measures m) {
     const double moved = fmax(p->max_error, v->step);
     if (m.max_error > fmax(2.5 * moved, scores ? SCORE_ERROR : 0))
         return false;
-    return decibels(m.signal, m.noise) >= LEAST_DB || m.peak < 2 * (scores ? CONFIDENT : moved);
+    /* Not all scores are marked as such. One that only just counts may be lost by any kernel. */
+    const bool unsure = m.peak < 2 * CONFIDENT && (scores || m.peak < 2 * moved);
+    const bool faint = unsure || m.peak < fmax(p->max_error, 2.5 * v->step);
+    return faint || decibels(m.signal, m.noise) >= LEAST_DB;
 }
 
 static int ascending(const void *a, const void *b) {
@@ -114,7 +117,7 @@ static int ascending(const void *a, const void *b) {
 }
 
 /* Behind a threshold or an argmax, a near tie changes a value wholly. TopK also changes places. */
-static bool agrees_but_for_ties(const values *v, double tolerance, bool any_order) {
+static size_t count_close(const values *v, double tolerance, bool any_order) {
     size_t close = 0;
     if (any_order) {
         qsort(v->stored, v->count, sizeof(float), ascending);
@@ -122,7 +125,7 @@ static bool agrees_but_for_ties(const values *v, double tolerance, bool any_orde
     }
     for (size_t i = 0; i < v->count; i++)
         close += fabs((double)v->found[i] - v->stored[i]) <= tolerance;
-    return close >= v->count / 4;
+    return close;
 }
 
 typedef struct {
@@ -163,7 +166,8 @@ static finding judge(const edgecnn_model *m, const tensor *t, const part *p, con
     const double db = m->has_top_k ? fmin(needed, TOP_K_DB) : needed;
     const double tolerance = sqrt(signal / (double)v->count) * pow(10, -db / 20);
     const bool exact = is_integer(t) && !m->has_top_k;
-    return agrees_but_for_ties(v, exact ? 0 : tolerance, m->has_top_k) ? right : found;
+    const size_t enough = v->count * (strcmp(m->precision, "fp32") ? 1 : 3) / 4;
+    return count_close(v, exact ? 0 : tolerance, m->has_top_k) >= enough ? right : found;
 }
 
 static edgecnn_status wrong(const edgecnn_model *m, const tensor *t, finding found) {

@@ -152,8 +152,8 @@ def test_masks_are_a_segmenters_labels(capfd, finder, tmp_path):
     assert scored["miou"] == 1
     assert [each["label"] for each in scored["classes"]] == ["background", "red"]
 
-    Image.fromarray(mask[1:]).save(tmp_path / "masks/a.png")
-    assert "its mask is 128×127" in invoke(capfd, "eval", finder("classes"), tmp_path).err
+    Image.fromarray(mask[32:]).save(tmp_path / "masks/a.png")
+    assert "its mask is 128×96" in invoke(capfd, "eval", finder("classes"), tmp_path).err
 
 
 def test_an_embedding_is_scored_by_its_nearest_neighbour(capfd, finder, tmp_path):

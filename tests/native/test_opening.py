@@ -55,6 +55,14 @@ def test_openvino_2024_numbers_its_types_differently(runner, tmp_path):
     check_runner(runner, path, PIXELS, tmp_path, 1e-5, **settings)
 
 
+def test_openvino_opens_a_model_without_weights(runner, tmp_path):
+    net = Net((1, 3, 16, 16))
+    source, options = net.save(tmp_path / "net.onnx", net.Relu("x")), {"head": "raw", "scale": 1}
+    bundle = export_model(source, "intel", tmp_path / "net", precision="fp32", **options)
+    assert not bundle.model_files[1].stat().st_size
+    check_runner(runner, bundle, PIXELS, tmp_path)
+
+
 def test_random_weights_are_told(runner, tmp_path):
     random = export_model("lenet5", "onnx", tmp_path / "random")
     said = check_runner(runner, random, PIXELS, tmp_path, 1e-6).stderr

@@ -62,6 +62,13 @@ def test_a_copy_that_arrives_while_it_opens_is_refused(weekly, target, tmp_path)
                 use()
 
 
+def test_pictures_in_an_array_are_preprocessed(capfd, weekly, tmp_path):
+    np.save(tmp_path / "pixels.npy", PIXELS[None])
+    [found] = invoke(capfd, "run", weekly("onnx", 0), tmp_path / "pixels.npy", "--json").json
+    expected = [each.score for each in load(weekly("onnx", 0)).predict(PIXELS)]
+    assert [each["score"] for each in found["predictions"]] == pytest.approx(expected)
+
+
 def test_a_runtime_that_gives_other_outputs_is_refused(capfd, weekly, target, tmp_path, pictures):
     path = with_reference(weekly(target, 0), tmp_path / "b", lambda y: y[:, ::-1])
     with pytest.raises(EdgeCNNError, match=r"gives the wrong '.*' for the reference input"):
