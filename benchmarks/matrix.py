@@ -53,7 +53,7 @@ weights. Each is exported at the default effort, on {samples} photos, digits or 
 The photos show few faces, so the figures for face models rest on faint scores. The text detector's
 photos have three lines of text drawn on them.
 Every `arm` file is fully integer, except for `basic_pitch`'s
-[log spectrum](calibration.md#log-spectra).
+[log spectrum](calibration.md#what-stays-in-float).
 """,
     "built-in": """\
 ## Built-in models

@@ -21,6 +21,7 @@ def scene(workspace):
 @pytest.mark.parametrize("target", ["onnx", "intel", "arm"])
 def test_own_yolov8_from_export_to_boxes(capfd, workspace, scene, tmp_path, target):
     options = ["--head", "yolov8", "--labels", workspace / "labels.txt", "-o", tmp_path / "own"]
+    options += ["--scale", "1/255"]
     options += (
         ["--calib", workspace / "calibration", "--effort", "fast"] if target != "onnx" else []
     )
