@@ -1,0 +1,65 @@
+/* Written by `edgecnn export`, from the same values as manifest.json. Do not edit. */
+#ifndef EDGECNN_MODEL_B84F49BF0C08_H
+#define EDGECNN_MODEL_B84F49BF0C08_H
+
+#include <edgecnn.h>
+
+#define MODEL_NAME "doubled"
+#define MODEL_RUNTIME "tensorrt"
+#define MODEL_DEVICE "GPU"
+#define MODEL_PRECISION "fp16"
+#define MODEL_FILE "model.onnx"
+#define MODEL_INPUTS 1
+#define MODEL_OUTPUTS 1
+
+/* Shapes and axes are as the model file holds them. */
+typedef float model_input_value;
+#define MODEL_INPUT_NAME "x"
+#define MODEL_INPUT_RANK 4
+#define MODEL_INPUT_SHAPE {1, 3, 8, 8}
+#define MODEL_INPUT_TYPE EDGECNN_FLOAT32
+#define MODEL_INPUT_COUNT 192
+#define MODEL_INPUT_BYTES 768
+#define MODEL_INPUT_ZERO_POINT 0
+#define MODEL_INPUT_SCALE 1.0f
+#define MODEL_INPUT_WIDTH 8
+#define MODEL_INPUT_HEIGHT 8
+#define MODEL_INPUT_CHANNELS 3
+static const edgecnn_input model_input = {
+    8, /* width */
+    8, /* height */
+    EDGECNN_RGB, /* format */
+    EDGECNN_STRETCH, /* resize */
+    1.0, /* crop_fraction */
+    EDGECNN_BILINEAR, /* interpolation */
+    114, /* pad_value */
+    0.003921569f, /* pixel_scale */
+    {0.0f, 0.0f, 0.0f}, /* mean */
+    {1.0f, 1.0f, 1.0f}, /* std */
+    EDGECNN_NCHW, /* layout */
+    EDGECNN_FLOAT32, /* type */
+    1.0f, /* scale */
+    0, /* zero_point */
+};
+
+typedef float model_output_0_value;
+#define MODEL_OUTPUT_0_NAME "Mul2_0"
+#define MODEL_OUTPUT_0_RANK 2
+#define MODEL_OUTPUT_0_SHAPE {1, 20}
+#define MODEL_OUTPUT_0_TYPE EDGECNN_FLOAT32
+#define MODEL_OUTPUT_0_COUNT 20
+#define MODEL_OUTPUT_0_BYTES 80
+#define MODEL_OUTPUT_0_ZERO_POINT 0
+/* {start, stop, scale} along the axis: real = (stored - ZERO_POINT) * scale. */
+#define MODEL_OUTPUT_0_FIELD_AXIS 0
+#define MODEL_OUTPUT_0_FIELD_COUNT 1
+#define MODEL_OUTPUT_0_FIELDS {{0, 1, 1.0f}}
+
+#define MODEL_IS_CLASSIFIER 0
+#define MODEL_IS_DETECTOR 0
+
+#define MODEL_HAS_OBJECTS 0
+#define MODEL_HAS_SEGMENTATION 0
+#define MODEL_HAS_EMBEDDING 0
+
+#endif

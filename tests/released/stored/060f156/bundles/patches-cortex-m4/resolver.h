@@ -1,0 +1,19 @@
+/* Written by `edgecnn export`. Do not edit. */
+#pragma once
+
+#include "tensorflow/lite/micro/micro_mutable_op_resolver.h"
+
+extern "C" const unsigned char model_data[6560];
+
+using ModelResolver = tflite::MicroMutableOpResolver<7>;
+
+/* Only the model's own operators, so that the linker leaves out the rest. */
+inline bool add_model_operators(ModelResolver &resolver) {
+    return resolver.AddConcatenation() == kTfLiteOk &&
+           resolver.AddConv2D() == kTfLiteOk &&
+           resolver.AddDepthwiseConv2D() == kTfLiteOk &&
+           resolver.AddFullyConnected() == kTfLiteOk &&
+           resolver.AddMean() == kTfLiteOk &&
+           resolver.AddReshape() == kTfLiteOk &&
+           resolver.AddSlice() == kTfLiteOk;
+}

@@ -1,0 +1,77 @@
+/* Written by `edgecnn export`, from the same values as manifest.json. Do not edit. */
+#ifndef EDGECNN_MODEL_9056A4D87BFB_H
+#define EDGECNN_MODEL_9056A4D87BFB_H
+
+#include <edgecnn.h>
+
+#define MODEL_NAME "segmentation"
+#define MODEL_RUNTIME "tflite"
+#define MODEL_DEVICE "CPU"
+#define MODEL_PRECISION "int8"
+#define MODEL_FILE "model.tflite"
+#define MODEL_INPUTS 1
+#define MODEL_OUTPUTS 1
+
+/* Shapes and axes are as the model file holds them. */
+typedef int8_t model_input_value;
+#define MODEL_INPUT_NAME "input"
+#define MODEL_INPUT_RANK 4
+#define MODEL_INPUT_SHAPE {1, 16, 16, 3}
+#define MODEL_INPUT_TYPE EDGECNN_INT8
+#define MODEL_INPUT_COUNT 768
+#define MODEL_INPUT_BYTES 768
+#define MODEL_INPUT_ZERO_POINT (-128)
+#define MODEL_INPUT_SCALE 0.003921569f
+#define MODEL_INPUT_WIDTH 16
+#define MODEL_INPUT_HEIGHT 16
+#define MODEL_INPUT_CHANNELS 3
+static const edgecnn_input model_input = {
+    16, /* width */
+    16, /* height */
+    EDGECNN_RGB, /* format */
+    EDGECNN_STRETCH, /* resize */
+    1.0, /* crop_fraction */
+    EDGECNN_BILINEAR, /* interpolation */
+    114, /* pad_value */
+    0.003921569f, /* pixel_scale */
+    {0.0f, 0.0f, 0.0f}, /* mean */
+    {1.0f, 1.0f, 1.0f}, /* std */
+    EDGECNN_NHWC, /* layout */
+    EDGECNN_INT8, /* type */
+    0.003921569f, /* scale */
+    -128, /* zero_point */
+};
+
+typedef int8_t model_output_0_value;
+#define MODEL_OUTPUT_0_NAME "29"
+#define MODEL_OUTPUT_0_RANK 4
+#define MODEL_OUTPUT_0_SHAPE {1, 4, 4, 3}
+#define MODEL_OUTPUT_0_TYPE EDGECNN_INT8
+#define MODEL_OUTPUT_0_COUNT 48
+#define MODEL_OUTPUT_0_BYTES 48
+#define MODEL_OUTPUT_0_ZERO_POINT 68
+/* {start, stop, scale} along the axis: real = (stored - ZERO_POINT) * scale. */
+#define MODEL_OUTPUT_0_FIELD_AXIS 0
+#define MODEL_OUTPUT_0_FIELD_COUNT 1
+#define MODEL_OUTPUT_0_FIELDS {{0, 1, 0.12941176f}}
+
+#define MODEL_IS_CLASSIFIER 0
+#define MODEL_IS_DETECTOR 0
+
+#define MODEL_HAS_OBJECTS 0
+#define MODEL_HAS_SEGMENTATION 1
+#define MODEL_HAS_EMBEDDING 0
+
+static const edgecnn_segmentation model_segmentation = {
+    {{0, 3, 0, 3, 1, EDGECNN_INT8, 0.12941176f, 68}, 4, 4}, /* map */
+    0.0f, /* threshold */
+};
+
+#define MODEL_CLASSES 3
+static const char *const model_labels[MODEL_CLASSES] = {
+    "background",
+    "red",
+    "blue",
+};
+
+#endif

@@ -1,0 +1,105 @@
+/* Written by `edgecnn export`, from the same values as manifest.json. Do not edit. */
+#ifndef EDGECNN_MODEL_7150F74E41B1_H
+#define EDGECNN_MODEL_7150F74E41B1_H
+
+#include <edgecnn.h>
+
+#define MODEL_NAME "yolov5"
+#define MODEL_RUNTIME "tensorrt"
+#define MODEL_DEVICE "GPU"
+#define MODEL_PRECISION "int8"
+#define MODEL_FILE "model.onnx"
+#define MODEL_INPUTS 1
+#define MODEL_OUTPUTS 1
+
+/* Shapes and axes are as the model file holds them. */
+typedef float model_input_value;
+#define MODEL_INPUT_NAME "input"
+#define MODEL_INPUT_RANK 4
+#define MODEL_INPUT_SHAPE {1, 3, 16, 16}
+#define MODEL_INPUT_TYPE EDGECNN_FLOAT32
+#define MODEL_INPUT_COUNT 768
+#define MODEL_INPUT_BYTES 3072
+#define MODEL_INPUT_ZERO_POINT 0
+#define MODEL_INPUT_SCALE 1.0f
+#define MODEL_INPUT_WIDTH 16
+#define MODEL_INPUT_HEIGHT 16
+#define MODEL_INPUT_CHANNELS 3
+static const edgecnn_input model_input = {
+    16, /* width */
+    16, /* height */
+    EDGECNN_RGB, /* format */
+    EDGECNN_LETTERBOX, /* resize */
+    1.0, /* crop_fraction */
+    EDGECNN_OPENCV_LINEAR, /* interpolation */
+    114, /* pad_value */
+    0.003921569f, /* pixel_scale */
+    {0.0f, 0.0f, 0.0f}, /* mean */
+    {1.0f, 1.0f, 1.0f}, /* std */
+    EDGECNN_NCHW, /* layout */
+    EDGECNN_FLOAT32, /* type */
+    1.0f, /* scale */
+    0, /* zero_point */
+};
+
+typedef float model_output_0_value;
+#define MODEL_OUTPUT_0_NAME "18"
+#define MODEL_OUTPUT_0_RANK 3
+#define MODEL_OUTPUT_0_SHAPE {1, 16, 7}
+#define MODEL_OUTPUT_0_TYPE EDGECNN_FLOAT32
+#define MODEL_OUTPUT_0_COUNT 112
+#define MODEL_OUTPUT_0_BYTES 448
+#define MODEL_OUTPUT_0_ZERO_POINT 0
+/* {start, stop, scale} along the axis: real = (stored - ZERO_POINT) * scale. */
+#define MODEL_OUTPUT_0_FIELD_AXIS 2
+#define MODEL_OUTPUT_0_FIELD_COUNT 3
+#define MODEL_OUTPUT_0_FIELDS {{0, 4, 1.0f}, {4, 5, 1.0f}, {5, 7, 1.0f}}
+
+#define MODEL_IS_CLASSIFIER 0
+#define MODEL_IS_DETECTOR 1
+
+static const edgecnn_output model_output = {
+    EDGECNN_YOLOV5, /* head */
+    2, /* classes */
+    16, /* boxes */
+    0, /* rows */
+    0, /* columns */
+    EDGECNN_FLOAT32, /* type */
+    1.0f, /* scale */
+    1.0f, /* box_scale */
+    0, /* zero_point */
+};
+
+#define MODEL_HAS_OBJECTS 1
+#define MODEL_HAS_SEGMENTATION 0
+#define MODEL_HAS_EMBEDDING 0
+
+static const edgecnn_objects model_objects = {
+    16, /* items */
+    16, /* candidates */
+    0, /* flags */
+    {0, 4, 0, 7, 1, EDGECNN_FLOAT32, 1.0f, 0}, /* boxes */
+    {0, 2, 5, 7, 1, EDGECNN_FLOAT32, 1.0f, 0}, /* scores */
+    {0, 1, 4, 7, 1, EDGECNN_FLOAT32, 1.0f, 0}, /* objectness */
+    {0, 0, 0, 0, 0, EDGECNN_FLOAT32, 1.0f, 0}, /* classes */
+    {0, 0, 0, 0, 0, EDGECNN_FLOAT32, 1.0f, 0}, /* x */
+    {0, 0, 0, 0, 0, EDGECNN_FLOAT32, 1.0f, 0}, /* y */
+    {0, 0, 0, 0, 0, EDGECNN_FLOAT32, 1.0f, 0}, /* visibility */
+    {0, 0, 0, 0, 0, EDGECNN_FLOAT32, 1.0f, 0}, /* coefficients */
+    {{0, 0, 0, 0, 0, EDGECNN_FLOAT32, 1.0f, 0}, 0, 0}, /* prototypes */
+    {0, 0, {0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f, 0.0f}}, /* grids */
+};
+
+static const edgecnn_detect_options model_detect_options = {
+    0.5, /* iou_threshold */
+    0.25f, /* score_threshold */
+    0, /* class_agnostic */
+};
+
+#define MODEL_CLASSES 2
+static const char *const model_labels[MODEL_CLASSES] = {
+    "red",
+    "blue",
+};
+
+#endif

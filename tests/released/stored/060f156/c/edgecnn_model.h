@@ -1,0 +1,119 @@
+/* edgecnn's runner: open any bundle, and get answers with one call for each frame.
+ *
+ * It loads the bundle's runtime when the bundle is opened, so a program links to none of them. A
+ * model serves one thread at a time. Several models may work at once. After edgecnn_open, the
+ * runner allocates only for a frame that needs more working memory than any before it.
+ *
+ * Later versions only add constants and functions, and members at the end of the two structs.
+ */
+#ifndef EDGECNN_MODEL_H
+#define EDGECNN_MODEL_H
+
+#include "edgecnn.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct edgecnn_model edgecnn_model;
+
+/* Checks every file of the bundle against its hash, loads the model and runs it once. With
+ * `threads` 0, it takes the target's number, or else every core. On an error, *model is NULL.
+ */
+edgecnn_status edgecnn_open(const char *folder, int32_t threads, edgecnn_model **model);
+
+/* `model` may be NULL. */
+void edgecnn_close(edgecnn_model *model);
+
+/* Why the last of these functions that failed in this thread did so, and what to do about it. */
+const char *edgecnn_model_error(void);
+
+/* ---- What a model is. Each pointer stays valid until edgecnn_close. ------------------------- */
+
+/* Which function gives its answers. Any other fails with EDGECNN_WRONG_HEAD. */
+enum {
+    EDGECNN_RUNS = 0, /* edgecnn_model_run, which also works for all the rest */
+    EDGECNN_CLASSIFIES = 1,
+    EDGECNN_DETECTS = 2,
+    EDGECNN_SEGMENTS = 3,
+    EDGECNN_EMBEDS = 4
+};
+
+typedef struct {
+    const char *name, *runtime;
+    int32_t task;
+    int32_t width, height; /* of the input, or 0 if the model takes arrays and not pictures */
+    int32_t inputs, outputs;
+    int32_t classes;
+    int32_t has_masks, keypoints; /* for each detection */
+    int32_t vector_size;          /* of an embedding */
+} edgecnn_model_info;
+
+const edgecnn_model_info *edgecnn_model_describe(const edgecnn_model *model);
+
+/* A class's name in UTF-8, or else its number. It is "" for an index that is no class. */
+const char *edgecnn_model_label(const edgecnn_model *model, int32_t index);
+
+/* ---- Frame to answers ----------------------------------------------------------------------- */
+
+/* Each function that takes a frame fills the model's input from it, runs the model, and then acts
+ * as the function of edgecnn.h with the like name. If `frame` is NULL, the inputs stay as they
+ * are, and answers are in the pixels of the last frame, or else of the input.
+ */
+
+edgecnn_status edgecnn_model_classify(edgecnn_model *model, const edgecnn_frame *frame,
+                                      edgecnn_prediction *predictions, size_t capacity,
+                                      size_t *found);
+
+/* With `options` NULL, boxes score at least 0.25, and NMS is per class at an IoU of 0.5. */
+edgecnn_status edgecnn_model_detect(edgecnn_model *model, const edgecnn_frame *frame,
+                                    const edgecnn_detect_options *options,
+                                    edgecnn_detection *detections, size_t capacity, size_t *found);
+
+/* These two describe one of the detections of the last frame, by its place among them. */
+edgecnn_status edgecnn_model_mask(edgecnn_model *model, size_t detection, uint8_t value,
+                                  uint8_t *mask, size_t mask_size);
+edgecnn_status edgecnn_model_keypoints(edgecnn_model *model, size_t detection,
+                                       edgecnn_keypoint *keypoints, size_t capacity);
+
+edgecnn_status edgecnn_model_segment(edgecnn_model *model, const edgecnn_frame *frame,
+                                     uint16_t *classes, size_t capacity);
+
+edgecnn_status edgecnn_model_embed(edgecnn_model *model, const edgecnn_frame *frame, float *vector,
+                                   size_t capacity);
+
+/* Only fills the input. Call one of the others next, with `frame` NULL. */
+edgecnn_status edgecnn_model_put_yuv(edgecnn_model *model, const edgecnn_yuv *frame);
+
+/* ---- Raw tensors ---------------------------------------------------------------------------- */
+
+edgecnn_status edgecnn_model_run(edgecnn_model *model, const edgecnn_frame *frame);
+
+/* As the model file holds it. Write an input's `data` before a run, and read an output's after. */
+typedef struct {
+    const char *name;
+    const char *type; /* as numpy calls it: "float32", "int8", "int64" and so on */
+    void *data;
+    size_t size, count; /* in bytes, and in elements */
+    int32_t rank;
+    const int64_t *shape;
+    int32_t channels_last; /* if not 0, the source model's NCHW is NHWC here */
+} edgecnn_model_tensor;
+
+/* NULL for an index that the model does not have. */
+const edgecnn_model_tensor *edgecnn_model_input(const edgecnn_model *model, int32_t index);
+const edgecnn_model_tensor *edgecnn_model_output(const edgecnn_model *model, int32_t index);
+
+/* These two convert to and from real values in the source model's order, for a tensor that is
+ * float32 or has an int8 scale. `count` must be the tensor's.
+ */
+edgecnn_status edgecnn_model_write(edgecnn_model *model, int32_t input, const float *values,
+                                   size_t count);
+edgecnn_status edgecnn_model_read(const edgecnn_model *model, int32_t output, float *values,
+                                  size_t count);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
