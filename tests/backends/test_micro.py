@@ -10,7 +10,7 @@ import needs
 import numpy as np
 import pytest
 from cli_runner import invoke
-from onnx_models import Net
+from onnx_models import Net, run
 from tflite_micro import runtime
 
 from edgecnn import EdgeCNNError
@@ -23,12 +23,14 @@ from edgecnn.backends.tflite.lowering import Lowering, Style
 from edgecnn.board.spec import Precision
 from edgecnn.calibration.calibrate import Calibrator
 from edgecnn.calibration.effort import EFFORTS
+from edgecnn.core.images import read_image
 from edgecnn.core.sizes import parse_size
 from edgecnn.devices import find_device
 from edgecnn.export import export_model
 from edgecnn.export.convert import convert
 from edgecnn.export.source import open_source
 from edgecnn.runtime import _native, load
+from edgecnn.runtime.preprocess import preprocess
 from edgecnn.runtime.structs import input_struct
 
 NATIVE = Path(__file__).parents[2] / "native"
@@ -174,6 +176,7 @@ MISCOMPUTED = {
     "one output for each position": lambda net: net.MatMul("x", net.weight(10, 1)),
     "product on five axes": lambda net: net.MatMul(five_axes(net), net.weight(1, 1, 2, 10, 6)),
     "large matrix": large_matrix,
+    "a mask": lambda net: net.Where(net.Less(x := net.conv("x", 3), "x"), x, "x"),
 }
 
 
@@ -185,6 +188,8 @@ def miscomputed(file, operator):
             return len(shape) > 4 or (len(shape) == 2 and shape[1] > 8192)
         case "PAD" | "PADV2" | "BATCH_MATMUL":
             return len(shape) > 4
+        case "CAST":
+            return file.dtype(operator.outputs[0]) == "bool"
         case "CONV_2D":
             return shape[1] == 1 and options.strideW > 1
         case "FULLY_CONNECTED":
@@ -203,6 +208,50 @@ def test_what_cmsis_nn_gets_wrong_is_restated_with_the_same_integers(case):
     assert len(np.unique(expected)) > 5 and np.array_equal(outputs(file, planned=True), expected)
 
 
+def turned(net):
+    """Three axes, stored in another order than their own."""
+    return net.Transpose(net.Reshape(net.conv("x", 8), [8, 12, 10]), perm=[2, 1, 0])
+
+
+@pytest.mark.parametrize(
+    "layers, dtype",
+    [
+        (lambda net: net.ArgMax(net.conv("x", 8), axis=1), "int32"),
+        (lambda net: net.ArgMax(turned(net), axis=2), "int32"),
+        (lambda net: net.Less(turned(net), 0.1), "bool"),
+        (lambda net: net.Cast(net.Less(net.conv("x", 8), 0.1), to=2), "int32"),
+    ],
+    ids=["int64", "transposed indices", "transposed booleans", "uint8"],
+)
+def test_indices_and_booleans_use_only_types_that_its_kernels_have(layers, dtype, pictures):
+    net = Net()
+    file = net.save("net.onnx", layers(net))
+    bundle = export_model(file, "cortex-m4", calib=pictures, **QUICK | {"min_agreement": 0})
+    assert not {(op.name, op.precision) for op in bundle.manifest.operators} & {
+        *(("CAST", "bool"), ("TRANSPOSE", "bool"), ("TRANSPOSE", "int32"))
+    }
+    image = preprocess(read_image(pictures / "100.png"), bundle.manifest.preprocessing)
+    [found], [expected] = load(bundle).infer(image), run(file, image)
+    assert found.dtype == dtype and np.mean(found == expected) > 0.95
+
+
+def test_a_relu6_on_five_axes_keeps_its_scale(pictures):
+    net = Net((2, 3, 12, 10))
+    x = net.Clip(net.Transpose(net.Mul(five_axes(net), 9.0), perm=[1, 0, 3, 2, 4]), 0.0, 6.0)
+    file = net.save("net.onnx", net.Transpose(x, perm=[4, 1, 0, 3, 2]))
+    checks = export_model(file, "cortex-m4", calib=pictures, **QUICK).manifest.verification.outputs
+    assert min(check.snr_db for check in checks) > 29
+
+
+def test_a_restated_layer_leaves_no_weights_behind_in_flash():
+    net = Net()
+    bundle = export_model(
+        net.save("net.onnx", up(256, (8, 8), strides=[2, 2])(net)), "cortex-m4", **QUICK
+    )
+    weights = 256 * 3 * 8 * 8
+    assert weights < bundle.manifest.flash_bytes < 1.25 * weights
+
+
 def test_a_convolution_too_long_for_cmsis_nn_is_refused():
     net = Net((1, 1, 70_000))
     with pytest.raises(EdgeCNNError, match="70,000 values"):
@@ -219,8 +268,8 @@ def test_branches_run_in_the_order_that_needs_least():
 
 def test_a_bundle_runs_in_exactly_its_arena(capfd, pictures):
     given = "--calib", pictures, "--scale", str(1 / 255), "--head", "classifier"
-    run = invoke(capfd, "export", mobile_net(), "--target", "cortex-m4", *given)
-    assert run.status == 0 and "in tflite-micro" in run.out and "KiB of RAM" in run.out, run.err
+    done = invoke(capfd, "export", mobile_net(), "--target", "cortex-m4", *given)
+    assert done.status == 0 and "in tflite-micro" in done.out and "KiB of RAM" in done.out, done.err
     manifest = json.loads(Path("net-cortex-m4/manifest.json").read_bytes())
     file, arena = Path("net-cortex-m4/model.tflite"), manifest["arena_bytes"]
     assert manifest["flash_bytes"] == file.stat().st_size and manifest["tiling"] is None
@@ -382,9 +431,11 @@ def test_sizes_as_people_write_them():
 def test_vela_places_the_whole_model(capfd, model):
     size = ("--input-shape", "1,3,64,64") * (model != "lenet5")
     quick = "--weights", "random", "--effort", "fast", "--min-agreement", "0"
-    run = invoke(capfd, "export", model, "--target", "ethos-u55", *size, *quick, "-o", "out")
-    assert "100% of the operators" in run.out and "Vela's estimate" in run.out, run.out + run.err
-    assert "from before Vela is the one that is verified" in run.out
+    done = invoke(capfd, "export", model, "--target", "ethos-u55", *size, *quick, "-o", "out")
+    assert "100% of the operators" in done.out and "Vela's estimate" in done.out, (
+        done.out + done.err
+    )
+    assert "from before Vela is the one that is verified" in done.out
     manifest = json.loads(Path("out/manifest.json").read_bytes())
     assert manifest["npu"]["cycles"] > 1000 and manifest["arena_bytes"] > 1024
     assert manifest["flash_bytes"] == Path("out/model_vela.tflite").stat().st_size
@@ -397,8 +448,9 @@ def test_the_arena_holds_all_the_memory_that_velas_file_asks_for(npu):
     bundle = export_model(mobile_net(), board(base="ethos-u55", npu=npu, ram="60K"), **QUICK)
     file, metadata = ModelFile.read(bundle.path / "model_vela.tflite")
     offsets = metadata[METADATA].view("<i4")[3:]
-    [operator] = file.graph.operators
-    tensors = [*operator.inputs[2:], *operator.outputs]  # after the commands and the weights
+    on_npu, *on_cpu = file.graph.operators  # this model's last layer may stay in float
+    tensors = [*on_npu.inputs[2:], *on_npu.outputs]  # after the commands and the weights
+    tensors += [operator.outputs[0] for operator in on_cpu]
     assert min(offsets[tensors]) >= 0  # or the interpreter would find further room for it
     assert max(offsets[t] + file.nbytes(t) for t in tensors) + 2048 <= bundle.manifest.arena_bytes
     assert_room_to_preprocess(bundle, "model_vela.tflite", (320, 240))

@@ -33,7 +33,7 @@ class MicroBackend(TfliteBackend):
     library: Library = field(default_factory=Library)
 
     runtime = "tflite-micro"
-    style: ClassVar[Style] = Style(transposed_axes=cmsis.TRANSPOSED_AXES)
+    style: ClassVar[Style] = Style(transposed_axes=cmsis.TRANSPOSED_AXES, narrow_types=True)
 
     def passes(self) -> Sequence[Pass]:
         usual = [tabulate if each is pointwise.tabulate else each for each in super().passes()]

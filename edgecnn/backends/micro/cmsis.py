@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from edgecnn.backends.tflite.file import ModelFile
+from edgecnn.backends.tflite.file import Kernel, ModelFile
 from edgecnn.backends.tflite.layers import CONV_2D, same_pads
 from edgecnn.backends.tflite.lowering import RESHAPE, TRANSPOSE
 from edgecnn.backends.tflite.movement import PAD, SLICE
@@ -20,6 +20,8 @@ from edgecnn.core.errors import EdgeCNNError
 TRANSPOSED_AXES = 4  # with more, the kernel writes nothing and reports no error
 _MOST = 65535  # several kernels hold sizes and offsets in 16 bits
 _HELIUM_LANES = 8
+_ADD, _CAST = Kernel("ADD", 1, 2, "AddOptions"), Kernel("CAST", 1, 1)
+_NOT_EQUAL = Kernel("NOT_EQUAL", 1, 1)
 
 
 def exact(file: ModelFile) -> ModelFile:
@@ -31,13 +33,14 @@ def exact(file: ModelFile) -> ModelFile:
             result.graph.operators.append(operator)
             continue
         [output], changed = operator.outputs, True
-        if result.shape(made) != file.shape(output):
-            _reshaped(result, made, *file.shape(output))
+        _reshaped(result, made, *file.shape(output))
         result.graph.operators[-1].outputs = [output]
     return exact(result) if changed else result
 
 
 def _reshaped(file: ModelFile, x: int, *shape: int) -> int:
+    if file.shape(x) == shape:
+        return x
     return file.operator(RESHAPE, [x, file.ints(shape)], file.like(x, shape))
 
 
@@ -116,12 +119,43 @@ def _permuted(file: ModelFile, x: int, order: Sequence[int]) -> int:
 
 
 def _transpose(file: ModelFile, operator: Any) -> int | None:
-    """The fast path for matrices overflows on large ones. Three axes never take it."""
+    """The kernel takes no indices or booleans. Its fast path for matrices overflows on large ones,
+    and three axes never take that."""
     x, order = operator.inputs[0], file.values(operator.inputs[1]).tolist()
+    if file.dtype(x) in ("bool", "int32"):
+        return _as(file, _permuted(file, _as(file, x, "float32"), order), file.dtype(x))
     *others, rows, columns = file.shape(x)
     if order not in ([1, 0], [0, 1, 3, 2]) or max(rows, _HELIUM_LANES * columns) <= _MOST:
         return None
     return _permuted(file, _reshaped(file, x, math.prod(others), rows, columns), (0, 2, 1))
+
+
+def _as(file: ModelFile, x: int, dtype: str) -> int:
+    if file.dtype(x) == dtype:
+        return x
+    return file.operator(_CAST, [x], file.unscaled(x, dtype))
+
+
+def _cast(file: ModelFile, operator: Any) -> int | None:
+    """Only the newest kernel makes booleans."""
+    [x], [y] = operator.inputs, operator.outputs
+    if file.dtype(y) != "bool":
+        return None
+    inputs = [_as(file, x, "float32"), file.constant(np.array(0, np.float32))]
+    return file.operator(_NOT_EQUAL, inputs, y)
+
+
+def _relu6(file: ModelFile, operator: Any) -> int | None:
+    """In int8, the kernel ignores its output's scale. A sum with zero applies it."""
+    [x], [y] = operator.inputs, operator.outputs
+    if not file.is_int8(x):
+        return None
+    flat = _reshaped(file, x, math.prod(file.shape(x)))
+    inputs = [flat, file.rearranged(x, np.array(0, np.int8))]
+    relu6 = schema.ActivationFunctionType.RELU6
+    return file.operator(
+        _ADD, inputs, file.like(y, file.shape(flat)), fusedActivationFunction=relu6
+    )
 
 
 def _pad(file: ModelFile, operator: Any) -> int | None:
@@ -170,10 +204,12 @@ def _matmul(file: ModelFile, operator: Any) -> int | None:
 # Each adds operators, of which the last gives the same values in any shape, or else adds none.
 _FORMS: dict[str, Callable[[ModelFile, Any], int | None]] = {
     "BATCH_MATMUL": _matmul,
+    "CAST": _cast,
     "CONV_2D": _convolution,
     "FULLY_CONNECTED": _dense,
     "PAD": _pad,
     "PADV2": _pad,
+    "RELU6": _relu6,
     "TRANSPOSE": _transpose,
     "TRANSPOSE_CONV": _transposed_convolution,
 }

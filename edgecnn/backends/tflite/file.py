@@ -142,9 +142,10 @@ class ModelFile:
         return twin
 
     def compacted(self) -> "ModelFile":
-        """Without the tensors that nothing uses, and with each list of integers once."""
+        """Without the tensors, data and codes that nothing uses, and with equal integers once."""
         twin, graph = self.with_operators(list(map(copy.copy, self.graph.operators))), self.graph
-        twin.graph.tensors, places = [], dict[object, int]()
+        twin.graph.tensors, twin._buffers, twin._codes = [], [_Buffer()], {}
+        places, codes = dict[object, int](), list(self._codes)
 
         def place(index: int) -> int:
             plain = self.is_constant(index) and graph.tensors[index].quantization is None
@@ -155,7 +156,12 @@ class ModelFile:
             )
             if key not in places:
                 places[key] = len(twin.graph.tensors)
-                twin.graph.tensors.append(graph.tensors[index])
+                twin.graph.tensors.append(tensor := copy.copy(graph.tensors[index]))
+                if tensor.buffer:
+                    tensor.buffer = len(twin._buffers)
+                    if tensor.name.startswith("constant_"):
+                        tensor.name = f"constant_{tensor.buffer}"
+                    twin._buffers.append(self._buffers[graph.tensors[index].buffer])
             return places[key]
 
         for part in (twin.graph, *twin.graph.operators):
@@ -163,6 +169,9 @@ class ModelFile:
                 list(map(place, part.inputs)),
                 list(map(place, part.outputs)),
             )
+        for operator in twin.graph.operators:
+            code = codes[operator.opcodeIndex]
+            operator.opcodeIndex = twin._codes.setdefault(code, len(twin._codes))
         return twin
 
     def like(self, index: int, shape: Sequence[int]) -> int:

@@ -77,6 +77,7 @@ class Style:
     spells_hard_swish: bool = False
     pairs_pixels: bool = False
     transposed_axes: int = 5
+    narrow_types: bool = False
 
 
 _PLAIN = Style()
@@ -167,7 +168,7 @@ class Lowering:
 
     def cast(self, index: int, dtype: str) -> int:
         """Of real values, where the tensor holds rounded ones."""
-        file = self.file
+        file, dtype = self.file, self._type(dtype)
         if file.is_int8(index):
             index = file.operator(_DEQUANTIZE, [index], file.unscaled(index, "float32"))
         if file.dtype(index) == dtype:
@@ -215,9 +216,17 @@ class Lowering:
             layout = NHWC if rank == 4 else in_order(rank)
             shape, dtype = self.stored_shape(name, layout), self.graph.types.get(name)
             index = (
-                self._new(name, shape) if dtype is None else self.file.tensor(name, shape, dtype)
+                self._new(name, shape)
+                if dtype is None
+                else self.file.tensor(name, shape, np.dtype(self._type(dtype.name)))
             )
             self.place(name, index, layout)
+
+    def _type(self, dtype: str) -> str:
+        """TFLite Micro casts only a few types, and int64 is not among them."""
+        if not self.style.narrow_types or dtype in ("bool", "int8", "int16"):
+            return dtype
+        return "float32" if "float" in dtype else "int32"
 
     def _nodes(self) -> list[Node]:
         fused = set(self._fusions.values())
