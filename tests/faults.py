@@ -9,7 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 from onnx import numpy_helper
 
 from edgecnn.backends.onnx import file as onnx_file
-from edgecnn.backends.tflite.file import ModelFile
+from edgecnn.backends.tflite import file as tflite_file
 
 
 def plant(monkeypatch, fault):
@@ -19,8 +19,8 @@ def plant(monkeypatch, fault):
         fault(OnnxEditor(model))
         return to_bytes(model)
 
-    def save(self, path, save=ModelFile.save):
-        save(self, path)
+    def save(program, path, save=tflite_file.save):
+        save(program, path)
         model = schema.ModelT.InitFromPackedBuf(bytearray(path.read_bytes()))
         fault(TfliteEditor(model))
         builder = flatbuffers.Builder()
@@ -28,7 +28,7 @@ def plant(monkeypatch, fault):
         path.write_bytes(builder.Output())
 
     monkeypatch.setattr(onnx_file, "to_bytes", to_bytes)
-    monkeypatch.setattr(ModelFile, "save", save)
+    monkeypatch.setattr(tflite_file, "save", save)
 
 
 class Editor:

@@ -20,6 +20,7 @@ ROWS = (
     "graph data runtime",
     "frontend passes models remote",
     "calibration evaluation",
+    "lowering",
     "backends verification",
     "export training",
     "benchmark",

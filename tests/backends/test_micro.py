@@ -11,24 +11,18 @@ import numpy as np
 import pytest
 from cli_runner import invoke
 from onnx_models import Net, run
+from programs import M4, calibrated, in_tflite_micro, lowered
 from tflite_micro import runtime
 
 from edgecnn import EdgeCNNError
-from edgecnn.backends.micro import MicroBackend, cmsis, tiles
-from edgecnn.backends.micro.order import reordered
-from edgecnn.backends.micro.plan import METADATA, MemoryPlan
-from edgecnn.backends.micro.widening import widened
-from edgecnn.backends.tflite.file import ModelFile
-from edgecnn.backends.tflite.lowering import Lowering, Style
-from edgecnn.board.spec import Precision
-from edgecnn.calibration.calibrate import Calibrator
-from edgecnn.calibration.effort import EFFORTS
+from edgecnn.backends.micro import cmsis
+from edgecnn.backends.tflite.file import read_outline
 from edgecnn.core.images import read_image
 from edgecnn.core.sizes import parse_size
 from edgecnn.devices import find_device
 from edgecnn.export import export_model
-from edgecnn.export.convert import convert
-from edgecnn.export.source import open_source
+from edgecnn.lowering.lower import Style, lower
+from edgecnn.lowering.memory import MemoryPlan
 from edgecnn.runtime import _native, load
 from edgecnn.runtime.preprocess import preprocess
 from edgecnn.runtime.structs import input_struct
@@ -58,85 +52,8 @@ def mobile_net(side=64):
     return net.save("net.onnx", net.dense(net.GlobalAveragePool(x), 10))
 
 
-def random_net(seed):
-    rng = np.random.default_rng(seed)
-    net = Net((1, 3, *rng.integers(40, 56, 2).tolist()), seed=seed)
-    x = net.conv("x", 4)
-    for _ in range(4):
-        kernel, stride = int(rng.choice([1, 2, 3, 5])), int(rng.choice([1, 1, 2]))
-        window = {"strides": [stride] * 2, "pads": rng.integers(0, kernel // 2 + 1, 4).tolist()}
-        match rng.integers(6):
-            case 0:
-                x = net.conv(x, 4, kernel, **window)
-            case 1:
-                x = net.conv(x, 4, kernel, group=4, **window)
-            case 2:
-                x = net.MaxPool(net.Relu(x), kernel_shape=[kernel] * 2, **window)
-            case 3:
-                x = net.Add(
-                    x, net.conv(net.Mul(x, net.Sigmoid(x)), 4, dilations=[2, 2], pads=[2] * 4)
-                )
-            case 4:
-                parts = net.Tanh(net.conv(x, 2, 5)), net.conv(net.conv(x, 6, 1), 2)
-                x = net.Concat(*parts, axis=1)
-            case 5:
-                x = net.Sub(net.Reshape(net.Flatten(x), net.shape(x)), net.HardSwish(x))
-    return net.save("net.onnx", net.conv(x, 3, 1))
-
-
-def lowered(file, style=MicroBackend.style):
-    backend = MicroBackend(find_device("cortex-m4"), Precision.INT8)
-    graph, _ = convert(open_source(str(file), None), backend)
-    images = np.random.default_rng(0).normal(size=(2, *graph.shapes["x"])).astype(np.float32)
-    calibrator = Calibrator(backend.form(graph), list(images), EFFORTS["fast"], list)
-    lowering = Lowering(calibrator.form.graph, calibrator.quantise(), (), style)
-    lowering.run()
-    return lowering.file
-
-
-def outputs(file, planned):
-    file = file.compacted()
-    offsets, _ = MemoryPlan(file, joins=planned is True).offsets()
-    plan = {METADATA: np.int32([1, 1, len(offsets), *offsets])}
-    file.save(Path("model.tflite"), plan if planned else None)
-    interpreter = runtime.Interpreter.from_file("model.tflite", arena_size=1 << 22)
-    shape = file.shape(file.graph.inputs[0])
-    interpreter.set_input(np.random.default_rng(1).integers(-128, 128, shape, np.int8), 0)
-    interpreter.invoke()
-    return interpreter.get_output(0).copy()
-
-
 def registrations(bundle):
     return dict(re.findall(r"resolver\.(\w+)\((.*)\) ==", (bundle / "resolver.h").read_text()))
-
-
-@pytest.mark.parametrize("seed", range(int(os.environ.get("EDGECNN_TEST_GRAPHS", 10))))
-def test_no_order_plan_widening_or_tiling_changes_a_bit(seed):
-    expected = outputs(lowered(random_net(seed), Style()), planned=False)
-    assert len(np.unique(expected)) > 10
-    plain = reordered(lowered("net.onnx"))
-    for file in (plain, widened(plain, MemoryPlan(plain).profile, 0)):
-        assert np.array_equal(outputs(file, planned=True), expected)
-        cuts = list(tiles.cuts(file))
-        for cut, count, plan in ((cuts[len(cuts) // 2], 3, "apart"), (cuts[-1], 2, True)):
-            assert np.array_equal(outputs(tiles.tiled(file, cut, count), plan), expected)
-
-
-def test_a_map_is_padded_in_place_even_behind_an_activation():
-    net = Net((1, 3, 32, 32))
-    x = net.conv(net.HardSwish(net.conv("x", 64, 1)), 64, strides=[2, 2], group=64)
-    file = lowered(net.save("net.onnx", x))
-    assert MemoryPlan(file).offsets()[1] == 64 * (34 * 34 + 16 * 16)
-    assert np.array_equal(outputs(file, planned=True), outputs(file, planned=False))
-
-
-def test_padding_in_place_spares_a_view_that_outlives_it():
-    net = Net((1, 3, 8, 8))
-    x = net.conv("x", 4, 1)
-    view = net.Reshape(x, [1, 4, 4, 16])
-    late = net.Reshape(net.conv(x, 16, strides=[2, 2]), [1, 4, 4, 16])
-    file = lowered(net.save("net.onnx", net.Add(view, late)))
-    assert np.array_equal(outputs(file, planned=True), outputs(file, planned=False))
 
 
 def up(channels, kernel, **attrs):
@@ -180,32 +97,34 @@ MISCOMPUTED = {
 }
 
 
-def miscomputed(file, operator):
+def miscomputed(op):
     """Whether CMSIS-NN gets it wrong, as seen on an emulated M4 and M55."""
-    shape, options = file.shape(operator.inputs[0]), operator.builtinOptions
-    match file.kind(operator):
+    shape = op.inputs[0].shape
+    match op.kind:
         case "TRANSPOSE":
             return len(shape) > 4 or (len(shape) == 2 and shape[1] > 8192)
         case "PAD" | "PADV2" | "BATCH_MATMUL":
             return len(shape) > 4
         case "CAST":
-            return file.dtype(operator.outputs[0]) == "bool"
+            return op.output.dtype == "bool"
         case "CONV_2D":
-            return shape[1] == 1 and options.strideW > 1
+            return shape[1] == 1 and op.window.strides[1] > 1
         case "FULLY_CONNECTED":
-            return len(shape) > (2 if file.shape(operator.outputs[0])[-1] == 1 else 4)
-    return file.kind(operator) == "TRANSPOSE_CONV"
+            return len(shape) > (2 if op.output.shape[-1] == 1 else 4)
+    return op.kind == "TRANSPOSE_CONV"
 
 
 @pytest.mark.parametrize("case", MISCOMPUTED)
 def test_what_cmsis_nn_gets_wrong_is_restated_with_the_same_integers(case):
     net = Net((2, 3, 12, 10))
-    plain = lowered(net.save("net.onnx", MISCOMPUTED[case](net)), Style())
-    file = cmsis.exact(lowered("net.onnx"))
-    assert any(miscomputed(plain, operator) for operator in plain.graph.operators)
-    assert not any(miscomputed(file, operator) for operator in file.graph.operators)
-    expected = outputs(plain, planned=False)
-    assert len(np.unique(expected)) > 5 and np.array_equal(outputs(file, planned=True), expected)
+    graph, plan = calibrated(net.save("net.onnx", MISCOMPUTED[case](net)))
+    plain, exact = lower(graph, plan, Style()).program, cmsis.lowered(graph, plan, M4).program
+    assert any(map(miscomputed, plain.operators)) and not any(map(miscomputed, exact.operators))
+    [expected], [found] = (
+        in_tflite_micro(plain),
+        in_tflite_micro(exact, MemoryPlan(exact).offsets()[0]),
+    )
+    assert len(np.unique(expected)) > 5 and np.array_equal(found, expected)
 
 
 def turned(net):
@@ -255,15 +174,7 @@ def test_a_restated_layer_leaves_no_weights_behind_in_flash():
 def test_a_convolution_too_long_for_cmsis_nn_is_refused():
     net = Net((1, 1, 70_000))
     with pytest.raises(EdgeCNNError, match="70,000 values"):
-        cmsis.exact(lowered(net.save("net.onnx", net.Conv("x", net.weight(2, 1, 3)))))
-
-
-def test_branches_run_in_the_order_that_needs_least():
-    net = Net((1, 3, 16, 16))
-    wide = [net.conv("x", 64, 1) for _ in range(4)]
-    file = lowered(net.save("net.onnx", net.Concat(*(net.conv(x, 1) for x in wide), axis=1)))
-    assert max(MemoryPlan(file).profile) > 4 * 64 * 256
-    assert MemoryPlan(reordered(file)).offsets()[1] <= (64 + 3 + 4) * 256
+        cmsis.adapted(lowered(net, net.Conv("x", net.weight(2, 1, 3))), M4)
 
 
 def test_a_bundle_runs_in_exactly_its_arena(capfd, pictures):
@@ -273,7 +184,7 @@ def test_a_bundle_runs_in_exactly_its_arena(capfd, pictures):
     manifest = json.loads(Path("net-cortex-m4/manifest.json").read_bytes())
     file, arena = Path("net-cortex-m4/model.tflite"), manifest["arena_bytes"]
     assert manifest["flash_bytes"] == file.stat().st_size and manifest["tiling"] is None
-    assert 48 * 32 * 32 < arena < 74_000  # with no room for a padded copy of that map
+    assert 48 * 32 * 32 < arena < 74_000  # with no padded copy of that feature map
     runtime.Interpreter.from_file(str(file), arena_size=arena).invoke()
     assert f"#define MODEL_ARENA_BYTES {arena}\n" in file.with_name("model.h").read_text()
     assert len(load(file.parent).predict(pictures / "100.png")) == 5
@@ -330,7 +241,7 @@ def test_the_arena_is_a_little_more_than_cmsis_nn_used_on_that_core(layers, core
 
 
 def assert_room_to_preprocess(bundle, file, frame):
-    manifest, (model, metadata) = bundle.manifest, ModelFile.read(bundle.path / file)
+    manifest, (model, offsets) = bundle.manifest, read_outline(bundle.path / file)
     header = (bundle.path / "model.h").read_text()
     start, size = (
         int(re.search(rf"MODEL_INPUT_SCRATCH_{name} (\d+)", header)[1])
@@ -338,9 +249,8 @@ def assert_room_to_preprocess(bundle, file, frame):
     )
     picture = input_struct(manifest.preprocessing, manifest.input)
     assert size >= _native.preprocess_scratch(picture, *frame) > 0
-    [x] = model.graph.inputs
-    offset = metadata[METADATA].view("<i4")[3 + x]
-    assert start + size <= offset or offset + model.nbytes(x) <= start
+    [x] = model.inputs
+    assert start + size <= offsets[x] or offsets[x] + x.nbytes <= start
     assert start + size < manifest.arena_bytes
 
 
@@ -363,19 +273,18 @@ def test_a_detectors_arena_holds_its_decoding_beside_its_output():
     rows = net.Reshape(net.Sigmoid(net.conv("x", 6, 1)), [1, 6, 1024])
     file = net.save("net.onnx", net.Mul(rows, np.float32([[32]] * 4 + [[1]] * 2)))
     bundle = export_model(file, "cortex-m4", **QUICK | {"head": "yolov8", "min_agreement": 0})
-    scratch, (model, metadata) = bundle.manifest.scratch, ModelFile.read(bundle.model_files[0])
+    scratch, (model, offsets) = bundle.manifest.scratch, read_outline(bundle.model_files[0])
     end = scratch.output_offset + scratch.output_bytes
     assert scratch.output_bytes > 60 * 1024 and end < bundle.manifest.arena_bytes  # for NMS alone
-    for y in model.graph.outputs:
-        offset = metadata[METADATA].view("<i4")[3 + y]
-        assert end <= offset or offset + model.nbytes(y) <= scratch.output_offset
+    for y in model.outputs:
+        assert end <= offsets[y] or offsets[y] + y.nbytes <= scratch.output_offset
 
 
 def test_kernels_are_widened_only_where_ram_needs_it():
     def kernels(bundle):
-        file, _ = ModelFile.read(bundle.model_files[0])
-        layers = (op for op in file.graph.operators if "CONV" in file.kind(op))
-        return [size for op in layers if (size := file.shape(op.inputs[1])[1]) > 1]
+        program, _ = read_outline(bundle.model_files[0])
+        layers = (op for op in program.operators if "CONV" in op.kind)
+        return [size for op in layers if (size := op.inputs[1].shape[1]) > 1]
 
     roomy = export_model(mobile_net(), "cortex-m4", "roomy", **QUICK)
     tight = export_model(mobile_net(), board(ram=roomy.manifest.arena_bytes - 1), "tight", **QUICK)
@@ -384,15 +293,15 @@ def test_kernels_are_widened_only_where_ram_needs_it():
     assert np.array_equal(roomy.reference()[1], tight.reference()[1])
 
 
-def test_tiles_come_only_where_they_must_and_give_the_same_answers(capfd, pictures):
-    whole, tiled = (
+def test_patches_come_only_where_they_must_and_give_the_same_answers(capfd, pictures):
+    whole, patched = (
         export_model(mobile_net(), board(ram=ram), ram, calib=pictures, **QUICK)
         for ram in ("1 MiB", "54K")
     )
-    assert whole.manifest.tiling is None and 0 < tiled.manifest.tiling.extra_macs < 0.3
-    assert tiled.manifest.arena_bytes <= 54 << 10
-    assert np.array_equal(whole.reference()[1], tiled.reference()[1])
-    assert "% more MACs" in invoke(capfd, "inspect", tiled).out
+    assert whole.manifest.tiling is None and 0 < patched.manifest.tiling.extra_macs < 0.3
+    assert patched.manifest.arena_bytes <= 54 << 10
+    assert np.array_equal(whole.reference()[1], patched.reference()[1])
+    assert "% more MACs" in invoke(capfd, "inspect", patched).out
 
 
 def test_what_cannot_fit_fails_before_calibration_with_a_size_that_does(monkeypatch, pictures):
@@ -446,13 +355,12 @@ def test_vela_places_the_whole_model(capfd, model):
 @pytest.mark.parametrize("npu", ["ethos-u55-128", "ethos-u65-256", "ethos-u85-256"])
 def test_the_arena_holds_all_the_memory_that_velas_file_asks_for(npu):
     bundle = export_model(mobile_net(), board(base="ethos-u55", npu=npu, ram="60K"), **QUICK)
-    file, metadata = ModelFile.read(bundle.path / "model_vela.tflite")
-    offsets = metadata[METADATA].view("<i4")[3:]
-    on_npu, *on_cpu = file.graph.operators  # this model's last layer may stay in float
+    program, offsets = read_outline(bundle.path / "model_vela.tflite")
+    on_npu, *on_cpu = program.operators  # this model's last layer may stay in float
     tensors = [*on_npu.inputs[2:], *on_npu.outputs]  # after the commands and the weights
-    tensors += [operator.outputs[0] for operator in on_cpu]
-    assert min(offsets[tensors]) >= 0  # or the interpreter would find further room for it
-    assert max(offsets[t] + file.nbytes(t) for t in tensors) + 2048 <= bundle.manifest.arena_bytes
+    tensors += [op.output for op in on_cpu]
+    assert offsets.keys() >= set(tensors)  # or the interpreter would find further room for one
+    assert max(offsets[t] + t.nbytes for t in tensors) + 2048 <= bundle.manifest.arena_bytes
     assert_room_to_preprocess(bundle, "model_vela.tflite", (320, 240))
 
 

@@ -1,4 +1,7 @@
+import subprocess
+
 import boards
+import flatbuffers
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
@@ -8,6 +11,8 @@ from reduced import load_reduced
 from sources import exporter
 
 from edgecnn import EdgeCNNError
+from edgecnn.backends.micro.firmware import RESOLVER_CALLS
+from edgecnn.backends.tflite import file as tflite_file
 from edgecnn.export import export_model
 from edgecnn.runtime import load
 
@@ -45,7 +50,7 @@ def test_a_stem_on_pairs_of_pixels_gives_the_same_integers(kernel, pads, tmp_pat
     net = Net((1, 3, 15, 18))
     file = net.save(tmp_path / "net.onnx", net.conv("x", 8, kernel, strides=[2, 2], pads=pads))
     paired = export_model(file, "arm", tmp_path / "paired", effort="fast")
-    monkeypatch.setattr("edgecnn.backends.tflite.layers._takes_pairs", lambda *_: False)
+    monkeypatch.setattr("edgecnn.lowering.operators.layers._takes_pairs", lambda *_: False)
     plain = export_model(file, "arm", tmp_path / "plain", effort="fast")
     assert "RESHAPE" in operators(paired) - operators(plain)
     assert np.array_equal(paired.reference()[1], plain.reference()[1])
@@ -69,14 +74,38 @@ def test_padding_never_wins_a_max_pool(tmp_path):
     assert load(bundle).infer(np.full((1, 1, 8, 8), 0.5))[0].max() == pytest.approx(-1.5, abs=0.02)
 
 
-def test_an_operator_too_new_for_the_board_is_found_in_the_file(model, monkeypatch):
-    finished = schema.OperatorCodeT.Pack
+_LOADS = """
+import sys
+from tflite_runtime.interpreter import Interpreter
+for path in sys.argv[1:]:
+    try:
+        Interpreter(path)
+        print(path)
+    except ValueError as error:
+        assert "Didn't find op" in str(error), error
+"""
 
-    def newer(code, builder):
-        code.version += 10
-        return finished(code, builder)
 
-    monkeypatch.setattr(schema.OperatorCodeT, "Pack", newer)
+def test_the_newest_versions_are_those_that_the_old_runtime_loads(tmp_path):
+    """It looks up each of a file's codes, so a model of no operators is enough to ask it."""
+    newest = []
+    for kind in {*tflite_file.NEWEST, *tflite_file._VERSIONS, *RESOLVER_CALLS} - {"CUSTOM"}:
+        limit, number = tflite_file.NEWEST.get(kind, 1), getattr(schema.BuiltinOperator, kind)
+        newest.append(f"{kind}-{limit}")
+        assert max(tflite_file._VERSIONS.get(kind, [1])) <= limit
+        for version in (limit, limit + 1):
+            code = schema.OperatorCodeT(min(number, 127), version=version, builtinCode=number)
+            graph = schema.SubGraphT(tensors=[], inputs=[], outputs=[], operators=[])
+            model = schema.ModelT(3, [code], [graph], buffers=[schema.BufferT()])
+            builder = flatbuffers.Builder()
+            builder.Finish(model.Pack(builder), b"TFL3")
+            (tmp_path / f"{kind}-{version}").write_bytes(builder.Output())
+    command = [*boards.old_python(), "-c", _LOADS, *(file.name for file in tmp_path.iterdir())]
+    assert set(subprocess.check_output(command, cwd=tmp_path, text=True).split()) == set(newest)
+
+
+def test_a_version_too_new_for_the_board_is_found_in_the_file(model, monkeypatch):
+    monkeypatch.setitem(tflite_file._VERSIONS, "FULLY_CONNECTED", (11, 11))
     with pytest.raises(EdgeCNNError, match="version 11 is too new for tflite-runtime"):
         export_model(model, "arm", precision="fp32")
 

@@ -9,7 +9,6 @@ import torch
 from onnx_models import Net, run, snr
 from random_graphs import random_graph
 
-from edgecnn.backends.tflite.scheme import integer_form
 from edgecnn.calibration.calibrate import Calibrator
 from edgecnn.calibration.channels import FIXED, find_channels, rescale
 from edgecnn.calibration.effort import EFFORTS
@@ -19,6 +18,7 @@ from edgecnn.calibration.simulate import real_layer, simulator
 from edgecnn.data.generated import generated_image
 from edgecnn.frontend.importer import import_graph
 from edgecnn.graph.execute import Executor
+from edgecnn.lowering.scheme import integer_form
 
 IMAGES = [
     np.float32(generated_image(seed, 12, 10).transpose(2, 0, 1)[None] / 255) for seed in range(80)

@@ -9,7 +9,6 @@ import pytest
 from onnx_models import Net, snr
 from random_graphs import random_graph
 
-from edgecnn.backends.tflite.scheme import integer_form
 from edgecnn.calibration import search
 from edgecnn.calibration.calibrate import Calibrator
 from edgecnn.calibration.effort import EFFORTS
@@ -23,6 +22,7 @@ from edgecnn.core import progress
 from edgecnn.data.generated import generated_image
 from edgecnn.frontend.importer import import_graph
 from edgecnn.graph.execute import Executor
+from edgecnn.lowering.scheme import integer_form
 from edgecnn.passes.convolutions import average_as_depthwise
 
 SHORT_BEST = replace(EFFORTS["best"], equalise=8, ranges=32, weights=32, steps=20)

@@ -1,37 +1,58 @@
 """An Ethos-U beside a Cortex-M. Arm's Vela compiles the file, and plans its memory."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from edgecnn.backends.base import Backend, Written
 from edgecnn.backends.ethos.vela import COMPILED, compile_for
-from edgecnn.backends.micro import MicroBackend, sources
-from edgecnn.backends.tflite.file import ModelFile
+from edgecnn.backends.micro import cmsis, firmware, fitting
+from edgecnn.backends.micro.scratch import Library
+from edgecnn.backends.tflite import file
 from edgecnn.board.bundle import Bundle
 from edgecnn.board.manifest import Manifest
 from edgecnn.calibration.scheme import Plan
 from edgecnn.core.errors import require
 from edgecnn.graph.core import Graph
+from edgecnn.lowering.passes import passes_for
+from edgecnn.lowering.scheme import integer_form
+from edgecnn.passes import Pass, softmax
 
 
 @dataclass(frozen=True)
-class EthosBackend(MicroBackend):
-    processor = "NPU"
+class EthosBackend(Backend):
+    library: Library = field(default_factory=Library)
+
+    runtime, processor, reads_onnx, integer_outputs = "tflite-micro", "NPU", False, True
+    objections = staticmethod(firmware.objections)
+    adapt = staticmethod(softmax.refine_softmaxes)
+    form = given_form = staticmethod(integer_form)
+
+    def passes(self) -> Sequence[Pass]:
+        return passes_for(self.precision.integer, microcontroller=True)
+
+    def serving(self, manifest: Manifest) -> Backend:
+        return replace(self, library=Library.of(manifest, self.device))
 
     def check_room(self, graph: Graph) -> None:
+        def compiled(graph: Graph, plan: Plan, folder: Path) -> None:
+            shape = self.write(graph, plan, folder).inputs[0].shape
+            compile_for(self.device, self.library, folder, shape)
+
         require("ethosu.vela", "ethos")
-        super().check_room(graph)
+        fitting.check_memory(graph, self.device, compiled)
 
-    def _fit(self, graph: Graph, plan: Plan, folder: Path) -> None:
-        self.write(graph, plan, folder)
-        compile_for(self.device, self.library, folder, graph.shapes[graph.inputs[0]])
+    def open_gates(self, graph: Graph, only: Collection[str] | None = None) -> Graph:
+        return fitting.split_if_it_fits(graph, only, self.check_room)
 
-    def _save(self, file: ModelFile, graph: Graph, path: Path) -> dict[str, object]:
-        file.compacted().save(path)
-        return {}
+    def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:
+        program, inputs, outputs = cmsis.lowered(graph, plan, self.device)
+        file.save(program, folder / file.NAME)
+        return Written(inputs, outputs, file.read_operators(folder / file.NAME))
 
     def finish(self, bundle: Bundle) -> Manifest:
         facts = compile_for(self.device, self.library, bundle.path, bundle.manifest.input.shape)
-        sources.write(bundle.path / COMPILED, bundle.path)
+        firmware.write(bundle.path / COMPILED, bundle.path)
         return replace(bundle.manifest, **facts)
 
 

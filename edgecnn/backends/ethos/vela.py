@@ -11,16 +11,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from edgecnn.backends.micro.cmsis import kept_by_kernels, scratch_of
 from edgecnn.backends.micro.fitting import check_flash, smaller_input
-from edgecnn.backends.micro.plan import METADATA, aligned
-from edgecnn.backends.micro.scratch import Library, kept_by_kernels, of_kernel
-from edgecnn.backends.tflite.file import ModelFile
+from edgecnn.backends.micro.scratch import Library
+from edgecnn.backends.tflite.file import NAME, read_outline
 from edgecnn.board.manifest import Npu, Scratch
 from edgecnn.core.arrays import Shape
 from edgecnn.core.errors import EdgeCNNError, TooLarge
 from edgecnn.core.progress import stage
 from edgecnn.core.sizes import kibibytes
 from edgecnn.devices import Device
+from edgecnn.lowering.memory import aligned
 
 COMPILED = "model_vela.tflite"
 _USUAL_NPU = "ethos-u55-128"
@@ -56,7 +57,7 @@ def compile_for(device: Device, library: Library, folder: Path, shape: Shape) ->
 def _compile(
     device: Device, library: Library, folder: Path, *options: str
 ) -> tuple[Npu, int, Scratch | None]:
-    name, source = device.npu or _USUAL_NPU, str((folder / "model.tflite").resolve())
+    name, source = device.npu or _USUAL_NPU, str((folder / NAME).resolve())
     system = next((each for family, each in _SYSTEMS.items() if f"-{family}-" in name), None)
     if system is None:
         raise EdgeCNNError(
@@ -77,17 +78,17 @@ def _compile(
         [summary] = csv.DictReader(table.read_text("utf-8").splitlines())
         shutil.copyfile(Path(scratch, COMPILED), folder / COMPILED)
     counts = {where: int(n) for where, n in re.findall(r"(CPU|NPU) operators = (\d+)", done.stdout)}
-    file, embedded = ModelFile.read(folder / COMPILED)
-    on_cpu = [operator for operator in file.graph.operators if file.kind(operator) != "CUSTOM"]
+    program, offsets = read_outline(folder / COMPILED)
+    on_cpu = [op for op in program.operators if op.kind != "CUSTOM"]
     npu = Npu(
         name,
         metadata.version("ethos-u-vela"),
         counts["NPU"] / max(counts["NPU"] + counts["CPU"], 1),
         round(float(summary["cycles_total"])),
-        tuple(sorted(set(map(file.kind, on_cpu)))),
+        tuple(sorted({op.kind for op in on_cpu})),
     )
     tensors = aligned(math.ceil(float(summary["sram_memory_used"]) * 1024))
-    tensors += max((aligned(of_kernel(file, operator, device)) for operator in on_cpu), default=0)
-    borrowed, tensors = library.placed(file, embedded[METADATA].view("<i4")[3:].tolist(), tensors)
-    kept = _BESIDE + _FOR_CPU_OPERATOR * len(on_cpu) + kept_by_kernels(file, device)
+    tensors += max((aligned(scratch_of(op, device)) for op in on_cpu), default=0)
+    borrowed, tensors = library.placed(program, offsets, tensors)
+    kept = _BESIDE + _FOR_CPU_OPERATOR * len(on_cpu) + kept_by_kernels(program, device)
     return npu, tensors + kept, borrowed

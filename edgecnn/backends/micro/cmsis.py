@@ -1,200 +1,190 @@
-"""Forms that CMSIS-NN's kernels compute exactly, for the operators that they get wrong.
+"""What a firmware's kernels ask of a program: forms that they compute exactly, and scratch memory.
 
-Firmware runs those kernels, and verification only the reference ones. Each form gives the same
-integers in both.
+Firmware runs CMSIS-NN's kernels, and verification only the reference ones. Each form gives the
+same integers in both.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 
-from edgecnn.backends.tflite.file import Kernel, ModelFile
-from edgecnn.backends.tflite.layers import CONV_2D, same_pads
-from edgecnn.backends.tflite.lowering import RESHAPE, TRANSPOSE
-from edgecnn.backends.tflite.movement import PAD, SLICE
+from edgecnn.calibration.scheme import Plan
 from edgecnn.core.errors import EdgeCNNError
+from edgecnn.devices import Device
+from edgecnn.graph.core import Graph
+from edgecnn.lowering.lower import Lowered, Style, lower
+from edgecnn.lowering.memory import aligned
+from edgecnn.lowering.program import Activation, Op, Program, Tensor, Window
 
-TRANSPOSED_AXES = 4  # with more, the kernel writes nothing and reports no error
+# With more than four axes, the transpose writes nothing and reports no error.
+_STYLE = Style(transposed_axes=4, narrow_types=True)
 _MOST = 65535  # several kernels hold sizes and offsets in 16 bits
 _HELIUM_LANES = 8
-_ADD, _CAST = Kernel("ADD", 1, 2, "AddOptions"), Kernel("CAST", 1, 1)
-_NOT_EQUAL = Kernel("NOT_EQUAL", 1, 1)
+_CHANNELS_IN_A_BLOCK = 124  # of Helium's depthwise kernel
 
 
-def exact(file: ModelFile) -> ModelFile:
-    """A form may hold operators that need another, so this goes on until none does."""
-    result, changed = file.with_operators([]), False
-    for operator in file.graph.operators:
-        form = _FORMS.get(file.kind(operator))
-        if not form or (made := form(result, operator)) is None:
-            result.graph.operators.append(operator)
-            continue
-        [output], changed = operator.outputs, True
-        _reshaped(result, made, *file.shape(output))
-        result.graph.operators[-1].outputs = [output]
-    return exact(result) if changed else result
+def lowered(graph: Graph, plan: Plan, device: Device) -> Lowered:
+    program, inputs, outputs = lower(graph, plan, _STYLE)
+    return Lowered(adapted(program, device), inputs, outputs)
 
 
-def _reshaped(file: ModelFile, x: int, *shape: int) -> int:
-    if file.shape(x) == shape:
-        return x
-    return file.operator(RESHAPE, [x, file.ints(shape)], file.like(x, shape))
+def adapted(program: Program, device: Device) -> Program:
+    """In exact forms, and with each operator's scratch. One form may need another in turn."""
+    p, changed = program.with_operators([]), False
+    for op in program.operators:
+        if op.kind in _FORMS and (made := _FORMS[op.kind](p, op)):
+            p.reshape(made, op.output.shape)
+            p.operators[-1], changed = replace(p.operators[-1], outputs=op.outputs), True
+        else:
+            p.operators.append(replace(op, scratch=scratch_of(op, device)))
+    return adapted(p, device) if changed else p.compacted()
 
 
-def _convolution(file: ModelFile, operator: Any) -> int | None:
+def scratch_of(op: Op, device: Device) -> int:
+    """The most that an operator asks for while it runs, by CMSIS-NN's `*_get_buffer_size`.
+
+    A core with Helium can also run the kernels for the DSP extension, so it gets room for either.
+    """
+    x, y = op.inputs[0], op.output
+    if op.kind in ("MEAN", "SUM", "REDUCE_MAX", "MIRROR_PAD"):  # which have only reference kernels
+        sums = 4 * math.prod(y.shape) if op.kind in ("MEAN", "SUM") else 0
+        return aligned(sums) + 2 * aligned(4 * len(x.shape))
+    match op.kind if y.quantised else None:
+        case "BATCH_MATMUL" if device.helium:
+            return 4 * y.shape[-1]
+        case "FULLY_CONNECTED" if len(y.shape) > 2:  # with armclang, it is a 1×1 convolution
+            return 4 * x.shape[-1]
+        case "CONV_2D":
+            return 4 * aligned(math.prod(op.inputs[1].shape[1:3]) * x.shape[3])
+        case "DEPTHWISE_CONV_2D" if max(x.shape[0], *op.window.dilations) == 1:
+            _, rows, columns, channels = op.inputs[1].shape
+            if channels != x.shape[3]:
+                return 0
+            dsp = 0 if rows == columns == 3 else 2 * channels
+            return rows * columns * max(dsp, 4 * _CHANNELS_IN_A_BLOCK if device.helium else 0)
+    return 0
+
+
+def kept_by_kernels(program: Program, device: Device) -> int:
+    """With Helium, a dense layer keeps a sum for each of its outputs."""
+    dense = (op.output for op in program.operators if op.kind == "FULLY_CONNECTED")
+    return sum(aligned(4 * y.shape[-1]) for y in dense if y.quantised) if device.helium else 0
+
+
+def _convolution(p: Program, op: Op) -> Tensor | None:
     """Helium's kernel for one row misplaces strided windows. The same bytes are also one column."""
-    (x, weight, bias), [y], options = operator.inputs, operator.outputs, operator.builtinOptions
-    batch, rows, columns, channels = file.shape(x)
-    outputs, height, width, depth = file.shape(weight)
-    if (side := max(*file.shape(x)[1:], outputs)) > _MOST:
+    (x, weight, bias), window = op.inputs, op.window
+    (batch, rows, columns, channels), (outputs, height, width, depth) = x.shape, weight.shape
+    if (side := max(*x.shape[1:], outputs)) > _MOST:
         raise EdgeCNNError(
             f"A convolution has an axis of {side:,} values, and a Cortex-M's kernels count only to "
             f"{_MOST:,}. Use a smaller input."
         )
-    if rows > 1 or height > 1 or columns == 1 or options.strideW == 1:
+    if rows > 1 or height > 1 or columns == 1 or window.strides[1] == 1:
         return None
-    upright = file.rearranged(weight, file.values(weight).reshape(outputs, width, 1, depth))
-    return file.repeat(
-        operator,
-        [_reshaped(file, x, batch, columns, 1, channels), upright, bias],
-        file.like(y, (batch, file.shape(y)[2], 1, outputs)),
-        strideH=options.strideW,
-        strideW=1,
-        dilationHFactor=options.dilationWFactor,
-        dilationWFactor=1,
+    upright = p.per_channel(weight.array.reshape(outputs, width, 1, depth), weight.scales)
+    return p.repeat(
+        op,
+        [p.reshape(x, (batch, columns, 1, channels)), upright, bias],
+        p.like(op.output, (batch, op.output.shape[2], 1, outputs)),
+        window=Window((width, 1), (window.strides[1], 1), (window.dilations[1], 1), window.same),
     )
 
 
-def _transposed_convolution(file: ModelFile, operator: Any) -> int:
+def _transposed_convolution(p: Program, op: Op) -> Tensor:
     """Its kernel misplaces padding, ignores a fused activation, and with some strides overruns its
     scratch. A sub-pixel convolution makes each block of stride × stride pixels as channels."""
-    (_, weight, x, bias), [y], options = operator.inputs, operator.outputs, operator.builtinOptions
-    (batch, *size, channels), (outputs, *kernel, _) = file.shape(x), file.shape(weight)
-    strides, wanted = np.array([options.strideH, options.strideW]), file.shape(y)[1:3]
-    cropped = np.zeros(2, int)
-    if options.padding == schema.Padding.SAME:
-        cropped = np.maximum(same_pads(wanted, kernel, strides.tolist())[:2], 0)
+    (_, weight, x, bias), y = op.inputs, op.output
+    (batch, *size, channels), (outputs, *kernel, _) = x.shape, weight.shape
+    strides, wanted = np.array(op.window.strides), y.shape[1:3]
+    cropped = np.maximum(op.window.same_pads(wanted)[:2] if op.window.same else [0, 0], 0)
     (down, across), taps = strides.tolist(), -(-np.array(kernel) // strides)
     first, stop = cropped // strides, -(-(cropped + wanted) // strides)  # of the blocks that show
-    rows, columns = (stop - first).tolist()
+    (rows, columns), count = (stop - first).tolist(), down * across
 
-    spare = [(0, n) for n in taps * strides - kernel]
-    phases = np.pad(file.values(weight), [(0, 0), *spare, (0, 0)])
+    phases = np.pad(weight.array, [(0, 0), *((0, n) for n in taps * strides - kernel), (0, 0)])
     phases = phases.reshape(outputs, taps[0], down, taps[1], across, channels)[:, ::-1, :, ::-1]
     phases = phases.transpose(2, 4, 0, 1, 3, 5).reshape(-1, *taps, channels)
-    pads = np.array([(0, 0), *zip(taps - 1 - first, stop - size, strict=True), (0, 0)])
-    if pads.any():
-        padded = file.like(x, (pads.sum(1) + file.shape(x)).tolist())
-        x = file.operator(PAD, [x, file.ints(pads)], padded)
-    count = down * across
-    blocks = file.operator(
-        CONV_2D,
-        [
-            x,
-            file.rearranged(weight, phases, count),
-            file.rearranged(bias, np.tile(file.values(bias), count), count),
-        ],
-        file.like(y, (batch, rows, columns, count * outputs)),
-        padding=schema.Padding.VALID,
-        strideH=1,
-        strideW=1,
-        fusedActivationFunction=options.fusedActivationFunction,
-    )
+    inputs = [
+        p.pad(x, [(0, 0), *zip(taps - 1 - first, stop - size, strict=True), (0, 0)]),
+        p.per_channel(phases, np.tile(weight.scales, count)),
+        p.per_channel(np.tile(bias.array, count), np.tile(bias.scales, count)),
+    ]
+    blocks = p.like(y, (batch, rows, columns, count * outputs))
+    p.repeat(op, inputs, blocks, kind="CONV_2D", window=Window(taps.tolist()))
     if down > 1:
-        blocks = _reshaped(file, blocks, batch * rows, columns, down, across * outputs)
-        blocks = _permuted(file, blocks, (0, 2, 1, 3))
-    whole = _reshaped(file, blocks, batch, rows * down, columns * across, outputs)
-    if file.shape(whole) == file.shape(y):
+        blocks = p.reshape(blocks, (batch * rows, columns, down, across * outputs))
+        blocks = p.transpose(blocks, (0, 2, 1, 3))
+    whole = p.reshape(blocks, (batch, rows * down, columns * across, outputs))
+    if whole.shape == y.shape:
         return whole
-    bounds = file.ints([0, *(cropped % strides), 0]), file.ints(file.shape(y))
-    return file.operator(SLICE, [whole, *bounds], file.like(y, file.shape(y)))
+    return p.slice(whole, [0, *(cropped % strides), 0], y.shape)
 
 
-def _permuted(file: ModelFile, x: int, order: Sequence[int]) -> int:
-    result = file.like(x, [file.shape(x)[axis] for axis in order])
-    return file.operator(TRANSPOSE, [x, file.ints(order)], result)
-
-
-def _transpose(file: ModelFile, operator: Any) -> int | None:
+def _transpose(p: Program, op: Op) -> Tensor | None:
     """The kernel takes no indices or booleans. Its fast path for matrices overflows on large ones,
     and three axes never take that."""
-    x, order = operator.inputs[0], file.values(operator.inputs[1]).tolist()
-    if file.dtype(x) in ("bool", "int32"):
-        return _as(file, _permuted(file, _as(file, x, "float32"), order), file.dtype(x))
-    *others, rows, columns = file.shape(x)
+    x, order = op.inputs[0], op.inputs[1].array.tolist()
+    if x.dtype in ("bool", "int32"):
+        return p.cast(p.transpose(p.cast(x, "float32"), order), x.dtype)
+    *others, rows, columns = x.shape
     if order not in ([1, 0], [0, 1, 3, 2]) or max(rows, _HELIUM_LANES * columns) <= _MOST:
         return None
-    return _permuted(file, _reshaped(file, x, math.prod(others), rows, columns), (0, 2, 1))
+    return p.transpose(p.reshape(x, (math.prod(others), rows, columns)), (0, 2, 1))
 
 
-def _as(file: ModelFile, x: int, dtype: str) -> int:
-    if file.dtype(x) == dtype:
-        return x
-    return file.operator(_CAST, [x], file.unscaled(x, dtype))
-
-
-def _cast(file: ModelFile, operator: Any) -> int | None:
+def _cast(p: Program, op: Op) -> Tensor | None:
     """Only the newest kernel makes booleans."""
-    [x], [y] = operator.inputs, operator.outputs
-    if file.dtype(y) != "bool":
+    if op.output.dtype != "bool":
         return None
-    inputs = [_as(file, x, "float32"), file.constant(np.array(0, np.float32))]
-    return file.operator(_NOT_EQUAL, inputs, y)
+    inputs = [p.cast(op.inputs[0], "float32"), p.constant(np.array(0, np.float32))]
+    return p.add("NOT_EQUAL", inputs, op.output)
 
 
-def _relu6(file: ModelFile, operator: Any) -> int | None:
+def _relu6(p: Program, op: Op) -> Tensor | None:
     """In int8, the kernel ignores its output's scale. A sum with zero applies it."""
-    [x], [y] = operator.inputs, operator.outputs
-    if not file.is_int8(x):
+    if not (x := op.inputs[0]).quantised:
         return None
-    flat = _reshaped(file, x, math.prod(file.shape(x)))
-    inputs = [flat, file.rearranged(x, np.array(0, np.int8))]
-    relu6 = schema.ActivationFunctionType.RELU6
-    return file.operator(
-        _ADD, inputs, file.like(y, file.shape(flat)), fusedActivationFunction=relu6
-    )
+    inputs = [p.reshape(x, [x.nbytes]), p.per_channel(np.array(0, np.int8), x.scales)]
+    return p.add("ADD", inputs, p.like(op.output, [x.nbytes]), activation=Activation.RELU6)
 
 
-def _pad(file: ModelFile, operator: Any) -> int | None:
+def _pad(p: Program, op: Op) -> Tensor | None:
     """The kernel sees only the last four axes."""
-    x, pairs, *fill = operator.inputs
-    shape = list(file.shape(x))
-    if len(shape) <= 4:
+    x, pairs, *fill = op.inputs
+    if len(shape := list(x.shape)) <= 4:
         return None
-    for axis, pair in enumerate(file.values(pairs).tolist()):
+    for axis, pair in enumerate(pairs.array.tolist()):
         if any(pair):
             before, after = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
-            x = _reshaped(file, x, before, shape[axis], after)
+            x = p.reshape(x, (before, shape[axis], after))
             shape[axis] += sum(pair)
-            inputs = [x, file.ints([(0, 0), pair, (0, 0)]), *fill]
-            x = file.repeat(operator, inputs, file.like(x, (before, shape[axis], after)))
-    return int(x)
+            inputs = [x, p.ints([(0, 0), pair, (0, 0)]), *fill]
+            x = p.repeat(op, inputs, p.like(x, (before, shape[axis], after)))
+    return x
 
 
-def _dense(file: ModelFile, operator: Any) -> int | None:
+def _dense(p: Program, op: Op) -> Tensor | None:
     """The kernel aborts on one axis or on five, and on three or four with a single output."""
-    (x, *constants), [y] = operator.inputs, operator.outputs
-    *others, outputs = file.shape(y)
+    (x, *constants), (*others, outputs) = op.inputs, op.output.shape
     if len(others) == 1 or (len(others) in (2, 3) and outputs > 1):
         return None
-    rows = _reshaped(file, x, math.prod(others), file.shape(x)[-1])
-    return file.repeat(operator, [rows, *constants], file.like(y, (math.prod(others), outputs)))
+    rows = p.reshape(x, (math.prod(others), x.shape[-1]))
+    return p.repeat(op, [rows, *constants], p.like(op.output, (math.prod(others), outputs)))
 
 
-def _matmul(file: ModelFile, operator: Any) -> int | None:
+def _matmul(p: Program, op: Op) -> Tensor | None:
     """The kernel takes four axes. Two that the operands broadcast alike can be one."""
-    tensors = [*operator.inputs, *operator.outputs]
-    shapes = [file.shape(tensor) for tensor in tensors]
+    shapes = [tensor.shape for tensor in (*op.inputs, op.output)]
     if len(shapes[-1]) <= 4:
         return None
     for axis in (0, 1):
         if all(each[axis : axis + 2] in ((1, 1), shapes[-1][axis : axis + 2]) for each in shapes):
             *merged, result = ((*s[:axis], s[axis] * s[axis + 1], *s[axis + 2 :]) for s in shapes)
-            inputs = [_reshaped(file, x, *s) for x, s in zip(operator.inputs, merged, strict=True)]
-            return file.repeat(operator, inputs, file.like(tensors[-1], result))
+            inputs = list(map(p.reshape, op.inputs, merged))
+            return p.repeat(op, inputs, p.like(op.output, result))
     raise EdgeCNNError(
         f"A Cortex-M's kernels cannot broadcast a matrix product of {list(shapes[0])} and "
         f"{list(shapes[1])}. Reshape both to four axes in the model."
@@ -202,7 +192,7 @@ def _matmul(file: ModelFile, operator: Any) -> int | None:
 
 
 # Each adds operators, of which the last gives the same values in any shape, or else adds none.
-_FORMS: dict[str, Callable[[ModelFile, Any], int | None]] = {
+_FORMS: dict[str, Callable[[Program, Op], Tensor | None]] = {
     "BATCH_MATMUL": _matmul,
     "CAST": _cast,
     "CONV_2D": _convolution,

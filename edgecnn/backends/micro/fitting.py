@@ -1,85 +1,125 @@
-"""Making a file fit a microcontroller's RAM, or saying why it cannot."""
+"""Making a program fit a microcontroller's RAM, or saying why it cannot."""
 
+import logging
 import math
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
-import numpy as np
-
-from edgecnn.backends.micro import cmsis, tiles
-from edgecnn.backends.micro.order import reordered
-from edgecnn.backends.micro.plan import METADATA, MemoryPlan, aligned
-from edgecnn.backends.micro.scratch import Library, kept_by_kernels, of_kernel
-from edgecnn.backends.micro.widening import widened
-from edgecnn.backends.tflite.file import ModelFile
+from edgecnn.backends.micro import cmsis
+from edgecnn.backends.micro.scratch import Library
+from edgecnn.backends.tflite import file
 from edgecnn.board.manifest import Scratch, Tiling
 from edgecnn.board.spec import is_picture
+from edgecnn.calibration.scheme import Plan
 from edgecnn.core.arrays import Shape
-from edgecnn.core.errors import EdgeCNNError, TooLarge, first_few, option
+from edgecnn.core.errors import EdgeCNNError, TooLarge, first_few, option, require
 from edgecnn.core.sizes import kibibytes
 from edgecnn.devices import Device
+from edgecnn.graph.core import Graph
+from edgecnn.lowering import patches
+from edgecnn.lowering.memory import MemoryPlan, aligned, needs, peak, reordered
+from edgecnn.lowering.program import CONVOLUTIONS, Program
+from edgecnn.lowering.scheme import uncalibrated
+from edgecnn.passes.gates import split_products
+
+log = logging.getLogger(__name__)
 
 # What the interpreter keeps beside the tensors, roughly: for an operator, a tensor and a channel.
 _FOR_OPERATOR, _FOR_TENSOR, _FOR_CHANNEL = 170, 24, 8
 _DOUBT = 1.015  # by which an estimate of the arena may be too high
-_MOST_TRIES, _MOST_WORK = 4, 3.0  # of tilings, and as a multiple of the work without any
+_MOST_PATCHES = 10  # that TFLite Micro's concat takes
+_MOST_TRIES, _MOST_WORK = 4, 3.0  # of patched programs, and as a multiple of the plain one's work
 _SIDE_STEP, _MARGIN = 16, 0.95
 
 
-def save(
-    file: ModelFile, device: Device, library: Library, shape: Shape, path: Path
-) -> dict[str, object]:
-    """With wider kernels, and then in tiles, only if it must be. Gives the manifest's keys."""
+class _Patched(NamedTuple):
+    program: Program
+    tiling: Tiling
+    tensors: int  # the fewest bytes that they can take
+    arena: int  # an estimate
 
-    def saved(file: ModelFile, tiling: Tiling | None = None) -> dict[str, object] | None:
-        _, arena, scratch = planned = _save_planned(file, device, library, path)
-        tried.append(planned)
+
+def check_memory(
+    graph: Graph, device: Device, write: Callable[[Graph, Plan, Path], object]
+) -> None:
+    """`write` raises TooLarge where the file does not fit."""
+    require("tflite_micro", "micro")
+    if device.ram is not None or device.flash is not None:
+        with TemporaryDirectory() as folder:
+            write(*uncalibrated(graph), Path(folder))
+
+
+def split_if_it_fits(
+    graph: Graph, only: Collection[str] | None, check: Callable[[Graph], None]
+) -> Graph:
+    """With its gated activations split for cross-layer equalisation."""
+    split = split_products(graph, only)
+    try:
+        if only is None and len(split.nodes) > len(graph.nodes):
+            check(split)
+    except TooLarge:
+        log.warning(
+            "The operators that keep its gated activations accurate would not fit, so it does "
+            "without. More memory, or a smaller input, would make room for them."
+        )
+        return graph
+    return split
+
+
+def save(
+    program: Program, device: Device, library: Library, shape: Shape, path: Path
+) -> dict[str, object]:
+    """With wider kernels, and then in patches, only if it must be. Gives the manifest's keys."""
+
+    def saved(program: Program, tiling: Tiling | None = None) -> dict[str, object] | None:
+        head, arena, scratch = _save_planned(program, device, library, path)
+        tried.append((arena, head))
         check_flash(flash := path.stat().st_size, device)
         if device.ram is not None and arena > device.ram:
             return None
         return {"arena_bytes": arena, "flash_bytes": flash, "scratch": scratch, "tiling": tiling}
 
-    tried: list[tuple[int, int, Scratch | None]] = []
-    plain = min(file, reordered(file), key=lambda each: _peak(each, device)).compacted()
+    tried: list[tuple[int, int]] = []
+    plain = min(program, reordered(program), key=peak).compacted()
     if facts := saved(plain):
         return facts
     assert device.ram is not None
-    head, arena, _ = tried[0]
+    arena, head = tried[0]
     beside, forms = arena - head - _kept_beside(plain), [plain]
-    for room in (device.ram - arena + head, 0):
-        wider = widened(plain, _profile(plain, device), room).compacted()
-        if len(wider.graph.operators) < len(forms[-1].graph.operators):
+    for limit in (device.ram - arena + head, 0):
+        wider = cmsis.adapted(patches.widened(plain, limit), device)
+        if len(wider.operators) < len(forms[-1].operators):
             forms.append(wider)
             if facts := saved(wider):
                 return facts
 
-    work = max(tiles.macs(plain), 1)
-    found = [each for form in forms for each in _tilings(form, device, work, beside)]
-    found.sort(key=lambda each: each[0].extra_macs)
-    hopeful = [each for each in found if each[1] + each[2] <= device.ram * _DOUBT]
-    smallest = sorted(hopeful[_MOST_TRIES:], key=lambda each: each[1] + each[2])[:2]
-    head, arena, _ = min(tried, key=lambda planned: planned[1])
-    for tiling, _, _, candidate in (*hopeful[:_MOST_TRIES], *smallest):
-        if facts := saved(candidate, tiling):
+    found = [each for form in forms for each in _patched(form, device, max(plain.macs, 1), beside)]
+    found.sort(key=lambda each: each.tiling.extra_macs)
+    hopeful = [each for each in found if each.arena <= device.ram * _DOUBT]
+    smallest = sorted(hopeful[_MOST_TRIES:], key=lambda each: each.arena)[:2]
+    arena, head = min(tried)
+    for each in (*hopeful[:_MOST_TRIES], *smallest):
+        if facts := saved(each.program, each.tiling):
             return facts
 
-    if sum(map(plain.nbytes, plain.graph.inputs)) + library.before + arena - head > device.ram:
+    frame = ""
+    if sum(x.nbytes for x in plain.inputs) + library.before + arena - head > device.ram:
         width, height = library.frame
         frame = f"It preprocesses a {width}×{height} frame in {kibibytes(library.before)} of that. "
         frame += "If your camera's frames are smaller, set the entry's `frame`. "
-    else:
-        frame = ""
-    # A smaller input shrinks the tensors with its area, but tiles only with its width.
+    # A smaller input shrinks the tensors with its area, but patches only with its width.
     shares = [math.sqrt(max(device.ram - arena + head, 0) / head)]
-    shares += [(device.ram - rest) / tensors for _, tensors, rest, _ in found]
-    least = min((tensors + rest for _, tensors, rest, _ in found), default=arena)
-    even = f", or about {kibibytes(least)} in tiles" if least < arena else ""
+    shares += [1 - (each.arena - device.ram) / each.tensors for each in found]
+    least = min((each.arena for each in found), default=arena)
+    even = f", or about {kibibytes(least)} in patches" if least < arena else ""
     raise TooLarge(
         f"The model needs an arena of {kibibytes(arena)}{even}, and '{device.name}' has "
-        f"{kibibytes(device.ram)} of RAM for it. Its tensors peak at "
-        f"{_at_peak(forms[-1], device)}. {frame}{smaller_input(shape, max(shares))}"
+        f"{kibibytes(device.ram)} of RAM for it. Its tensors peak at {_at_peak(forms[-1])}. "
+        f"{frame}{smaller_input(shape, max(shares))}"
     )
 
 
@@ -105,25 +145,14 @@ def smaller_input(shape: Shape, share: float) -> str:
     return f"It would fit with {option('input_shape', ','.join(map(str, (*shape[:2], *sides))))}."
 
 
-def _profile(file: ModelFile, device: Device) -> list[int]:
-    """The bytes of tensors and of scratch that are alive at each operator."""
-    steps = zip(MemoryPlan.best(file).profile, file.graph.operators, strict=True)
-    return [alive + of_kernel(file, operator, device) for alive, operator in steps]
-
-
-def _peak(file: ModelFile, device: Device) -> int:
-    return max(_profile(file, device), default=0)
-
-
 def _save_planned(
-    file: ModelFile, device: Device, library: Library, path: Path
+    program: Program, device: Device, library: Library, path: Path
 ) -> tuple[int, int, Scratch | None]:
     """Gives the bytes of its tensors with all scratch, and of its whole arena."""
-    during = (of_kernel(file, operator, device) for operator in file.graph.operators)
-    offsets, head = MemoryPlan.best(file).offsets([library.before, *during, library.after])
-    scratch, head = library.placed(file, offsets, head)
-    file.save(path, {METADATA: np.array([1, 1, len(offsets), *offsets], "<i4")})
-    tensors = max(aligned(at + file.nbytes(t)) for t, at in enumerate(offsets) if at >= 0)
+    offsets, head = MemoryPlan.best(program).offsets(library.before, library.after)
+    scratch, head = library.placed(program, offsets, head)
+    file.save(program, path, offsets)
+    tensors = max(aligned(offset + x.nbytes) for x, offset in offsets.items())
     # As a script, so that it imports none of this.
     command = [sys.executable, str(Path(__file__).with_name("arena.py")), str(path), str(tensors)]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
@@ -133,36 +162,32 @@ def _save_planned(
             f"TFLite Micro cannot load this model: {said} Replace that operator in the model, or "
             "export for a board that runs Linux."
         )
-    return head, int(done.stdout) + max(head - tensors, 0) + kept_by_kernels(file, device), scratch
+    arena = int(done.stdout) + max(head - tensors, 0) + cmsis.kept_by_kernels(program, device)
+    return head, arena, scratch
 
 
-def _tilings(
-    whole: ModelFile, device: Device, work: int, beside: int
-) -> Iterator[tuple[Tiling, int, int, ModelFile]]:
-    """Each with the fewest bytes for its tensors, and an estimate of those for the rest."""
-    peak = _peak(whole, device)
-    for cut in tiles.cuts(whole):
-        rows = whole.shape(whole.graph.operators[cut - 1].outputs[0])[1]
-        for count in range(2, min(rows, tiles.MOST_TILES) + 1):
-            file = cmsis.exact(tiles.tiled(whole, cut, count)).compacted()
-            if (more := tiles.macs(file) / work) > _MOST_WORK:
+def _patched(whole: Program, device: Device, work: int, beside: int) -> Iterator[_Patched]:
+    """Each way to run it in patches that lowers its peak."""
+    most = peak(whole)
+    for cut in patches.cuts(whole):
+        for count in range(2, min(whole.operators[cut - 1].output.shape[1], _MOST_PATCHES) + 1):
+            program = cmsis.adapted(patches.in_patches(whole, cut, count), device)
+            if (more := program.macs / work) > _MOST_WORK:
                 break
-            if (least := _peak(file, device)) < peak:
+            if (least := peak(program)) < most:
                 tiling = Tiling(count, cut, round(more - 1, 4))
-                yield tiling, least, beside + _kept_beside(file), file
+                yield _Patched(program, tiling, least, least + beside + _kept_beside(program))
 
 
-def _kept_beside(file: ModelFile) -> int:
-    operators = file.graph.operators
-    channels = sum(file.shape(op.outputs[0])[-1] for op in operators if "CONV" in file.kind(op))
-    tensors = len(file.graph.tensors)
-    return _FOR_OPERATOR * len(operators) + _FOR_TENSOR * tensors + _FOR_CHANNEL * channels
+def _kept_beside(program: Program) -> int:
+    channels = sum(op.output.shape[-1] for op in program.operators if op.kind in CONVOLUTIONS)
+    operators, tensors = len(program.operators), len(program.tensors)
+    return _FOR_OPERATOR * operators + _FOR_TENSOR * tensors + _FOR_CHANNEL * channels
 
 
-def _at_peak(file: ModelFile, device: Device) -> str:
-    profile = _profile(file, device)
-    ranked = sorted(zip(profile, file.graph.operators, strict=True), key=lambda pair: -pair[0])
-    near = (op for size, op in ranked if size >= _MARGIN * max(profile))
-    names = (file.graph.tensors[op.outputs[0]].name.rpartition("/")[0] for op in near)
-    layers = first_few(list(dict.fromkeys(filter(None, names))))
-    return f"{kibibytes(max(profile))}, in {layers or 'its output'}"
+def _at_peak(program: Program) -> str:
+    sizes = needs(program)
+    ranked = sorted(zip(sizes, program.operators, strict=True), key=lambda pair: -pair[0])
+    near = (op.output.name for size, op in ranked if size >= _MARGIN * max(sizes))
+    layers = first_few(list(dict.fromkeys(filter(None, (n.rpartition("/")[0] for n in near)))))
+    return f"{kibibytes(max(sizes))}, in {layers or 'its output'}"

@@ -20,7 +20,7 @@ from ...machine import Machine
 from ...manifest import Target, count_operators
 from ...spec import Precision, Tensor
 from ...timing import brief_median
-from .alone import one_operator
+from .single_operator import single_operator_model
 
 _WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
 
@@ -106,19 +106,20 @@ class TfliteEngine(Engine):
         steps = []
         for op in track(operators, "Profiling", len(operators)):
             inputs = [x for x in dict.fromkeys(map(int, op["inputs"])) if x in computed]
-            alone = self._open(
-                one_operator(content, op["index"], inputs, op["outputs"]), self.threads
-            )
+            model = single_operator_model(content, op["index"], inputs, op["outputs"])
+            single = self._open(model, self.threads)
             for index in inputs:
-                alone.resize_tensor_input(index, by_index[index]["shape"])
-            alone.allocate_tensors()
+                single.resize_tensor_input(index, by_index[index]["shape"])
+            single.allocate_tensors()
             for index in inputs:
-                alone.set_tensor(
+                single.set_tensor(
                     index, np.zeros(by_index[index]["shape"], by_index[index]["dtype"])
                 )
             name = by_index[int(op["outputs"][0])]["name"]
-            source = names[op["index"]].name if op["index"] in names else name * (not names)
-            steps.append(Step(name, op["op_name"], brief_median(alone.invoke) * 1e3, (source,)))
+            source = "" if names else name
+            if op["index"] in names:
+                source = names[op["index"]].name
+            steps.append(Step(name, op["op_name"], brief_median(single.invoke) * 1e3, (source,)))
         return steps
 
 

@@ -1,13 +1,16 @@
-"""Which tensors of a TFLite graph are int8, and which must share a scale."""
+"""Which tensors of a program are int8, and which must share a scale."""
 
-from edgecnn.backends.tflite.lowering import FACTS, fusions
-from edgecnn.calibration.scheme import Affine, Form, Scheme
+from edgecnn.calibration.scheme import Affine, Form, Plan, Scheme
+from edgecnn.calibration.search import nearest
 from edgecnn.graph.build import Rewriter, rewrite
 from edgecnn.graph.core import Graph, Node
+from edgecnn.lowering.rules import FACTS, fusions
+
+_ANY_SCALE = Affine(0.05, 0)
 
 
 def integer_form(graph: Graph) -> Form:
-    graph = rewrite(graph, _rescale_before_joining)
+    graph = rewrite(graph, _rescale_before_sharing)
     fused = fusions(graph)
     ends = tuple(n for n in (*graph.inputs, *graph.outputs.values()) if n not in graph.exact)
     groups = {name: [name] for name in ends if name in graph.inputs}
@@ -27,11 +30,20 @@ def integer_form(graph: Graph) -> Form:
         layers={node.output: 127 for node in graph.layers()},
         grid="asymmetric",
         integer_bias=True,
-        fixed={name: grid for name, grid in fixed.items() if grid},
+        fixed={name: affine for name, affine in fixed.items() if affine},
         fused={name: activation.output for name, activation in fused.items()},
         pinned=ends,
     )
     return Form(graph, scheme)
+
+
+def uncalibrated(graph: Graph) -> tuple[Graph, Plan]:
+    """With arbitrary scales, which are enough to learn what memory its program needs."""
+    form, scales = integer_form(graph), dict[str, Affine]()
+    for group in form.scheme.groups:
+        fixed = (form.scheme.fixed[name] for name in group if name in form.scheme.fixed)
+        scales |= dict.fromkeys(group, next(fixed, _ANY_SCALE))
+    return form.graph, Plan(nearest(form, scales))
 
 
 def _is_integer(graph: Graph, node: Node) -> bool:
@@ -39,7 +51,7 @@ def _is_integer(graph: Graph, node: Node) -> bool:
     return node.weighted or not (exact or FACTS[node.op].floats)
 
 
-def _rescale_before_joining(b: Rewriter, node: Node) -> str | None:
+def _rescale_before_sharing(b: Rewriter, node: Node) -> str | None:
     """A scale that an operator or the source dictates cannot grow to cover its neighbours."""
     if node.op not in ("Concat", "Max", "Min", "Pad") or node.attrs.get("value") == 0:
         return None

@@ -9,7 +9,7 @@ _SUBGRAPHS = 2  # fields of the schema's Model, and then of its SubGraph
 _INPUTS, _OUTPUTS, _OPERATORS = 1, 2, 3
 
 
-def one_operator(
+def single_operator_model(
     content: bytes, index: int, inputs: Sequence[int], outputs: Sequence[int]
 ) -> bytes:
     """`inputs` and `outputs` are tensors' indices."""
