@@ -10,7 +10,7 @@ Pillow's filters it does less work, and gives the model a different tensor.
 """
 
 import argparse
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -27,7 +27,8 @@ from rich.table import Table
 from torchvision import transforms
 
 from edgecnn.board.head import HeadSpec
-from edgecnn.board.spec import Field, Preprocessing, Tensor
+from edgecnn.board.outputs import OutputMap, Piece, SourceOutput
+from edgecnn.board.spec import Preprocessing, Tensor
 from edgecnn.core.arrays import Array
 from edgecnn.runtime import Model
 
@@ -41,19 +42,28 @@ class Job:
     spec: Preprocessing
     head: HeadSpec
     input: Tensor
-    output: Tensor
-    stored: Array
+    outputs: OutputMap
+    stored: list[Array]
+
+    def real(self) -> list[Array]:
+        pairs = zip(self.outputs.tensors, self.stored, strict=True)
+        return [(tensor.decode(y) if tensor.scale else y)[0] for tensor, y in pairs]
 
 
 def job(spec: Preprocessing, head: HeadSpec, real: Array, int8: bool) -> Job:
     """Float tensors are NCHW, as for OpenVINO and TensorRT. int8 ones are NHWC, as for TFLite."""
     if not int8:
-        return Job(spec, head, Tensor("in", spec.shape), Tensor("out", real.shape), real)
-    fields = (Field(0, 4, 640), Field(4, real.shape[1])) if head.kind == "yolov8" else ()
+        return Job(spec, head, Tensor("in", spec.shape), OutputMap.of_floats([real]), [real])
     scale, zero_point = (0.1, 0) if head.kind == "classifier" else (1 / 255, -128)
-    output = Tensor("out", real.shape, "int8", False, scale, zero_point, 1, fields)
-    tensor = Tensor("in", spec.shape, "int8", True, 0.02, -14)
-    return Job(spec, head, tensor, output, output.encode(real / output.gains()))
+    whole = Tensor("out", real.shape, "int8", False, scale, zero_point)
+    outputs = OutputMap.uncut([whole])
+    if head.kind == "yolov8":
+        boxes = replace(whole, shape=real[:, :4].shape, scale=640 / 255)
+        pieces = Piece(0, ((0, 4, 1),), 1), Piece(1, ((4, real.shape[1], 1),), 1)
+        tensors = boxes, replace(whole, shape=real[:, 4:].shape)
+        outputs = OutputMap(tensors, (SourceOutput("out", real.shape, pieces, 1),))
+    stored = list(map(Tensor.encode, outputs.tensors, outputs.cut([real])))
+    return Job(spec, head, Tensor("in", spec.shape, "int8", True, 0.02, -14), outputs, stored)
 
 
 def classifier(interpolation: str, crop_fraction: float, int8: bool) -> Job:
@@ -98,23 +108,24 @@ def edgecnn_model(job: Job) -> Model:
         frame=job.spec,
         head=job.head,
         input=job.input,
-        sample_outputs=[job.output],
+        sample_outputs=job.outputs,
         labels=None,
         batch=1,
     )
     engine: Any = SimpleNamespace(
-        bundle=SimpleNamespace(manifest=manifest), run=lambda _: [job.stored]
+        bundle=SimpleNamespace(manifest=manifest), run=lambda _: job.stored
     )
     return Model(engine)
 
 
 def candidates(job: Job) -> tuple[Array, Array, Array]:
     """Centres and sizes, scores and classes, the way numpy is commonly used for this."""
-    output = (job.output.decode(job.stored) if job.output.scale else job.stored)[0]
+    output, *more = job.real()
     if job.head.kind == "yolov8":
-        scores = output[4:].max(0)
-        passing = output[:, scores >= SCORE]
-        return passing[:4].T, scores[scores >= SCORE], passing[4:].argmax(0)
+        classes = more[0] if more else output[4:]
+        scores = classes.max(0)
+        passing = scores >= SCORE
+        return output[:4, passing].T, scores[passing], classes[:, passing].argmax(0)
     boxes = output[..., :10].reshape(7, 7, 2, 5)
     scores = boxes[..., 4:] * output[:, :, None, 10:]
     row, column, box, label = np.nonzero(scores >= SCORE)
@@ -132,7 +143,7 @@ def to_frame(job: Job, corners: Array) -> Array:
 
 
 def best_classes(job: Job) -> Array:
-    logits = job.output.decode(job.stored)[0]
+    [logits] = job.real()
     odds = np.exp(logits - logits.max())
     return np.argsort(-odds / odds.sum(), kind="stable")[:5]
 

@@ -68,26 +68,34 @@ void frame_to_tensor(const edgecnn_frame *frame, void *input) {
 
 #if MODEL_IS_CLASSIFIER
 
-void print_answers(const edgecnn_frame *frame, const void *output) {
+void print_answers(const edgecnn_frame *frame, const edgecnn_tensor *outputs) {
     edgecnn_prediction best[5];
     size_t found;
     (void)frame;
     check("classify",
-          edgecnn_classify(&model_output, output, MODEL_OUTPUT_0_BYTES, best, 5, &found));
+          edgecnn_classify(&model_output, outputs->data, outputs->size, best, 5, &found));
     for (size_t i = 0; i < found; i++)
         printf("%.4f %s\n", best[i].score, model_labels[best[i].index]);
 }
 
-#elif MODEL_IS_DETECTOR
+#elif MODEL_HAS_OBJECTS || MODEL_IS_DETECTOR
 
-void print_answers(const edgecnn_frame *frame, const void *output) {
+void print_answers(const edgecnn_frame *frame, const edgecnn_tensor *outputs) {
     edgecnn_detection best[100];
     size_t found;
+#if MODEL_HAS_OBJECTS
+    const size_t size = edgecnn_objects_scratch(&model_objects);
+    void *scratch = allocate(size, 1);
+    check("detect", edgecnn_find_objects(&model_input, frame->width, frame->height, &model_objects,
+                                         outputs, MODEL_OUTPUTS, &model_detect_options, best, NULL,
+                                         100, &found, scratch, size));
+#else /* YOLOv1 */
     const size_t size = edgecnn_detect_scratch(&model_output);
     void *scratch = allocate(size, 1);
-    check("detect", edgecnn_detect(&model_input, frame->width, frame->height, &model_output, output,
-                                   MODEL_OUTPUT_0_BYTES, &model_detect_options, best, 100, &found,
-                                   scratch, size));
+    check("detect",
+          edgecnn_detect(&model_input, frame->width, frame->height, &model_output, outputs->data,
+                         outputs->size, &model_detect_options, best, 100, &found, scratch, size));
+#endif
     free(scratch);
     for (size_t i = 0; i < found; i++) {
         const edgecnn_box box = best[i].box;

@@ -17,9 +17,9 @@ void free_frame(const edgecnn_frame *frame);
 /* `input` has MODEL_INPUT_BYTES. */
 void frame_to_tensor(const edgecnn_frame *frame, void *input);
 
-/* `output` has MODEL_OUTPUT_0_BYTES. Prints a line for each answer, best first: the score, the box
+/* There are MODEL_OUTPUTS `outputs`. Prints a line for each answer, best first: the score, the box
  * if there is one, and the label. */
-void print_answers(const edgecnn_frame *frame, const void *output);
+void print_answers(const edgecnn_frame *frame, const edgecnn_tensor *outputs);
 
 #ifdef __cplusplus
 }

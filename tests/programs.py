@@ -13,7 +13,7 @@ from edgecnn.calibration.calibrate import Calibrator
 from edgecnn.calibration.effort import EFFORTS
 from edgecnn.calibration.scheme import Plan
 from edgecnn.devices import find_device
-from edgecnn.export.convert import convert
+from edgecnn.export.convert import Imported
 from edgecnn.export.source import open_source
 from edgecnn.lowering.lower import Style, lower
 from edgecnn.lowering.scheme import integer_form
@@ -24,7 +24,7 @@ M4 = find_device("cortex-m4")
 def calibrated(file):
     """The graph of an ONNX file as a microcontroller takes it, and its plan."""
     backend = MicroBackend(M4, Precision.INT8)
-    graph, _ = convert(open_source(str(file), None), backend)
+    graph = Imported.of(open_source(str(file), None), backend).for_target()
     images = np.random.default_rng(0).normal(size=(2, *graph.shapes["x"])).astype(np.float32)
     calibrator = Calibrator(integer_form(graph), list(images), EFFORTS["fast"], list)
     return calibrator.form.graph, Plan(calibrator.quantise())

@@ -18,6 +18,7 @@ from ..core.records import check_format, from_json
 from .consistency import faults
 from .engine import Engine, engines
 from .manifest import FORMAT, Manifest
+from .migration import migrated
 from .scales import SCALES, from_cache
 from .spec import Tensor
 
@@ -140,7 +141,7 @@ def read_manifest(folder: Path) -> Manifest:
     try:
         document = json.loads(file.read_bytes())
         check_format(document, FORMAT, f"'{folder}' has bundle")
-        manifest = from_json(Manifest, document)
+        manifest = from_json(Manifest, migrated(document))
     except (ValueError, OverflowError, RecursionError) as error:
         raise EdgeCNNError(f"'{file}' is damaged: {error}. {_RESTORE}") from error
     if manifest.target.runtime not in engines():

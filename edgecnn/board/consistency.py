@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from typing import Iterator
+from typing import Iterator, Sequence
 
 import numpy as np
 
 from .manifest import Manifest
-from .spec import INTERPOLATIONS, RESIZES, Preprocessing, Tensor
+from .outputs import BOX_CODINGS, SourceOutput
+from .spec import INTERPOLATIONS, RESIZES, Preprocessing, Spans, Tensor, indices_of
 
 _WHOLE = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 _TYPES = ("bool", "float16", "float32", "float64", *_WHOLE)
@@ -29,6 +30,15 @@ def faults(manifest: Manifest) -> Iterator[str]:
             yield from _tensor(tensor, f"{key}[{index}]")
     if manifest.preprocessing:
         yield from _preprocessing(manifest.preprocessing, manifest.input)
+    for index, output in enumerate(manifest.source_outputs):
+        grids, frame = output.grids, manifest.frame
+        if grids and (grids.height, grids.width) != (frame.height, frame.width):
+            yield f"'source_outputs[{index}].grids' are not for the input's size"
+        if not _pieces_fit(output, manifest.outputs):
+            yield f"the 'pieces' of 'source_outputs[{index}]' do not fit the 'outputs'"
+    held = {piece.tensor for output in manifest.output_map.outputs for piece in output.pieces}
+    if len(held) != len(manifest.outputs):
+        yield "one of the 'outputs' is in none of the 'source_outputs'"
     classes, labels = manifest.head.classes, manifest.labels
     if labels and classes and len(labels) != classes:
         yield f"there are {len(labels)} 'labels', but 'head.classes' is {classes}"
@@ -62,18 +72,48 @@ def _tensor(tensor: Tensor, key: str) -> Iterator[str]:
         yield f"'{key}' has a 'scale', which does not go with the 'dtype' {tensor.dtype}"
     elif not -128 <= tensor.zero_point <= 127:
         yield f"'{key}.zero_point' must be from -128 to 127"
-    for name, axis in (("field_axis", tensor.field_axis), ("channel_axis", tensor.channel_axis)):
-        if axis >= max(rank, 1):
-            yield f"'{key}.{name}' is no axis of its 'shape'"
-    if fields := tensor.fields:
-        edges = [0, *(field.stop for field in fields)]
-        joined = all(f.start == edge < f.stop for f, edge in zip(fields, edges))
-        if not (rank and joined and edges[-1] == tensor.shape[tensor.field_axis]):
-            yield f"'{key}.fields' do not cover its 'field_axis'"
-        if min(np.float32(field.gain) for field in fields) <= 0:
-            yield f"each 'gain' in '{key}.fields' must be above zero"
-    if any(len(span) != 3 or not span[2] for part in tensor.parts for span in part.spans):
+    if tensor.channel_axis >= max(rank, 1):
+        yield f"'{key}.channel_axis' is no axis of its 'shape'"
+    if not all(_are_spans(part.spans) for part in tensor.parts):
         yield f"each of the 'spans' in '{key}.parts' needs a start, a stop and a step"
+
+
+def _are_spans(spans: Spans) -> bool:
+    return all(len(span) == 3 and span[2] for span in spans)
+
+
+def _pieces_fit(output: SourceOutput, tensors: Sequence[Tensor]) -> bool:
+    """Whether they lie in their tensors, and hold each of the output's indices once."""
+    shape, axis, pieces = output.shape, output.axis, output.pieces
+    if not pieces or any(p.tensor >= len(tensors) or np.float32(p.factor) <= 0 for p in pieces):
+        return False
+    if not pieces[0].spans:
+        return len(pieces) == 1 and tensors[pieces[0].tensor].shape == shape
+    if axis >= len(shape) or not all(p.spans and _are_spans(p.spans) for p in pieces):
+        return False
+    others = shape[:axis] + shape[axis + 1 :]
+    for piece in pieces:
+        held, count = tensors[piece.tensor].shape, sum(len(range(*span)) for span in piece.spans)
+        if piece.axis >= len(held) or held[: piece.axis] + held[piece.axis + 1 :] != others:
+            return False
+        if held[piece.axis] not in (count, shape[axis]):
+            return False
+        if not _coding_fits(output, piece.coding, count):
+            return False
+    indices = indices_of(tuple(span for piece in pieces for span in piece.spans))
+    return len(indices) == shape[axis] and bool((indices == np.arange(len(indices))).all())
+
+
+def _coding_fits(output: SourceOutput, coding: str | None, count: int) -> bool:
+    if coding is None:
+        return True
+    grids, shape = output.grids, output.shape
+    if not grids or len(shape) != 3 or shape[0] != 1 or not output.axis:
+        return False
+    cells = grids.cells(shape[3 - output.axis])
+    if cells is None or len(grids.sizes) != (2 * cells[-1, 3] + 2 if grids.anchors else 0):
+        return False
+    return not count % 2 if coding == "keypoints" else coding in BOX_CODINGS and count == 4
 
 
 def _preprocessing(spec: Preprocessing, tensor: Tensor) -> Iterator[str]:

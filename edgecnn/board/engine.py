@@ -147,11 +147,14 @@ class Engine(ABC):
         with self._lock:
             return self._run(arrays)
 
-    def infer(self, real: Feed) -> list[Array]:
-        """As the source model is run: in its shapes, and with real values in and out."""
+    def run_real(self, real: Feed) -> list[Array]:
+        """The file's outputs, with real values in and out, and in the source model's layout."""
         manifest = self.bundle.manifest
-        stored = self.run(manifest.encode(real))
-        return [tensor.decode(x) for tensor, x in zip(manifest.outputs, stored)]
+        return [y.decode(x) for y, x in zip(manifest.outputs, self.run(manifest.encode(real)))]
+
+    def infer(self, real: Feed) -> list[Array]:
+        """As the source model is run."""
+        return self.bundle.manifest.output_map.joined(self.run_real(real))
 
     def _check_ends(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         """Against what the model file says of itself."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Tuple
+from typing import Dict, Tuple
 
 
 @dataclass(frozen=True)
@@ -17,15 +17,11 @@ class HeadSpec:
     boxes: int = 0
     keypoints: Tuple[int, ...] = ()
     traits: Tuple[str, ...] = ()
-    stride: int = (
-        0  # with `boxes` and `priors`, it describes a further output: see runtime/cells.py
-    )
-    priors: Tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
 class CHead:
-    """A struct of edgecnn.h that describes the outputs, with its members in their order."""
+    """A struct of edgecnn.h that describes the outputs, with its members by name."""
 
     struct: str
-    members: Tuple[float, ...]
+    members: Dict[str, object]

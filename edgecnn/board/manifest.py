@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Dict, Iterable, Optional, Tuple
 
 from ..core.arrays import Feed, arrays_of, feed_of
 from .head import CHead, HeadSpec
 from .machine import Machine
+from .outputs import OutputMap, SourceOutput
 from .spec import Precision, Preprocessing, Tensor, Weights
 
-FORMAT = 3  # the newest that we read
+FORMAT = 3
 DLA = "DLA"  # as a target's device
 KEPT = "kept"  # as a calibration's effort: the scales are those of a quantised source
-_HEADS_OF_FORMAT_1 = ("classifier", "yolov1", "yolov1-darknet", "yolov8", "raw")
 
 
 @dataclass(frozen=True)
@@ -189,7 +189,8 @@ class Npu:
 class Manifest:
     """`fp32_layers` would overflow in fp16. `assumed` names preprocessing that was guessed.
 
-    A model that takes arrays and not pictures has no `preprocessing`.
+    A model that takes arrays and not pictures has no `preprocessing`. `format` is that of the
+    stored file, and only for showing: the rest is always in today's form.
     """
 
     format: int
@@ -219,7 +220,8 @@ class Manifest:
     tiling: Optional[Tiling] = None
     npu: Optional[Npu] = None
     scratch: Optional[Scratch] = None
-    generated_reference: bool = False
+    holds_user_sample: bool = False  # as its reference input
+    source_outputs: Tuple[SourceOutput, ...] = ()  # if the file does not give them as they are
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:
@@ -232,37 +234,20 @@ class Manifest:
         return firsts.pop() if len(firsts) == 1 and len(self.input.shape) > 1 else 1
 
     @property
-    def sample_outputs(self) -> tuple[Tensor, ...]:
-        """The outputs for one sample of a fixed batch."""
-        if self.batch == 1:
-            return self.outputs
-        return tuple(replace(y, shape=(1, *y.shape[1:])) for y in self.outputs)
+    def output_map(self) -> OutputMap:
+        cut = self.source_outputs
+        return OutputMap(self.outputs, cut) if cut else OutputMap.uncut(self.outputs)
+
+    @property
+    def sample_outputs(self) -> OutputMap:
+        """For one sample of a fixed batch."""
+        return self.output_map if self.batch == 1 else self.output_map.of_one_sample()
 
     @property
     def frame(self) -> Preprocessing:
         """What a head places its answers by. For arrays, that is the first input's own size."""
         *_, height, width = (1, 1, *self.input.shape)
         return self.preprocessing or Preprocessing(height, width)
-
-    @property
-    def oldest_format(self) -> int:
-        """The first that can say all of this, so that older releases open what they can."""
-        spec, mixed = self.preprocessing, self.calibration and self.calibration.mixed_precision
-        if "y_first" in self.head.traits or (mixed and mixed.int8_score is None):
-            return 3
-        plain = (
-            spec and spec.depth == 8 and spec.interpolation != "area" and self.input.shape[0] == 1
-        )
-        floats = not any(tensor.integer for tensor in self.outputs)
-        known = self.head.kind in _HEADS_OF_FORMAT_1 and not (self.head.traits or self.head.stride)
-        usual = self.target.device != DLA and self.target.runtime != "tflite-micro"
-        return 1 if plain and floats and known and usual else 2
-
-    @property
-    def holds_user_sample(self) -> bool:
-        """Older releases kept one of the calibration images or arrays as the reference input."""
-        checked = self.verification or self.calibration
-        return not self.generated_reference and checked is not None and not checked.generated
 
     @property
     def has_scales(self) -> bool:

@@ -111,34 +111,29 @@ class Weights:
         return self.warning is None
 
 
-@dataclass(frozen=True)
-class Field:
-    """Indices `start:stop` of an output's `field_axis`, whose values have a range of their own.
+Spans = Tuple[Tuple[int, ...], ...]  # each is a start, a stop and a step
 
-    The file stores them divided by `gain`, so that all fields fit one int8 scale.
-    """
 
-    start: int
-    stop: int
-    gain: float = 1.0
+def indices_of(spans: Spans) -> Array:
+    return np.sort(np.concatenate([np.arange(*span) for span in spans]))
 
 
 @dataclass(frozen=True)
 class Part:
     """Indices of an output's `channel_axis` that hold one quantity, and are judged on its scale.
 
-    Each of `spans` is a start, a stop and a step; with none, the part is the whole output.
+    Without `spans`, the part is the whole output.
     `scores` run from 0 to 1. A `guessed` part is told from the rest only by its smaller values.
     """
 
-    spans: Tuple[Tuple[int, ...], ...] = ()
+    spans: Spans = ()
     scores: bool = False
     guessed: bool = False
 
 
 @dataclass(frozen=True)
 class Tensor:
-    """An input or output of the stored model: real = (stored - zero_point) * scale * gain.
+    """An input or output of the stored model: real = (stored - zero_point) * scale.
 
     `shape` and the axes are in the source model's order. With `channels_last`, the file holds
     that NCHW shape as NHWC.
@@ -150,8 +145,6 @@ class Tensor:
     channels_last: bool = False
     scale: Optional[float] = None
     zero_point: int = 0
-    field_axis: int = 0
-    fields: Tuple[Field, ...] = ()
     channel_axis: int = 0
     parts: Tuple[Part, ...] = ()
 
@@ -164,14 +157,6 @@ class Tensor:
     def stored_shape(self) -> tuple[int, ...]:
         order = (0, 2, 3, 1) if self.channels_last else range(len(self.shape))
         return tuple(self.shape[axis] for axis in order)
-
-    def gains(self) -> Array:
-        """Each field's gain, shaped to broadcast against the tensor."""
-        if not self.fields:
-            return np.ones((), np.float32)
-        gains = np.repeat([f.gain for f in self.fields], [f.stop - f.start for f in self.fields])
-        trailing = len(self.shape) - self.field_axis - 1
-        return gains.astype(np.float32).reshape(-1, *[1] * trailing)
 
     def from_bytes(self, content: bytes) -> Array:
         return np.frombuffer(content, self.dtype).reshape(self.stored_shape).copy()
@@ -191,5 +176,5 @@ class Tensor:
             stored = stored.transpose(0, 3, 1, 2)
         real = stored.astype(self.dtype if self.integer else np.float32, order="C")
         if self.scale is not None:
-            real = (real - np.float32(self.zero_point)) * (np.float32(self.scale) * self.gains())
+            real = (real - np.float32(self.zero_point)) * np.float32(self.scale)
         return real

@@ -124,7 +124,7 @@ def _tried(
 
 
 def _entries(model: Model, file: str, limits: Limits, drawing: Path | None) -> Iterator[Entry]:
-    head, outputs = model._head, model._manifest.outputs
+    head, outputs = model._head, model._manifest.output_map
     if holds_arrays(file):
         for index, answers in enumerate(model._answers(read_arrays(file), limits)):
             yield {"image": f"{file}[{index}]", head.key: head.as_json(answers, outputs)}

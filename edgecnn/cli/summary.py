@@ -1,5 +1,6 @@
 """A bundle as `export` and `inspect` show it."""
 
+import json
 import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -10,7 +11,7 @@ from rich.filesize import decimal
 from rich.table import Table
 
 from edgecnn.benchmark.wording import number
-from edgecnn.board.bundle import Bundle
+from edgecnn.board.bundle import MANIFEST, Bundle
 from edgecnn.board.engines.tensorrt.options import TIE
 from edgecnn.board.manifest import DLA, KEPT, Calibration, Manifest, OutputCheck, Verification
 from edgecnn.board.spec import Precision, Preprocessing, Tensor
@@ -20,7 +21,7 @@ from edgecnn.core.sizes import kibibytes
 from edgecnn.runtime.heads import head_of, kinds, metric_title
 from edgecnn.verification.agreement import FEW_IMAGES, Agreement
 from edgecnn.verification.floors import grade
-from edgecnn.verification.measure import views
+from edgecnn.verification.measure import every_view
 
 _WORTH_SHOWING_DB = 6
 _USER_SAMPLE = (
@@ -36,11 +37,18 @@ _AGREEING = {
 
 
 def document(bundle: Bundle) -> dict[str, Any]:
-    manifest = bundle.manifest
+    """The manifest as it is stored, and any keys that it leaves out."""
+    stored = json.loads((bundle.path / MANIFEST).read_bytes())
     own = {"bundle": str(bundle.path), "bytes": bundle.model_bytes}
-    return (
-        own | asdict(manifest) | ({"holds_user_sample": True} if manifest.holds_user_sample else {})
-    )
+    return own | dict(_overlaid(asdict(bundle.manifest), stored))
+
+
+def _overlaid(whole: Any, stored: Any) -> Any:
+    if isinstance(whole, dict) and isinstance(stored, dict):
+        return whole | {key: _overlaid(whole.get(key), value) for key, value in stored.items()}
+    if isinstance(whole, tuple) and isinstance(stored, list) and len(whole) == len(stored):
+        return list(map(_overlaid, whole, stored))
+    return stored
 
 
 def summary(bundle: Bundle) -> Table:
@@ -104,7 +112,7 @@ def _head(manifest: Manifest) -> str:
     if not head_of(manifest.head).decodes:
         if "head" not in manifest.assumed:
             return "raw"
-        outputs = [np.zeros(y.shape, np.float32) for y in manifest.sample_outputs]
+        outputs = [np.zeros(shape, np.float32) for shape in manifest.sample_outputs.shapes]
         if any(kind.read(outputs, None) for kind in kinds().values() if kind.always_answers):
             return "raw, so outputs are not decoded. If they are logits, give --head classifier."
         return "raw, so outputs are not decoded (see --head)"
@@ -201,8 +209,7 @@ def _verification(result: Verification, manifest: Manifest) -> list[tuple[str, o
         "generated" if result.generated else "held-out",
         manifest.precision is Precision.FP16,
     )
-    parts = (views(y, head_of(manifest.head, index)) for index, y in enumerate(manifest.outputs))
-    scores = {view.name for each in parts for view in each if view.part.scores}
+    scores = {view.name for _, view in every_view(manifest) if view.part.scores}
     lines = [f"in {result.runtime}, on {result.images} {kind} images"]
     lines += [_check(check, half, check.name in scores) for check in result.outputs]
     lines += _agreement(result)

@@ -26,7 +26,7 @@ def watch(
     terminal: Terminal, model: Model, video: Video, limits: Limits, drawing: Path | None
 ) -> bool:
     """Prints a line for each frame, or draws them. Says whether Ctrl-C ended it."""
-    head, outputs = model._head, model._manifest.outputs
+    head, outputs = model._head, model._manifest.output_map
     done = seen = 0
     with _interruptible() as stop, ExitStack() as stack:
         ready = (_ready(shot, bool(drawing)) for shot in video.shots_until(stop))

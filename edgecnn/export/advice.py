@@ -18,14 +18,13 @@ _MOST_LAYERS = 3
 _ENOUGH_IMAGES = 90  # what is left of a hundred after some are held out
 
 
-@dataclass
+@dataclass(frozen=True)
 class Advice:
     """For an export whose rounding costs too much. `steps` are for a failure, and `on_noise` ends a
-    warning. `calibration` is set once it is known."""
+    warning."""
 
     steps: list[str]
     on_noise: str
-    calibration: Calibration | None = None
 
     @staticmethod
     def of(draft: Draft, job: Job, images: Images) -> "Advice":
@@ -49,15 +48,15 @@ class Advice:
         return Advice([*better, *floats, *exact], " ".join(on_noise))
 
     @contextmanager
-    def given(self) -> Iterator[None]:
+    def given(self, calibration: Calibration | None) -> Iterator[None]:
         try:
             yield
         except TooInexact as error:
-            raise VerificationError("\n".join(self._lines(error))) from None
+            raise VerificationError("\n".join(self._lines(error, calibration))) from None
 
-    def _lines(self, error: TooInexact) -> Iterator[str]:
+    def _lines(self, error: TooInexact, calibration: Calibration | None) -> Iterator[str]:
         yield str(error)
-        layers = self.calibration.errors[:_MOST_LAYERS] if self.calibration else ()
+        layers = calibration.errors[:_MOST_LAYERS] if calibration else ()
         shares = {each.layer: each.weights + each.activations for each in layers}
         if worst := [f"'{name}' ({share:.0%})" for name, share in shares.items() if share >= 0.01]:
             yield f"The error arises most in {', '.join(worst)}."

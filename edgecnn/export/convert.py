@@ -1,6 +1,6 @@
 """From a source model to the graph that a target can run."""
 
-from collections.abc import Collection
+from dataclasses import dataclass
 
 from edgecnn.backends import backend_for
 from edgecnn.backends.base import Backend
@@ -24,23 +24,32 @@ COMMON_PASSES = (
 _GENERAL_TARGETS = ("jetson", "intel", "onnx")
 
 
-def convert(
-    source: Source, backend: Backend, without: Collection[str] = ()
-) -> tuple[Graph, list[Structure]]:
-    """Also tells how the source makes each output. Raises an error that lists every operator that
-    the target cannot take."""
-    with stage("Converting to ONNX"):
-        shapes = (x.shape for x in source.inputs)
-        graph, objections = import_graph(source.to_onnx(), *shapes, native=backend.reads_onnx)
-    if objections:
-        raise refusal(backend.device.name, [*objections, *backend.objections(graph)], ())
-    graph = run_passes(graph, COMMON_PASSES, without)
-    structures = output_structures(roundings.without_roundings(graph))
-    if not backend.precision.integer:
-        graph = roundings.roundings_as_clips(graph)
-    graph = run_passes(graph, backend.passes(), without)
-    if objections := backend.objections(graph):
-        others = (backend_for(load_devices()[name], Precision.FP32) for name in _GENERAL_TARGETS)
-        able = (other.device.name for other in others if not other.objections(graph))
-        raise refusal(backend.device.name, objections, able)
-    return graph, structures
+@dataclass(frozen=True)
+class Imported:
+    """A graph that no target has rewritten yet, and how it makes each of its outputs."""
+
+    graph: Graph
+    structures: list[Structure]
+    backend: Backend
+
+    @staticmethod
+    def of(source: Source, backend: Backend) -> "Imported":
+        with stage("Converting to ONNX"):
+            shapes = (x.shape for x in source.inputs)
+            graph, objections = import_graph(source.to_onnx(), *shapes, native=backend.reads_onnx)
+        if objections:
+            raise refusal(backend.device.name, [*objections, *backend.objections(graph)], ())
+        graph = run_passes(graph, COMMON_PASSES)
+        structures = output_structures(roundings.without_roundings(graph))
+        if not backend.precision.integer:
+            graph = roundings.roundings_as_clips(graph)
+        return Imported(graph, structures, backend)
+
+    def for_target(self) -> Graph:
+        """Raises an error that lists every operator that the target cannot take."""
+        graph = run_passes(self.graph, self.backend.passes())
+        if objections := self.backend.objections(graph):
+            others = (backend_for(load_devices()[x], Precision.FP32) for x in _GENERAL_TARGETS)
+            able = (other.device.name for other in others if not other.objections(graph))
+            raise refusal(self.backend.device.name, objections, able)
+        return graph

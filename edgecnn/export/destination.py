@@ -11,15 +11,16 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from edgecnn.board.bundle import MANIFEST, read_manifest
 from edgecnn.board.engine import engines
-from edgecnn.board.manifest import Manifest
+from edgecnn.board.manifest import FORMAT, Manifest
 from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.core.files import check_unprotected, in_utf8
 from edgecnn.export.header import HEADER
+from edgecnn.runtime.c_head import c_head
 
 log = logging.getLogger(__name__)
 
@@ -88,9 +89,11 @@ def _described(manifest: Manifest | None) -> str:
     )
 
 
-def write_manifest(manifest: Manifest, folder: Path) -> None:
+def write_manifest(manifest: Manifest, folder: Path) -> Manifest:
+    manifest = replace(manifest, format=FORMAT, c_head=c_head(manifest))
     document = json.dumps(asdict(manifest), indent=1, ensure_ascii=False, allow_nan=False)
     (folder / MANIFEST).write_text(document + "\n", "utf-8", "replace")
+    return manifest
 
 
 @contextmanager

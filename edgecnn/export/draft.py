@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from edgecnn.backends.base import Backend, plain_ends
 from edgecnn.board.bundle import MANIFEST, Bundle, reference_files
 from edgecnn.board.engine import Engine, open_engine
-from edgecnn.board.manifest import Layer, Manifest, Verification
+from edgecnn.board.manifest import Accuracy, Layer, Manifest, Verification
 from edgecnn.calibration.images import Images
 from edgecnn.calibration.scheme import Plan, Quantisation
 from edgecnn.core.arrays import Array, Feed, arrays_of
@@ -17,12 +17,10 @@ from edgecnn.export.destination import write_manifest
 from edgecnn.export.header import HEADER, render_header
 from edgecnn.export.options import Options
 from edgecnn.graph.core import Graph
-from edgecnn.runtime.c_head import c_head
 from edgecnn.runtime.heads import RAW
 from edgecnn.verification.offsets import Offsets
 
 _FOR_OVERFLOW = 32
-_FOUND_IN_OUTPUTS = ("field_axis", "fields", "channel_axis", "parts")
 
 
 @dataclass(frozen=True)
@@ -33,6 +31,8 @@ class Draft:
     plan: Plan = field(default_factory=Plan)
     steps: tuple[Array, ...] | None = None  # as the source has them
     offsets: Offsets = field(default_factory=Offsets)
+    accuracy: Accuracy | None = None  # if the search for mixed precision has measured it
+    why: str = ""  # for the user, if this is a second attempt
 
     def may_use_float(self, options: Options) -> bool:
         """For its noisiest layers. A limit on accuracy allows that, unless the file would stop
@@ -51,7 +51,7 @@ class Draft:
         with stage("Writing the model"):
             written = self.backend.write(graph, self.plan, folder)
         outputs = tuple(
-            replace(stored, **{key: getattr(found, key) for key in _FOUND_IN_OUTPUTS})
+            replace(stored, channel_axis=found.channel_axis, parts=found.parts)
             for stored, found in zip(written.outputs, self.manifest.outputs, strict=True)
         )
         kinds = {n: "DepthwiseConv" if graph.is_depthwise(n) else n.op for n in graph.layers()}
@@ -62,10 +62,7 @@ class Draft:
             manifest, operators=written.operators, trtexec=written.trtexec, layers=layers
         )
         manifest = replace(manifest, fallbacks=written.fallbacks, **written.facts)
-        return Bundle(
-            folder,
-            replace(manifest, format=manifest.oldest_format, fp32_layers=self.plan.fp32_layers),
-        )
+        return Bundle(folder, replace(manifest, fp32_layers=self.plan.fp32_layers))
 
     def trial(self, scratch: Path, part: Graph | None = None) -> Engine:
         """The file in its runtime, and nowhere on disk. `part` is a graph that ends earlier."""
@@ -75,7 +72,7 @@ class Draft:
     def up_to(self, part: Graph | None) -> "Draft":
         if part is None:
             return self
-        manifest = replace(self.manifest, head=RAW, outputs=plain_ends(part)[1])
+        manifest = replace(self.manifest, head=RAW, outputs=plain_ends(part)[1], source_outputs=())
         return replace(self, graph=part, manifest=manifest)
 
 
@@ -99,7 +96,4 @@ def seal(
         array.tofile(folder / name)
     (folder / HEADER).write_text(render_header(manifest), "utf-8", "replace")
     files = {file.name: sha256(file) for file in sorted(folder.iterdir()) if file.name != MANIFEST}
-    manifest = replace(manifest, verification=verification, files=files, c_head=c_head(manifest))
-    manifest = replace(manifest, generated_reference=True)
-    write_manifest(manifest, folder)
-    return manifest
+    return write_manifest(replace(manifest, verification=verification, files=files), folder)

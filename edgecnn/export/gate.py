@@ -3,73 +3,24 @@
 import logging
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from edgecnn.board.engine import Engine
-from edgecnn.board.manifest import Accuracy, Manifest, MixedPrecision
+from edgecnn.board.manifest import Accuracy, MixedPrecision
 from edgecnn.board.timing import median_times
 from edgecnn.calibration.calibrate import Calibrator
 from edgecnn.calibration.promote import ladder, promoted
 from edgecnn.calibration.scheme import Quantisation, Scheme
 from edgecnn.calibration.sensitivity import Site
-from edgecnn.core.errors import UsageError, option
-from edgecnn.evaluation import Evaluation, evaluation_for
-from edgecnn.export.options import Options
-from edgecnn.frontend.source import Source
+from edgecnn.export.checks import Checks
 from edgecnn.graph.core import Graph
-from edgecnn.runtime.head import Score
-from edgecnn.runtime.heads import metric_title
 from edgecnn.verification.errors import TooInexact
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Judge:
-    """`source` is the source model's score. `max_drop` is in points, and None only reports."""
-
-    max_drop: float | None
-    evaluation: Evaluation
-    source: float
-
-    @staticmethod
-    def of(source: Source, manifest: Manifest, options: Options) -> "Judge | None":
-        if options.eval is None:
-            return None
-        evaluation = evaluation_for(manifest, options.eval, options.split)
-        score = evaluation.score(source.run, "Evaluating the source")
-        _check_head(manifest, evaluation, score)
-        return Judge(options.max_drop, evaluation, score.value)
-
-    def score(self, engine: Engine) -> Accuracy:
-        score = self.evaluation.score(engine.infer, "Evaluating the exported model")
-        metric = score.metric or self.evaluation.head.metric
-        return Accuracy(metric, score.images, self.source, score.value, self.evaluation.sha256)
-
-    def check(self, accuracy: Accuracy) -> None:
-        if self.max_drop is not None and _drop(accuracy) > self.max_drop:
-            raise TooInexact(
-                f"The {metric_title(accuracy.metric)} falls from {accuracy.source:.2%} "
-                f"to {accuracy.exported:.2%}: by {_drop(accuracy):.2f} points, where "
-                f"{option('max_drop')} allows {self.max_drop:g}."
-            )
-
-
-def _check_head(manifest: Manifest, evaluation: Evaluation, score: Score) -> None:
-    """Where only the labelled images say that bare values are a classifier's logits."""
-    head = manifest.head
-    unconfirmed = "head" in manifest.assumed and head.softmax and not manifest.labels
-    by_chance = score.value <= 2 / head.classes + 1 / score.images if unconfirmed else False
-    if by_chance and len(evaluation.indices) < head.classes:
-        raise UsageError(
-            f"As {head.classes} class scores, the model's outputs are right no more often than by "
-            f"chance. Say what they are, with {option('head', 'embedding')} or "
-            f"{option('head', 'classifier')}."
-        )
 
 
 class Outcome(NamedTuple):
@@ -84,8 +35,7 @@ class Outcome(NamedTuple):
 def hold(
     calibrator: Calibrator,
     load: Callable[[Quantisation], Engine],
-    judge: Judge | None,
-    verify: Callable[[Engine], object],
+    checks: Checks,
     free_ends: Collection[str],
 ) -> Outcome:
     """All in integers if that passes, or else the first rung of the ladder that does.
@@ -95,12 +45,12 @@ def hold(
     """
 
     def attempt(quantisation: Quantisation) -> Outcome:
-        engine = load(quantisation)
+        engine, judge = load(quantisation), checks.judge
         accuracy = judge.score(engine) if judge else None
         try:
             if judge and accuracy:
                 judge.check(accuracy)
-            verify(engine)
+            checks.verify(engine)
         except TooInexact as failure:
             return Outcome(quantisation, accuracy, failure)
         return Outcome(quantisation, accuracy)
@@ -156,10 +106,6 @@ def _lowest(rungs: Sequence[Scheme], attempt: Callable[[Scheme], Outcome]) -> Ou
         low, high = high + 1, min(2 * high + 1, len(rungs) - 1)
     bisect_left(range(high), True, low, key=passes)
     return passed[0] if passed else outcome
-
-
-def _drop(accuracy: Accuracy) -> float:
-    return round(100 * (accuracy.source - accuracy.exported), 6)
 
 
 def _mixed(graph: Graph, first: Outcome, last: Outcome, *engines: Engine) -> MixedPrecision:

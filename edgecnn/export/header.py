@@ -16,7 +16,7 @@ from edgecnn.board.manifest import Manifest, Scratch
 from edgecnn.board.spec import Tensor
 from edgecnn.runtime.answers import DEFAULT_IOU, DEFAULT_SCORE
 from edgecnn.runtime.heads import head_of
-from edgecnn.runtime.structs import Type, field_scales, input_struct
+from edgecnn.runtime.structs import Type, input_struct
 from edgecnn.runtime.views import Objects, Segmentation, View
 
 HEADER = "model.h"
@@ -47,6 +47,7 @@ def _model(manifest: Manifest) -> str:
         FILE=engine.files[0],
         INPUTS=len(manifest.inputs),
         OUTPUTS=len(manifest.outputs),
+        OUTPUT_SIZES=tuple(map(_bytes, manifest.outputs)),
         **({"ARENA_BYTES": manifest.arena_bytes} if manifest.arena_bytes else {}),
         **(_scratch(manifest.scratch) if manifest.scratch else {}),
     )
@@ -69,7 +70,7 @@ def _input(manifest: Manifest) -> str:
     text = "/* Shapes and axes are as the model file holds them. */\n"
     for index, each in enumerate(manifest.inputs):
         prefix = f"MODEL_INPUT_{index}" if index else "MODEL_INPUT"
-        text += _tensor(prefix, each) + _defines(prefix, SCALE=each.scale or 1.0)
+        text += _tensor(prefix, each)
     if spec:
         text += _defines(
             "MODEL_INPUT", WIDTH=spec.width, HEIGHT=spec.height, CHANNELS=spec.channels
@@ -80,26 +81,21 @@ def _input(manifest: Manifest) -> str:
 
 def _outputs(manifest: Manifest) -> Iterable[str]:
     for index, tensor in enumerate(manifest.outputs):
-        prefix = f"MODEL_OUTPUT_{index}"
-        axis = (0, 3, 1, 2)[tensor.field_axis] if tensor.channels_last else tensor.field_axis
-        spans = [(field.start, field.stop) for field in tensor.fields]
-        if not tensor.fields:
-            axis, spans = 0, [(0, tensor.shape[0] if tensor.shape else 1)]
-        fields = tuple((*span, s) for span, s in zip(spans, field_scales(tensor), strict=True))
-        yield (
-            _tensor(prefix, tensor)
-            + "/* {start, stop, scale} along the axis: real = (stored - ZERO_POINT) * scale. */\n"
-            + _defines(prefix, FIELD_AXIS=axis, FIELD_COUNT=len(fields), FIELDS=fields)
-        )
+        prefix, scale = f"MODEL_OUTPUT_{index}", tensor.scale or 1.0
+        text = _tensor(prefix, tensor)
+        if not manifest.source_outputs:  # a program that reads a cut one as a whole must not build
+            whole = ((0, (*tensor.shape, 1)[0], scale),)
+            text += _defines(prefix, FIELD_AXIS=0, FIELD_COUNT=1, FIELDS=whole)
+        yield text
 
 
 def _head(manifest: Manifest) -> Iterable[str]:
-    head, tensor = head_of(manifest.head), manifest.outputs[0]
+    head, outputs, tensor = head_of(manifest.head), manifest.output_map, manifest.outputs[0]
     # The decoders read values in the source model's order.
     turned = tensor.channels_last and tensor.shape[1] > 1 and math.prod(tensor.shape[2:]) > 1
     readable = (manifest.preprocessing or not head.detects) and manifest.batch == 1
-    output = head.c_output(tensor) if readable and not turned else None
-    layout = head.c_layout(manifest.outputs) if readable else None
+    output = head.c_output(tensor) if readable and outputs.whole(0) and not turned else None
+    layout = head.c_layout(outputs) if readable else None
     detector = bool(output) and head.detects
     yield _defines(
         "MODEL", IS_CLASSIFIER=int(bool(output) and not detector), IS_DETECTOR=int(detector)
@@ -127,7 +123,6 @@ def _head(manifest: Manifest) -> Iterable[str]:
 
 
 def _tensor(prefix: str, tensor: Tensor) -> str:
-    count = math.prod(tensor.shape)
     element = {"float32": "float", "bool": "uint8_t"}.get(tensor.dtype, f"{tensor.dtype}_t")
     return f"typedef {element} {prefix.lower()}_value;\n" + _defines(
         prefix,
@@ -135,10 +130,15 @@ def _tensor(prefix: str, tensor: Tensor) -> str:
         RANK=len(tensor.shape),
         SHAPE=tensor.stored_shape or (1,),
         TYPE=0 if tensor.integer else Type[tensor.dtype.upper()],
-        COUNT=count,
-        BYTES=count * np.dtype(tensor.dtype).itemsize,
+        COUNT=math.prod(tensor.shape),
+        BYTES=_bytes(tensor),
+        SCALE=tensor.scale or 1.0,
         ZERO_POINT=tensor.zero_point,
     )
+
+
+def _bytes(tensor: Tensor) -> int:
+    return math.prod(tensor.shape) * np.dtype(tensor.dtype).itemsize
 
 
 def _defines(prefix: str, **values: object) -> str:

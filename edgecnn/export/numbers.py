@@ -2,30 +2,30 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import torch
 
-from edgecnn.board.engine import Engine
-from edgecnn.board.manifest import KEPT, Accuracy, Calibration, LayerError, Manifest
+from edgecnn.board.manifest import KEPT, Calibration, LayerError, Manifest
 from edgecnn.calibration.calibrate import Calibrator
 from edgecnn.calibration.effort import EFFORTS, Effort
 from edgecnn.calibration.floats import before_logarithms, with_floats
 from edgecnn.calibration.given import given_numbers
 from edgecnn.calibration.gradients import Measure
 from edgecnn.calibration.images import Images, ImageSets, run_all
-from edgecnn.calibration.scheme import Form
+from edgecnn.calibration.scheme import Form, Quantisation
 from edgecnn.calibration.sensitivity import Site
 from edgecnn.core.arrays import Array
 from edgecnn.core.memory import give_back_memory
+from edgecnn.export.checks import Checks
 from edgecnn.export.draft import Draft
-from edgecnn.export.gate import Judge, hold
-from edgecnn.export.options import Options
+from edgecnn.export.gate import hold
+from edgecnn.export.options import Job
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor
-from edgecnn.runtime.heads import head_of
+from edgecnn.runtime.heads import head_for
 from edgecnn.verification.errors import listed
 from edgecnn.verification.measure import judged_scales
 
@@ -34,37 +34,32 @@ log = logging.getLogger(__name__)
 _FOR_MEASURE, _TO_ADAPT = 16, 64
 
 
-def calibrated(
-    draft: Draft,
-    images: ImageSets,
-    options: Options,
-    judge: Judge | None,
-    verify: Callable[[Engine], object],
-    scratch: Path,
-) -> tuple[Draft, Accuracy | None]:
-    """With integers, and the graph that they belong to. Also the accuracy, if it was measured."""
-    sample, accuracy, mixed = images.calibration, None, None
+def quantised(
+    draft: Draft, images: ImageSets, job: Job, checks: Checks | None, scratch: Path
+) -> Draft:
+    """With the target's numbers, and the graph that they belong to."""
+    sample, options, accuracy, mixed = images.calibration, job.options, None, None
+    if not job.precision.integer:
+        return draft.planned(Quantisation(), sample)
     if draft.steps is not None:
-        return _as_given(draft, draft.steps, images), None
+        return _as_given(draft, draft.steps, images)
     calibrator = _calibrator(draft, sample, EFFORTS[options.effort])
     draft, quantisation = replace(draft, graph=calibrator.form.graph), calibrator.quantise()
-    if draft.may_use_float(options):
-        graph, outputs = draft.graph, draft.manifest.outputs
-        plain = (graph.outputs[y.name] for y in outputs if not y.fields)  # gains need integers
-        quantisation, accuracy, _, mixed = hold(
-            calibrator,
-            lambda trial: draft.planned(trial, sample).trial(scratch),
-            judge,
-            verify,
-            {*graph.inputs, *plain},
-        )
+    if checks and draft.may_use_float(options):
+        with checks.advice.given(None):
+            quantisation, accuracy, _, mixed = hold(
+                calibrator,
+                lambda trial: draft.planned(trial, sample).trial(scratch),
+                checks,
+                {*draft.graph.inputs, *draft.graph.outputs.values()},
+            )
     give_back_memory()
     errors = _layer_errors(draft.graph, calibrator.sites(quantisation))
     record = Calibration(
         len(sample), sample.generated, images.sha256, options.effort, mixed, errors
     )
     manifest = replace(draft.manifest, calibration=record)
-    return replace(draft.planned(quantisation, sample), manifest=manifest), accuracy
+    return replace(draft.planned(quantisation, sample), manifest=manifest, accuracy=accuracy)
 
 
 def _as_given(draft: Draft, steps: Sequence[Array], images: ImageSets) -> Draft:
@@ -105,7 +100,7 @@ def _calibrator(draft: Draft, images: Images, effort: Effort) -> Calibrator:
 def _measure(manifest: Manifest, samples: Sequence[Array]) -> Measure:
     """Each part of each output counts alike, and a shift of all logits not at all."""
     weights = [
-        torch.tensor(1 / judged_scales(tensor, values, head_of(manifest.head, index)))
+        torch.tensor(1 / judged_scales(tensor, values, head_for(manifest, index)))
         for index, (tensor, values) in enumerate(zip(manifest.outputs, samples, strict=True))
     ]
     return lambda outputs: [

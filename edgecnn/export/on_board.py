@@ -14,6 +14,7 @@ from edgecnn.board.manifest import BoardCheck, Verification
 from edgecnn.core.errors import option
 from edgecnn.core.files import sha256
 from edgecnn.core.progress import stage
+from edgecnn.export.checks import Checks
 from edgecnn.export.draft import Draft, open_written, seal
 from edgecnn.export.reference_input import plain
 from edgecnn.graph.core import Graph
@@ -21,10 +22,8 @@ from edgecnn.remote.board import Board
 from edgecnn.remote.engine import BoardEngine, Subject, loaded
 from edgecnn.remote.opening import opened
 from edgecnn.verification.errors import ArithmeticMismatch, VerificationError, listed
-from edgecnn.verification.evidence import Reference
 from edgecnn.verification.locate import suspects
 from edgecnn.verification.simulation import simulate
-from edgecnn.verification.verdict import verify
 
 log = logging.getLogger(__name__)
 
@@ -37,28 +36,24 @@ class Trials:
     """Of a file that has passed on the workstation. `scratch` is a folder to work in."""
 
     board: Board
-    reference: Reference
-    min_agreement: float
-    on_noise: str
+    checks: Checks
     scratch: Path
 
     def passed(self, draft: Draft) -> tuple[Draft, Verification]:
         """The draft in its fastest spelling, with a higher precision where the board needs it."""
-        kept: list[str] = []
+        repairs: list[list[str]] = []
         with self.board.turn():
             draft = self._fastest(draft)
-            for _ in range(_MOST_REPAIRS):
+            while True:
+                kept = [layer for layers in repairs for layer in layers]
                 try:
                     return draft, self._verified(draft, kept)
                 except ArithmeticMismatch as error:
+                    if len(repairs) == _MOST_REPAIRS:
+                        where = f"That is with {listed(kept)} in float already."
+                        raise self._failure(error, where) from None
                     draft, layers = self._mended(draft, error)
-                    kept += layers
-            try:
-                return draft, self._verified(draft, kept)
-            except ArithmeticMismatch as error:
-                raise self._failure(
-                    error, f"That is with {listed(kept)} in float already."
-                ) from None
+                    repairs.append(layers)
 
     def _fastest(self, draft: Draft) -> Draft:
         """The usual one, unless the board runs another measurably faster."""
@@ -76,13 +71,10 @@ class Trials:
         return drafts[int(np.argmin([times[0] / _MEASURABLE, *times[1:]]))]
 
     def _verified(self, draft: Draft, kept: list[str]) -> Verification:
-        images = self.reference.images.checked
-        simulated = simulate(draft.graph, draft.plan, images, draft.manifest.outputs)
+        images = self.checks.reference.images.checked
+        simulated = simulate(draft.graph, draft.plan, images)
         with self._opened(draft) as engine:
-            evidence = self.reference.evidence(simulated, engine, thorough=False)
-            verification = verify(
-                engine.bundle.manifest, evidence, self.min_agreement, self.on_noise
-            )
+            verification = self.checks.verify(engine, simulated, thorough=False)
             with stage(self.board.label("Timing")):
                 p50, p90 = np.percentile(engine.latencies(_TIMING_S), (50, 90)).round(6).tolist()
         layers = tuple(dict.fromkeys(kept))
@@ -90,7 +82,7 @@ class Trials:
         return replace(verification, board=check)
 
     def _mended(self, draft: Draft, error: ArithmeticMismatch) -> tuple[Draft, list[str]]:
-        graph, plan, images = draft.graph, draft.plan, self.reference.images.checked
+        graph, plan, images = draft.graph, draft.plan, self.checks.reference.images.checked
         nodes = suspects(error, graph, plan, images, lambda part: self._opened(draft, part))
         layers = [node.layer for node in nodes]
         better = draft.backend.more_precise(graph, plan, nodes) if nodes else None
@@ -114,7 +106,7 @@ class Trials:
     def _sealed(self, draft: Draft) -> Iterator[Bundle]:
         with TemporaryDirectory(dir=self.scratch) as folder:
             here = open_written(draft.write(Path(folder)))
-            feed = plain(draft.manifest, self.reference.images.calibration)[0]
+            feed = plain(draft.manifest, self.checks.reference.images.calibration)[0]
             bundle = Bundle(Path(folder), seal(draft.backend, here, feed, None))
             del here
             yield bundle

@@ -118,7 +118,7 @@ class Options:
 
 @dataclass(frozen=True)
 class Job:
-    """Options with their names and files looked up. `without` names passes to leave out."""
+    """Options with their names and files looked up."""
 
     device: Device
     precision: Precision
@@ -127,7 +127,6 @@ class Job:
     calibration: Sequence[Sample] | None = None
     labels: tuple[str, ...] | None = None
     arrays: Mapping[str, Array] | None = None  # to calibrate on, in place of pictures
-    without: frozenset[str] = frozenset()
     host: Host | None = None
     for_timing: bool = False  # so the file is not verified
 

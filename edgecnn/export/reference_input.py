@@ -18,7 +18,7 @@ from edgecnn.core.progress import track
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor
 from edgecnn.runtime.heads import head_of
-from edgecnn.verification.measure import View, is_small, views
+from edgecnn.verification.measure import View, every_view, is_small
 
 _CANDIDATES, _MOST_STEPS = 3, 24
 _SURE = 0.7  # far enough above a confident score that rounding leaves it one
@@ -29,11 +29,11 @@ _FOR_STATISTICS, _FEWEST_FOR_CHANNELS = 32, 16  # samples
 def candidates(graph: Graph, manifest: Manifest, images: Images) -> Images:
     """`images` are those that the export calibrates on."""
     starts = plain(manifest, images)
+    first = Executor(graph)(starts[0])
     quiet = [
         (index, view)
-        for index, y in enumerate(Executor(graph)(starts[0]))
-        for view in views(manifest.outputs[index], head_of(manifest.head, index))
-        if view.part.scores or (view.part.guessed and is_small(view.of(y[None])))
+        for index, view in every_view(manifest)
+        if view.part.scores or (view.part.guessed and is_small(view.of(first[index][None])))
     ]
     contest = _class_maps(graph, manifest)
     if contest:
@@ -98,7 +98,6 @@ def _noise_like(samples: Sequence[Array], random: np.random.Generator) -> Array:
 
 
 def _peak(view: View, output: Tensor) -> Tensor:
-    real = output * torch.tensor(view.tensor.gains())
     if view.axis is not None:
-        real = real.index_select(view.axis, torch.tensor(view.indices))
-    return real.max()
+        output = output.index_select(view.axis, torch.tensor(view.indices))
+    return output.max()

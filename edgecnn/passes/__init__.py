@@ -1,10 +1,10 @@
 """Private: rewrites that keep a graph's function.
 
-A pass is a function from a graph to a new one, and is known by its name. Most are a rule for one
-node, marked with `@each_node`.
+A pass is a function from a graph to a new one. Most are a rule for one node, marked with
+`@each_node`.
 """
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 
 from edgecnn.graph.build import Rule, rewrite
 from edgecnn.graph.core import Graph
@@ -20,7 +20,7 @@ def each_node(rule: Rule) -> Pass:
     return run
 
 
-def run_passes(graph: Graph, passes: Iterable[Pass], without: Collection[str] = ()) -> Graph:
+def run_passes(graph: Graph, passes: Iterable[Pass]) -> Graph:
     for each in passes:
-        graph = graph if each.__name__ in without else each(graph)
+        graph = each(graph)
     return graph

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from edgecnn.board.outputs import OutputMap
 from edgecnn.board.spec import Preprocessing, Tensor
 from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError
@@ -59,17 +60,22 @@ class Detector(Head):
         """Those of the spec's traits that the C library has a flag for."""
         return Flag(sum(flag for flag in Flag if str(flag.name).lower() in self.spec.traits))
 
-    def decoder(self, tensors: Sequence[Tensor], spec: Preprocessing, labels: Labels) -> Decode:
-        source, layout = input_struct(spec, Tensor("", spec.shape)), self.c_layout(tensors)
+    def coding(self, quantity: int) -> str | None:
+        boxes = "corners" if Flag.CORNERS in self.flags else "centres"
+        return {"boxes": boxes, "keypoints": "keypoints"}.get(self.quantities[quantity])
+
+    def decoder(self, outputs: OutputMap, spec: Preprocessing, labels: Labels) -> Decode:
+        source, layout = input_struct(spec, Tensor("", spec.shape)), self.c_layout(outputs)
+        read = 1 + max(p.tensor for y in outputs.outputs[: self.reads] for p in y.pieces)
 
         def detect(stored: Outputs, size: Size, limits: Limits) -> list[Detection]:
             frame, options = (source, *size), (limits.iou, limits.score, False)
             try:
                 if isinstance(layout, Objects):
-                    read = stored if self.spec.stride else stored[: self.reads]
-                    given = (*frame, layout, in_place(read, tensors))
+                    given = (*frame, layout, in_place(stored[:read], outputs))
                     return self._objects(given, options, limits.most(), labels)
-                output, values = self.c_output(tensors[0]), in_source_order(stored[0], tensors[0])
+                tensor = outputs.tensors[0]
+                output, values = self.c_output(tensor), in_source_order(stored[0], tensor)
                 assert output is not None
                 found = _native.detect(*frame, output, values, options, limits.most())
             except ValueError as error:

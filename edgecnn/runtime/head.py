@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from edgecnn.board.head import HeadSpec
+from edgecnn.board.outputs import OutputMap
 from edgecnn.board.spec import Preprocessing, Tensor
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.runtime.answers import Labels, Limits, Outputs, Size
@@ -70,7 +71,7 @@ class Head:
     decodes: ClassVar[bool] = True
     detects: ClassVar[bool] = False  # they are boxes, which thresholds and NMS apply to
     always_answers: ClassVar[bool] = False  # so low scores do not mean "nothing here"
-    mixes_ranges: ClassVar[bool] = False  # its first output may need fields
+    quantities: ClassVar[tuple[str, ...]] = ()  # that its first output mixes, by their numbers
     key: ClassVar[str]  # in JSON
     columns: ClassVar[tuple[tuple[str, ...], tuple[str, ...]]]  # of text, and then of numbers
     # Judging them.
@@ -102,26 +103,25 @@ class Head:
         a score. None leaves it to the graph and the values."""
         return None
 
-    def as_source_gives(self, outputs: list[Array], frame: Preprocessing) -> list[Array]:
-        """The file's real outputs, without any that the export added."""
-        return outputs
+    def coding(self, quantity: int) -> str | None:
+        """How the model may decode that quantity from its cell of a grid, as a Piece names it."""
+        return None
 
-    def decoder(self, tensors: Sequence[Tensor], spec: Preprocessing, labels: Labels) -> Decode:
-        """For outputs in the form that `tensors` state."""
+    def decoder(self, outputs: OutputMap, spec: Preprocessing, labels: Labels) -> Decode:
+        """For the tensors that `outputs` describes, as their file gives them."""
         raise NotImplementedError
 
     def decode(
         self, outputs: Outputs, spec: Preprocessing, size: Size, limits: Limits
     ) -> list[Any]:
         """From float outputs, with or without the batch axis."""
-        tensors = [Tensor("", y.shape) for y in outputs]
-        return self.decoder(tensors, spec, None)(outputs, size, limits)
+        return self.decoder(OutputMap.of_floats(outputs), spec, None)(outputs, size, limits)
 
     def c_output(self, tensor: Tensor) -> Output | None:
-        """How the C library reads it, if it can."""
+        """How the C library reads a first output that is not cut, if it can."""
         return None
 
-    def c_layout(self, tensors: Sequence[Tensor]) -> Objects | Segmentation | View | None:
+    def c_layout(self, outputs: OutputMap) -> Objects | Segmentation | View | None:
         """For the C functions that take all of a model's outputs."""
         return None
 
@@ -150,7 +150,7 @@ class Head:
     def draw(self, canvas: Canvas, answers: Sequence[Any]) -> None:
         raise NotImplementedError
 
-    def as_json(self, answers: Sequence[Any], tensors: Sequence[Tensor]) -> list[Any]:
+    def as_json(self, answers: Sequence[Any], outputs: OutputMap) -> list[Any]:
         return list(map(asdict, answers))
 
     def rows(self, described: Sequence[Any]) -> list[Row]:

@@ -79,8 +79,7 @@ class Model:
         runs, spare = self._feeds({name: np.asarray(x) for name, x in named.items()})
         if spare and self._batch == 1:
             raise EdgeCNNError(f"This model takes samples in sets of {inputs[0].shape[0]}.")
-        real = (self._engine.infer(as_source_takes(feed, inputs)) for feed in runs)
-        results = [self._head.as_source_gives(each, self._manifest.frame) for each in real]
+        results = [self._engine.infer(as_source_takes(feed, inputs)) for feed in runs]
         joined = (np.concatenate(list(map(np.atleast_1d, y))) for y in zip(*results, strict=True))
         return [y[: len(y) - spare] for y in joined]
 

@@ -26,7 +26,7 @@ def checked_bundle(path: str | Path) -> Bundle:
     outputs, frame = manifest.sample_outputs, manifest.frame
     misfit = bundle.damaged("its 'head' does not fit its 'outputs'")
     try:
-        if not head.fits([y.shape for y in outputs]):
+        if not head.fits(outputs.shapes):
             raise misfit
         if manifest.c_head not in (None, c_head(manifest)):
             raise bundle.damaged("its 'c_head' does not agree with its 'head' and 'outputs'")

@@ -70,7 +70,7 @@ def input_struct(spec: Preprocessing, tensor: Tensor) -> Input:
 
 def output_struct(code: int, head: HeadSpec, tensor: Tensor) -> Output:
     rows, columns = head.grid or (0, 0)
-    scales = field_scales(tensor)
+    scale = float(np.float32(tensor.scale or 1))
     return Output(
         code,
         head.classes,
@@ -78,18 +78,10 @@ def output_struct(code: int, head: HeadSpec, tensor: Tensor) -> Output:
         rows,
         columns,
         Type[_constant(tensor.dtype)],
-        scales[-1],
-        scales[0],
+        scale,
+        scale,
         tensor.zero_point,
     )
-
-
-def field_scales(tensor: Tensor) -> list[float]:
-    """What one stored step is worth in each field, or in the whole, rounded as `decode` does."""
-    gains = [field.gain for field in tensor.fields] or [1.0]
-    if tensor.scale is None:
-        return [1.0] * len(gains)
-    return [float(np.float32(tensor.scale) * np.float32(gain)) for gain in gains]
 
 
 def _constant(name: str) -> str:

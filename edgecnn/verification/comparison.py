@@ -8,8 +8,7 @@ import numpy as np
 
 from edgecnn.board.manifest import Manifest
 from edgecnn.core.arrays import Array
-from edgecnn.runtime.heads import head_of
-from edgecnn.verification.measure import CONFIDENT, EXACT_DB, View, decibels, energy, views
+from edgecnn.verification.measure import CONFIDENT, EXACT_DB, View, decibels, energy, every_view
 
 Runs = Sequence[Array]  # one array per output, with the images along a new first axis
 
@@ -94,7 +93,6 @@ class Comparison:
 
 def compare(manifest: Manifest, reference: Runs, *others: Runs) -> Iterator[list[Comparison]]:
     """For each part of each output, each of `others` against `reference`."""
-    for index, tensor in enumerate(manifest.outputs):
-        for view in views(tensor, head_of(manifest.head, index)):
-            values = view.of(reference[index])
-            yield [Comparison(view, values, view.of(other[index])) for other in others]
+    for index, view in every_view(manifest):
+        values = view.of(reference[index])
+        yield [Comparison(view, values, view.of(other[index])) for other in others]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from edgecnn.board.engine import Engine
+from edgecnn.board.outputs import OutputMap
 from edgecnn.calibration.images import ImageSets, run_all
 from edgecnn.core.progress import track
 from edgecnn.frontend.source import Source
@@ -42,15 +43,16 @@ class Evidence:
     def held_out(self) -> int:
         return len(self.source[0]) - self.calibrated
 
-    @property
-    def pairs(self) -> Iterator[Pair]:
-        return zip(zip(*self.source, strict=True), zip(*self.exported, strict=True), strict=True)
+    def pairs(self, outputs: OutputMap) -> Iterator[Pair]:
+        """As the source model gives them."""
+        sides = (map(outputs.joined, zip(*x, strict=True)) for x in (self.source, self.exported))
+        return zip(*sides, strict=True)
 
 
 @dataclass(frozen=True)
 class Reference:
-    """The source's `outputs` for the images that are checked. The source itself was let go to save
-    memory, and `reopen` brings it back."""
+    """The source's `outputs` for the images that are checked, cut as the file's are. The source
+    itself was let go to save memory, and `reopen` brings it back."""
 
     images: ImageSets
     outputs: Runs
@@ -60,7 +62,7 @@ class Reference:
     def evidence(self, simulated: Simulated | None, engine: Engine, thorough: bool) -> Evidence:
         """Without a simulation, the file stands in for its own."""
         checked, info = self.images.checked, engine.info
-        exported = run_all(engine.infer, checked, "Verifying")
+        exported = run_all(engine.run_real, checked, "Verifying")
         simulated = simulated or Simulated(exported, False, ())
         return Evidence(
             self.outputs,
@@ -81,7 +83,8 @@ class Reference:
         if not (images := self.images.spare):
             return
         source, known = self.reopen(), self.outputs[0][0]
-        again = source.run(self.images.checked[0])[0]
+        cut = engine.bundle.manifest.output_map.cut
+        again = cut(source.run(self.images.checked[0]))[0]
         if np.allclose(again, known, 1e-3, 1e-3 * np.abs(known).max()):
             for image in track(images, "Comparing more answers", len(images)):
                 yield source.run(image), engine.infer(image)

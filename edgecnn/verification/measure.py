@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgecnn.board.spec import Part, Tensor
+from edgecnn.board.manifest import Manifest
+from edgecnn.board.spec import Part, Tensor, indices_of
 from edgecnn.core.arrays import Array
 from edgecnn.runtime.answers import DEFAULT_SCORE
 from edgecnn.runtime.head import Head
-from edgecnn.verification.spans import indices_of, sliced
+from edgecnn.runtime.heads import head_for
+from edgecnn.verification.spans import sliced
 
 EXACT_DB = 150.0  # stands for no error at all, which JSON cannot hold
 CONFIDENT = DEFAULT_SCORE
@@ -49,15 +51,13 @@ class View:
     @property
     def name(self) -> str:
         tensor = self.tensor
-        if len(tensor.parts or tensor.fields) < 2:
+        if len(tensor.parts) < 2:
             return tensor.name
         return sliced(tensor.name, self.axis or 0, self.part.spans)
 
     @property
     def axis(self) -> int | None:
-        if not self.part.spans:
-            return None
-        return self.tensor.channel_axis if self.tensor.parts else self.tensor.field_axis
+        return self.tensor.channel_axis if self.part.spans else None
 
     @property
     def indices(self) -> Array:
@@ -77,9 +77,8 @@ class View:
         return values.reshape(*values.shape[:2], -1)
 
     def step(self) -> float:
-        """What one step of an int8 output is worth here, or 0 for a float one."""
-        gains = self.tensor.gains().ravel()
-        return (self.tensor.scale or 0.0) * float(gains[self.indices[0] if len(gains) > 1 else 0])
+        """What one step of an int8 output is worth, or 0 for a float one."""
+        return self.tensor.scale or 0.0
 
     def may_be_quiet(self, source: Array) -> bool:
         """Whether these are scores, or look like them, so that small values mean "nothing here"."""
@@ -108,10 +107,13 @@ def has_channel_scales(values: Array) -> bool:
 
 
 def views(tensor: Tensor, head: Head) -> Iterator[View]:
-    """A bundle from before `parts` has only the fields that it was stored with."""
-    stored = tuple(Part(((field.start, field.stop, 1),)) for field in tensor.fields)
-    for part in tensor.parts or stored or (Part(),):
-        yield View(tensor, part, head)
+    return (View(tensor, part, head) for part in tensor.parts or (Part(),))
+
+
+def every_view(manifest: Manifest) -> Iterator[tuple[int, View]]:
+    """Each with the number of its output."""
+    for index, tensor in enumerate(manifest.outputs):
+        yield from ((index, view) for view in views(tensor, head_for(manifest, index)))
 
 
 def judged_scales(tensor: Tensor, values: Array, head: Head) -> Array:

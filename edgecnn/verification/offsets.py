@@ -11,7 +11,7 @@ import numpy as np
 from edgecnn.board.manifest import Manifest
 from edgecnn.calibration.floats import crowds, distance_from_zero
 from edgecnn.core.arrays import Array
-from edgecnn.runtime.heads import head_of
+from edgecnn.runtime.heads import head_for
 from edgecnn.verification.comparison import Runs
 from edgecnn.verification.measure import views
 
@@ -30,7 +30,7 @@ class Offsets:
         first gives its value. A head that decodes has its answers judged instead."""
         values, crowded = dict[int, Array](), set[int]()
         for index, tensor in enumerate(manifest.outputs):
-            if tensor.integer or (head := head_of(manifest.head, index)).decodes:
+            if tensor.integer or (head := head_for(manifest, index)).decodes:
                 continue
             for view in (view for view in views(tensor, head) if not view.part.scores):
                 samples = [view.of(run[index]) for run in runs]

@@ -1,11 +1,10 @@
 """The graph with the arithmetic that its file will have on the target."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import torch
 
-from edgecnn.board.spec import Tensor
 from edgecnn.calibration.images import Images, run_all
 from edgecnn.calibration.scheme import HALF_SAFE, Plan
 from edgecnn.calibration.simulate import simulator
@@ -23,8 +22,7 @@ class Simulated:
     overflows: tuple[str, ...]
 
 
-def simulate(graph: Graph, plan: Plan, images: Images, tensors: Sequence[Tensor] = ()) -> Simulated:
-    """The outputs are multiplied by the gains of `tensors`, as the file's will be."""
+def simulate(graph: Graph, plan: Plan, images: Images) -> Simulated:
     executor, overflows = simulator(graph, plan.quantisation), dict[str, None]()
     if plan.half_constants:
         _store_in_half(executor, plan.fp32_layers, *plan.half_constants)
@@ -41,8 +39,6 @@ def simulate(graph: Graph, plan: Plan, images: Images, tensors: Sequence[Tensor]
 
     executor.hook = round_to_half if plan.half_arithmetic else round_to_integers
     outputs = run_all(executor, images, "Simulating")
-    for index, tensor in enumerate(tensors):
-        outputs[index] = outputs[index] * tensor.gains()
     return Simulated(outputs, plan.half_arithmetic, tuple(overflows))
 
 

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from edgecnn.board.spec import Spans
 from edgecnn.core.arrays import Array
-
-Spans = tuple[tuple[int, ...], ...]  # each is a start, a stop and a step
 
 _LONGEST_STEP = 32
 
@@ -26,10 +25,6 @@ def spans_of(indices: Sequence[int] | Array) -> Spans:
 def _runs(indices: Array, step: int) -> list[tuple[int, ...]]:
     pieces = np.split(indices, np.flatnonzero(np.diff(indices) != step) + 1)
     return [(int(p[0]), int(p[-1]) + 1, step if len(p) > 1 else 1) for p in pieces if len(p)]
-
-
-def indices_of(spans: Spans) -> Array:
-    return np.sort(np.concatenate([np.arange(*span) for span in spans]))
 
 
 def count_spans(labels: Array) -> int:

@@ -48,7 +48,7 @@ def verify(
     elif evidence.held_out < _FEWEST_IMAGES:
         thin.append(f"the figures rest on {evidence.held_out} images: give {option('calib')} more")
     head, tally = head_of(manifest.head), Tally(manifest)
-    for pair in evidence.pairs:
+    for pair in evidence.pairs(manifest.output_map):
         tally.add(pair)
     if head.decodes and manifest.weights.trained:  # random weights' best answer is often a near tie
         _check_answers(tally, evidence, min_agreement, warnings, thin)
@@ -82,10 +82,16 @@ def verify(
 
 def _check_source_varies(manifest: Manifest, evidence: Evidence) -> None:
     """Scores alone may be the same throughout: zero, where the images hold nothing to find."""
-    for tensor, values in zip(manifest.outputs, evidence.source, strict=True):
+    varies = {
+        manifest.output_map.output_in(index)
+        for index, values in enumerate(evidence.source)
+        if (values != values[0]).any()
+    }
+    for index, (tensor, values) in enumerate(zip(manifest.outputs, evidence.source, strict=True)):
         scores = tensor.parts and all(part.scores for part in tensor.parts)
         may_be_empty = tensor.integer or (scores and not head_of(manifest.head).always_answers)
-        if (values == values[0]).all() and not (may_be_empty and (values == values.round()).all()):
+        empty = may_be_empty and (values == values.round()).all()
+        if manifest.output_map.output_in(index) not in varies and not empty:
             raise VerificationError(
                 f"The source model's '{tensor.name}' is the same for every image. Check its "
                 f"weights, and that {option('scale')}, {option('mean')} and {option('std')} are "
@@ -156,12 +162,14 @@ def _check_answers(
     head = head_of(manifest.head)
     if not evidence.generated:  # on generated images, the best answer is often a near tie
         _gather(tally, evidence, least)
-        held_out = Agreement.of(head.agrees, islice(evidence.pairs, evidence.held_out), manifest)
+        held_out = Agreement.of(
+            head.agrees, islice(evidence.pairs(manifest.output_map), evidence.held_out), manifest
+        )
         warnings += _hold_to(tally, held_out, least)
         if found.images and not found.shown_over(least):
             thin.append(f"{found.images} images cannot show that other answers agree as often")
     if found.images < _FEWEST_IMAGES:
-        nearest = Agreement.of(head.nearly_agrees, evidence.pairs, manifest)
+        nearest = Agreement.of(head.nearly_agrees, evidence.pairs(manifest.output_map), manifest)
         finding = _agree("The best-scoring boxes agree", nearest)
         if nearest.shown_under(least):
             raise TooInexact(f"{finding}, where {least:g} is the least share.", nearest.share)

@@ -92,7 +92,9 @@ edgecnn_status edgecnn_model_put_yuv(edgecnn_model *model, const edgecnn_yuv *fr
 
 edgecnn_status edgecnn_model_run(edgecnn_model *model, const edgecnn_frame *frame);
 
-/* As the model file holds it. Write an input's `data` before a run, and read an output's after. */
+/* As the model file holds it. Write an input's `data` before a run, and read an output's after. An
+ * output that an int8 file holds in pieces is put together, as float32 in the source model's shape.
+ */
 typedef struct {
     const char *name;
     const char *type; /* as numpy calls it: "float32", "int8", "int64" and so on */

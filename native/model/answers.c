@@ -53,7 +53,7 @@ edgecnn_status edgecnn_model_detect(edgecnn_model *m, const edgecnn_frame *frame
                                         m->scratch, m->scratch_size),
                          __func__);
     TRY(explained(edgecnn_find_objects(&m->input, m->width, m->height, &m->objects, m->results,
-                                       (size_t)m->info.outputs, options, detections, m->items,
+                                       (size_t)m->stored_outputs, options, detections, m->items,
                                        capacity, found, m->scratch, m->scratch_size),
                   __func__));
     m->detected = *found;
@@ -75,7 +75,7 @@ edgecnn_status edgecnn_model_mask(edgecnn_model *m, size_t detection, uint8_t va
                                   size_t mask_size) {
     TRY(check_detection(m, detection, m && m->info.has_masks, "masks"));
     return explained(edgecnn_mask(&m->input, m->width, m->height, &m->objects, m->results,
-                                  (size_t)m->info.outputs, m->items[detection], value, mask,
+                                  (size_t)m->stored_outputs, m->items[detection], value, mask,
                                   mask_size, m->scratch, m->scratch_size),
                      __func__);
 }
@@ -84,7 +84,7 @@ edgecnn_status edgecnn_model_keypoints(edgecnn_model *m, size_t detection,
                                        edgecnn_keypoint *keypoints, size_t capacity) {
     TRY(check_detection(m, detection, m && m->info.keypoints, "keypoints"));
     return explained(edgecnn_keypoints(&m->input, m->width, m->height, &m->objects, m->results,
-                                       (size_t)m->info.outputs, m->items[detection], keypoints,
+                                       (size_t)m->stored_outputs, m->items[detection], keypoints,
                                        capacity),
                      __func__);
 }
@@ -93,7 +93,7 @@ edgecnn_status edgecnn_model_segment(edgecnn_model *m, const edgecnn_frame *fram
                                      uint16_t *classes, size_t capacity) {
     TRY(run_as(m, EDGECNN_SEGMENTS, frame));
     return explained(edgecnn_segment(&m->input, m->width, m->height, &m->segmentation, m->results,
-                                     (size_t)m->info.outputs, classes, capacity, m->scratch,
+                                     (size_t)m->stored_outputs, classes, capacity, m->scratch,
                                      m->scratch_size),
                      __func__);
 }
@@ -102,7 +102,7 @@ edgecnn_status edgecnn_model_embed(edgecnn_model *m, const edgecnn_frame *frame,
                                    size_t capacity) {
     TRY(run_as(m, EDGECNN_EMBEDS, frame));
     return explained(
-        edgecnn_embed(&m->embedding, m->results, (size_t)m->info.outputs, vector, capacity),
+        edgecnn_embed(&m->embedding, m->results, (size_t)m->stored_outputs, vector, capacity),
         __func__);
 }
 
@@ -141,13 +141,13 @@ edgecnn_status edgecnn_prepare_answers(edgecnn_model *m) {
     m->info.has_masks = m->objects.coefficients.channels > 0;
     m->info.keypoints = m->objects.x.channels;
     m->info.vector_size = m->embedding.channels;
-    m->results = edgecnn_keep(m, (size_t)m->info.outputs, sizeof *m->results);
+    m->results = edgecnn_keep(m, (size_t)m->stored_outputs, sizeof *m->results);
     m->items = edgecnn_keep(m, for_objects ? (size_t)m->objects.candidates : 0, sizeof *m->items);
     const bool turns = m->output.head && outputs->shown.channels_last;
     m->turned = turns ? edgecnn_keep(m, outputs->shown.size, 1) : NULL;
     if (!m->results || !m->items || (turns && !m->turned))
         return edgecnn_no_memory();
-    for (int32_t i = 0; i < m->info.outputs; i++)
+    for (int32_t i = 0; i < m->stored_outputs; i++)
         m->results[i] = (edgecnn_tensor){outputs[i].shown.data, outputs[i].shown.size / m->batch};
 
     const size_t sizes[] = {for_objects, edgecnn_detect_scratch(&m->output),

@@ -39,11 +39,12 @@ edgecnn_status edgecnn_read_file(const edgecnn_model *m, const char *name, size_
     uint64_t length = 0;
     void *memory;
     TRY(open_file(m, name, &file, &length));
-    if (length >= most || posix_memalign(&memory, ALIGNMENT, (size_t)length + ALIGNMENT))
+    if (length >= most ||
+        posix_memalign(&memory, TENSOR_ALIGNMENT, (size_t)length + TENSOR_ALIGNMENT))
         memory = NULL;
     if ((*content = memory)) {
         *size = fread(*content, 1, (size_t)length, file);
-        memset(*content + *size, 0, ALIGNMENT);
+        memset(*content + *size, 0, TENSOR_ALIGNMENT);
     }
     fclose(file);
     if (length >= most)

@@ -90,6 +90,8 @@ size_t edgecnn_json_count(json container) {
     return count;
 }
 
+size_t edgecnn_json_size(json value) { return (size_t)(after_value(value, 0) - value); }
+
 json edgecnn_json_get(json object, const char *key) {
     json found = NULL;
     for (json at = object && *object == '{' ? edgecnn_json_first(object) : NULL; at;) {

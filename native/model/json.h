@@ -15,7 +15,10 @@ json edgecnn_json_first(json container);
 json edgecnn_json_next(json item);
 size_t edgecnn_json_count(json container);
 
-/* A member that is null counts as absent. */
+/* The bytes of its text. */
+size_t edgecnn_json_size(json value);
+
+/* A member that is null counts as absent. Of two with one key, the last counts. */
 json edgecnn_json_get(json object, const char *key);
 
 /* Whether it is this string, which must need no escapes. */

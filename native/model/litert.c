@@ -108,7 +108,7 @@ static edgecnn_status bind_tensors(edgecnn_model *m, session *s) {
     CALL(GetModelSignature, s->model, 0, &signature);
     CALL(GetNumSignatureInputs, signature, &inputs);
     CALL(GetNumSignatureOutputs, signature, &outputs);
-    if (inputs != (size_t)m->info.inputs || outputs != (size_t)m->info.outputs)
+    if (inputs != (size_t)m->info.inputs || outputs != (size_t)m->stored_outputs)
         return edgecnn_unlike_manifest(m);
     for (size_t i = 0; i < inputs + outputs; i++) {
         const tensor *ours = &m->tensors[i];
@@ -142,7 +142,7 @@ static edgecnn_status start(edgecnn_model *m) {
 
 static edgecnn_status run(edgecnn_model *m) {
     const session *s = m->session;
-    const size_t inputs = (size_t)m->info.inputs, outputs = (size_t)m->info.outputs;
+    const size_t inputs = (size_t)m->info.inputs, outputs = (size_t)m->stored_outputs;
     CALL(RunCompiledModel, s->compiled, 0, inputs, s->buffers, outputs, s->buffers + inputs);
     return EDGECNN_OK;
 }

@@ -26,12 +26,13 @@ edgecnn_status edgecnn_no_memory(void) {
 }
 
 void *edgecnn_keep(edgecnn_model *m, size_t count, size_t size) {
-    void **block = count < SIZE_MAX / 2 / size ? calloc(count * size + 2 * ALIGNMENT, 1) : NULL;
+    void **block =
+        count < SIZE_MAX / 2 / size ? calloc(count * size + 2 * TENSOR_ALIGNMENT, 1) : NULL;
     if (!block)
         return NULL;
     *block = m->blocks;
     m->blocks = block;
-    return (char *)block + ALIGNMENT - (uintptr_t)block % ALIGNMENT;
+    return (char *)block + TENSOR_ALIGNMENT - (uintptr_t)block % TENSOR_ALIGNMENT;
 }
 
 edgecnn_status edgecnn_need_scratch(edgecnn_model *m, size_t size) {
@@ -80,7 +81,7 @@ static edgecnn_status start(edgecnn_model *m, const runtime *in, const char *fol
     for (int32_t i = 0; i < m->info.inputs; i++)
         TRY(edgecnn_read_reference(m, i, m->tensors[i].shown.data));
     TRY(edgecnn_prepare_answers(m));
-    for (int32_t i = 0; !in && i < m->info.outputs; i++)
+    for (int32_t i = 0; !in && i < m->stored_outputs; i++)
         TRY(check_output(m, i));
     return EDGECNN_OK;
 }

@@ -106,7 +106,7 @@ static edgecnn_status run(edgecnn_model *m) {
     const session *s = m->session;
     const size_t inputs = (size_t)m->info.inputs;
     CALL(Run, s->session, NULL, s->names, s->values, inputs, s->names + inputs,
-         (size_t)m->info.outputs, s->values + inputs);
+         (size_t)m->stored_outputs, s->values + inputs);
     return EDGECNN_OK;
 }
 

@@ -94,7 +94,7 @@ static edgecnn_status bind_tensors(edgecnn_model *m, session *s) {
     size_t inputs, outputs, size;
     CALL(compiled_model_inputs_size, s->compiled, &inputs);
     CALL(compiled_model_outputs_size, s->compiled, &outputs);
-    if (inputs != (size_t)m->info.inputs || outputs != (size_t)m->info.outputs)
+    if (inputs != (size_t)m->info.inputs || outputs != (size_t)m->stored_outputs)
         return edgecnn_unlike_manifest(m);
     for (size_t i = 0; i < inputs + outputs; i++) {
         if (i < inputs)

@@ -25,15 +25,12 @@ typedef struct {
     double step; /* of an int8 output, or else 0 */
 } values;
 
-static bool is_integer(const tensor *t) { return !t->scales && strcmp(t->shown.type, "float32"); }
+static bool is_integer(const tensor *t) { return !t->scale && strcmp(t->shown.type, "float32"); }
 
 static float real_value(const tensor *t, bool integer, const void *data, size_t i) {
-    const size_t at = edgecnn_stored_index(t, i);
-    if (t->scales)
-        return (float)(((const int8_t *)data)[at] - t->zero_point) *
-               t->scales[i / t->scale_run % t->scale_count];
     if (!integer)
-        return ((const float *)data)[at];
+        return edgecnn_real_value(t, data, i);
+    const size_t at = edgecnn_stored_index(t, i);
     return t->type->size == 8   ? (float)((const int64_t *)data)[at]
            : t->type->size == 4 ? (float)((const int32_t *)data)[at]
            : t->type->size == 2 ? ((const int16_t *)data)[at]
@@ -50,20 +47,19 @@ static void gather_channel(const tensor *t, const part *p, const void *stored, s
             v->stored[v->count] = known ? expected : 0;
             v->found[v->count] = known ? real_value(t, integer, t->shown.data, i) : 0;
         }
-    if (t->scales)
-        v->step = fmax(v->step, t->scales[channel * p->run / t->scale_run % t->scale_count]);
 }
 
 static edgecnn_status gather(const tensor *t, const part *p, const void *stored, values *v) {
     size_t channels = 0;
-    for (size_t s = 0; s < p->span_count && channels <= p->channels; s++)
-        channels += (size_t)((p->spans[s][1] - p->spans[s][0] - 1) / p->spans[s][2] + 1);
+    for (const span *s = p->spans; s < p->spans + p->span_count && channels <= p->channels; s++)
+        channels += (size_t)((s->stop - s->start - 1) / s->step + 1);
     v->per_channel = t->shown.count / p->channels;
+    v->step = t->scale;
     if (!(v->stored = calloc(channels * v->per_channel, 2 * sizeof(float))))
         return edgecnn_no_memory();
     v->found = v->stored + channels * v->per_channel;
-    for (size_t s = 0; v->count < channels * v->per_channel; s++)
-        for (int32_t c = p->spans[s][0]; c < p->spans[s][1]; c += p->spans[s][2])
+    for (const span *s = p->spans; v->count < channels * v->per_channel; s++)
+        for (int32_t c = s->start; c < s->stop; c += s->step)
             gather_channel(t, p, stored, (size_t)c, v);
     return EDGECNN_OK;
 }
@@ -210,8 +206,8 @@ EXPORTED edgecnn_status edgecnn_private_compare(const char *folder, const char *
         return edgecnn_no_memory();
     m->folder = folder;
     edgecnn_status status = edgecnn_read_outputs(m, manifest);
-    for (int32_t i = 0; !status && i < m->info.outputs; i++) {
-        m->tensors[m->info.inputs + i].shown.data = outputs[m->info.outputs + i];
+    for (int32_t i = 0; !status && i < m->stored_outputs; i++) {
+        m->tensors[m->info.inputs + i].shown.data = outputs[m->stored_outputs + i];
         status = edgecnn_compare_output(m, i, outputs[i]);
     }
     edgecnn_close(m);

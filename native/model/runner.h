@@ -22,7 +22,7 @@ extern "C" {
 #define EXPORTED __attribute__((visibility("default")))
 #define LONGEST_PATH 4096
 /* LiteRT asks for this alignment, and its kernels read a little past a tensor's end. */
-#define ALIGNMENT 64
+#define TENSOR_ALIGNMENT 64
 #define RESTORE                                                                                    \
     "Copy the bundle again, or export it again. If a copy is under way, wait until it ends."
 #define TRY(call)                                                                                  \
@@ -43,21 +43,24 @@ typedef struct {
     edgecnn_model_tensor shown;
     const element *type;
     int32_t zero_point;
-    /* NULL unless it has an int8 scale. Value i in the source's order has that of i / run % count.
-     */
-    const float *scales;
-    size_t scale_count, scale_run;
+    float scale; /* 0 unless it has an int8 scale */
 } tensor;
+
+typedef struct {
+    int32_t start, stop, step;
+} span;
 
 /* The indices of an output's axis that hold one quantity, and what the export measured of them. */
 typedef struct {
     int32_t output;
     size_t channels, run; /* value i of the source's order has the index i / run % channels */
     size_t span_count;
-    int32_t (*spans)[3]; /* each a start, a stop and a step */
+    span *spans;
     bool scores, guessed, logits;
     double snr_db, channel_snr_db, max_error;
 } part;
+
+typedef struct source_output source_output;
 
 typedef struct {
     const char *name, *sha256;
@@ -83,10 +86,13 @@ struct edgecnn_model {
     edgecnn_model_info info;
     const char **labels;
     size_t batch;
-    tensor *tensors; /* the inputs, and then the outputs */
+    tensor *tensors; /* the file's inputs, and then its outputs */
+    int32_t stored_outputs;
+    source_output *outputs; /* the source model's, which `info` counts */
     listed_file *files;
     size_t file_count;
     char manifest_sha256[65];
+    bool engine_hashes_optional;
 
     part *parts; /* none, if the export was not verified */
     size_t part_count;
@@ -114,7 +120,7 @@ struct edgecnn_model {
 };
 
 static inline int32_t tensor_count(const edgecnn_model *m) {
-    return m->info.inputs + m->info.outputs;
+    return m->info.inputs + m->stored_outputs;
 }
 
 /* Sets the text of edgecnn_model_error, and gives `status` back. */
@@ -136,7 +142,7 @@ edgecnn_status edgecnn_prepare_answers(edgecnn_model *model);
 
 /* Fills in all that the manifest says, and checks the files that the runtime will not read. */
 edgecnn_status edgecnn_read_manifest(edgecnn_model *model);
-/* Fills in only the tensors and their parts, from a manifest's text. It reads no file. */
+/* Fills in only the tensors and their parts, from a text in today's format. It reads no file. */
 edgecnn_status edgecnn_read_outputs(edgecnn_model *model, const char *manifest);
 /* Fails if the output's `data` is further from `stored` than a right kernel's can be. */
 edgecnn_status edgecnn_compare_output(const edgecnn_model *model, int32_t output,
@@ -160,6 +166,12 @@ edgecnn_status edgecnn_read_reference(const edgecnn_model *model, int32_t index,
 edgecnn_status edgecnn_allocate_tensors(edgecnn_model *model);
 /* Where value i of the source's order is stored. */
 size_t edgecnn_stored_index(const tensor *t, size_t i);
+/* Value i of the source's order, from float32 or scaled int8 `data` that is laid out as `t`. */
+float edgecnn_real_value(const tensor *t, const void *data, size_t i);
+edgecnn_status edgecnn_check_real(const tensor *t, const float *values, size_t count);
+/* After a run: puts together the outputs that the file holds in pieces, if the program has asked
+ * for their `data`. */
+void edgecnn_join_outputs(const edgecnn_model *model);
 edgecnn_status edgecnn_unlike_manifest(const edgecnn_model *model);
 
 typedef struct {

@@ -89,7 +89,9 @@ static edgecnn_status check_sums(const edgecnn_model *m, const char *plan, size_
     char digest[65], *sums;
     size_t size;
     if (!is_there(m, SUMS))
-        return no_engine(m, "may be another export's, since " SUMS " is missing", "");
+        return m->engine_hashes_optional
+                   ? EDGECNN_OK
+                   : no_engine(m, "may be another export's, since " SUMS " is missing", "");
     TRY(edgecnn_read_file(m, SUMS, LARGEST_SUMS, &sums, &size));
     edgecnn_sha256(plan, plan_size, digest);
     const bool ours = strstr(sums, m->manifest_sha256), whole = strstr(sums, digest);

@@ -1,4 +1,4 @@
-/* Filling a model's inputs, running it, and reading its outputs. */
+/* Filling a model's inputs, and running it. */
 #include "runner.h"
 
 #include <math.h>
@@ -22,6 +22,12 @@ size_t edgecnn_stored_index(const tensor *t, size_t i) {
     const size_t pixels = (size_t)(t->shown.shape[1] * t->shown.shape[2]);
     const size_t channels = (size_t)t->shown.shape[3], within = i % (pixels * channels);
     return i - within + within % pixels * channels + within / pixels;
+}
+
+float edgecnn_real_value(const tensor *t, const void *data, size_t i) {
+    const size_t at = edgecnn_stored_index(t, i);
+    return t->scale ? (float)(((const int8_t *)data)[at] - t->zero_point) * t->scale
+                    : ((const float *)data)[at];
 }
 
 static edgecnn_status bad_frame(void) {
@@ -75,29 +81,23 @@ edgecnn_status edgecnn_model_run(edgecnn_model *m, const edgecnn_frame *frame) {
     m->detected = 0;
     if (frame)
         TRY(put(m, frame, NULL));
-    return m->started->run(m);
+    TRY(m->started->run(m));
+    edgecnn_join_outputs(m);
+    return EDGECNN_OK;
 }
 
 static const tensor *input_of(const edgecnn_model *m, int32_t index) {
     return m && index >= 0 && index < m->info.inputs ? &m->tensors[index] : NULL;
 }
 
-static const tensor *output_of(const edgecnn_model *m, int32_t index) {
-    return m && index >= 0 && index < m->info.outputs ? &m->tensors[m->info.inputs + index] : NULL;
-}
-
 const edgecnn_model_tensor *edgecnn_model_input(const edgecnn_model *m, int32_t index) {
     return input_of(m, index) ? &input_of(m, index)->shown : NULL;
 }
 
-const edgecnn_model_tensor *edgecnn_model_output(const edgecnn_model *m, int32_t index) {
-    return output_of(m, index) ? &output_of(m, index)->shown : NULL;
-}
-
-static edgecnn_status check_real(const tensor *t, const float *values, size_t count) {
+edgecnn_status edgecnn_check_real(const tensor *t, const float *values, size_t count) {
     if (!t || !values)
         return edgecnn_fail(EDGECNN_BAD_ARGUMENT, "There is no such tensor, or `values` is NULL.");
-    if (!t->scales && strcmp(t->shown.type, "float32"))
+    if (!t->scale && strcmp(t->shown.type, "float32"))
         return edgecnn_fail(EDGECNN_BAD_ARGUMENT, "'%s' holds plain %s. Use its `data`.",
                             t->shown.name, t->shown.type);
     if (count != t->shown.count)
@@ -109,27 +109,14 @@ static edgecnn_status check_real(const tensor *t, const float *values, size_t co
 edgecnn_status edgecnn_model_write(edgecnn_model *m, int32_t input, const float *values,
                                    size_t count) {
     const tensor *t = input_of(m, input);
-    TRY(check_real(t, values, count));
+    TRY(edgecnn_check_real(t, values, count));
     for (size_t i = 0; i < count; i++) {
         const size_t at = edgecnn_stored_index(t, i);
-        if (t->scales) {
-            const float steps = rintf(values[i] / t->scales[0]) + (float)t->zero_point;
+        if (t->scale) {
+            const float steps = rintf(values[i] / t->scale) + (float)t->zero_point;
             ((int8_t *)t->shown.data)[at] = (int8_t)fminf(fmaxf(steps, -128), 127);
         } else
             ((float *)t->shown.data)[at] = values[i];
-    }
-    return EDGECNN_OK;
-}
-
-edgecnn_status edgecnn_model_read(const edgecnn_model *m, int32_t output, float *values,
-                                  size_t count) {
-    const tensor *t = output_of(m, output);
-    TRY(check_real(t, values, count));
-    for (size_t i = 0; i < count; i++) {
-        const size_t at = edgecnn_stored_index(t, i);
-        values[i] = t->scales ? (float)(((const int8_t *)t->shown.data)[at] - t->zero_point) *
-                                    t->scales[i / t->scale_run % t->scale_count]
-                              : ((const float *)t->shown.data)[at];
     }
     return EDGECNN_OK;
 }

@@ -2,7 +2,7 @@
  * After them come the sizes of scratch memory, which are 0 for invalid arguments. */
 #include "binding.h"
 
-#define MOST_TENSORS 3
+#define MOST_TENSORS 16
 
 typedef struct {
     Py_buffer buffers[MOST_TENSORS];
@@ -17,11 +17,17 @@ static int to_tensors(PyObject *tuple, tensors *t) {
             PyBuffer_Release(&t->buffers[--t->count]);
         return 1;
     }
-    if (!PyArg_ParseTuple(tuple, "y*|y*y*", &t->buffers[0], &t->buffers[1], &t->buffers[2]))
-        return 0;
-    t->count = (size_t)PyTuple_GET_SIZE(tuple);
-    for (size_t i = 0; i < t->count; i++)
-        t->each[i] = (edgecnn_tensor){t->buffers[i].buf, (size_t)t->buffers[i].len};
+    const Py_ssize_t count = PyTuple_Size(tuple);
+    if (count > MOST_TENSORS)
+        PyErr_SetString(PyExc_ValueError, "There are too many tensors.");
+    for (t->count = 0; !PyErr_Occurred() && t->count < (size_t)count; t->count++) {
+        Py_buffer *buffer = &t->buffers[t->count];
+        if (!PyArg_Parse(PyTuple_GET_ITEM(tuple, t->count), "y*", buffer))
+            break;
+        t->each[t->count] = (edgecnn_tensor){buffer->buf, (size_t)buffer->len};
+    }
+    if (PyErr_Occurred())
+        return !to_tensors(NULL, t);
     return Py_CLEANUP_SUPPORTED;
 }
 

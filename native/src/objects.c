@@ -1,19 +1,14 @@
-/* Any detector whose boxes and scores views can describe. */
+/* The decoder for any detector whose boxes and scores an edgecnn_objects describes. It tests the
+ * scores first, and decodes only the boxes that pass. */
 #include "objects.h"
 #include "best.h"
 #include "kernels.h"
 #include "nms.h"
 
-#define END2END_ANSWERS 300
-
 typedef struct {
+    candidates found;
     best_few best; /* by item * channels + class */
     void *peaks;   /* four bytes for each item */
-    edgecnn_box *boxes;
-    float *scores;
-    int32_t *classes, *items, *kept;
-    void *nms_scratch;
-    size_t nms_scratch_size;
 } objects_job;
 
 static bool has(const edgecnn_view *view, int32_t channels) {
@@ -51,31 +46,6 @@ edgecnn_status edgecnn_check_objects(const edgecnn_input *input, int32_t frame_w
     return check_view(&map->values, map->width * map->height, tensors, tensor_count);
 }
 
-grid_cell edgecnn_item_cell(const edgecnn_input *input, const edgecnn_grids *grids, int32_t item) {
-    const int32_t groups = (int32_t)(sizeof grids->sizes / sizeof *grids->sizes / 2);
-    for (int32_t group = 0, stride = grids->stride; group < groups && is_side(stride); group++) {
-        const int32_t columns = (input->width - 1) / stride + 1;
-        const int32_t rows = (input->height - 1) / stride + 1;
-        if (item / columns < rows)
-            return (grid_cell){((float)(item % columns) + 0.5f) * (float)stride,
-                               ((float)(item / columns) + 0.5f) * (float)stride, (float)stride,
-                               &grids->sizes[2 * group]};
-        item -= columns * rows;
-        if ((group + 1) % MAX(grids->priors, 1) == 0)
-            stride *= 2;
-    }
-    return (grid_cell){NAN, NAN, NAN, grids->sizes};
-}
-
-static edgecnn_box cell_box(grid_cell c, bool has_prior, const float v[4]) {
-    if (!has_prior)
-        return (edgecnn_box){c.x - v[0] * c.side, c.y - v[1] * c.side, c.x + v[2] * c.side,
-                             c.y + v[3] * c.side};
-    const float box[4] = {c.x + (2 * v[0] - 1) * c.side, c.y + (2 * v[1] - 1) * c.side,
-                          4 * v[2] * v[2] * c.prior[0], 4 * v[3] * v[3] * c.prior[1]};
-    return centred_box(box);
-}
-
 edgecnn_box edgecnn_item_box(const edgecnn_input *input, const edgecnn_objects *objects,
                              const edgecnn_tensor *tensors, int32_t item) {
     float v[4];
@@ -86,33 +56,44 @@ edgecnn_box edgecnn_item_box(const edgecnn_input *input, const edgecnn_objects *
             v[i] *= (float)(i % 2 ? input->height : input->width);
     }
     if (objects->grids.stride)
-        return cell_box(edgecnn_item_cell(input, &objects->grids, item), objects->grids.priors, v);
+        return cell_box(item_cell(input, &objects->grids, item), objects->grids.priors, v);
     return objects->flags & EDGECNN_CORNERS ? (edgecnn_box){v[0], v[1], v[2], v[3]}
                                             : centred_box(v);
 }
 
-static size_t plan(objects_job *job, const edgecnn_objects *objects, void *scratch) {
-    const size_t most = (size_t)objects->candidates;
+candidates edgecnn_take_candidates(arena *a, size_t most, bool with_items, uint64_t spare) {
+    candidates c;
+    c.boxes = arena_take(a, most, sizeof *c.boxes);
+    c.scores = arena_take(a, most, sizeof *c.scores);
+    c.classes = arena_take(a, most, sizeof *c.classes);
+    c.kept = arena_take(a, most, sizeof *c.kept);
+    c.items = with_items ? arena_take(a, most, sizeof *c.items) : NULL;
+    c.count = 0;
+    c.spare_size = edgecnn_nms_scratch(most);
+    c.spare = arena_take(a, MAX(c.spare_size, spare), 1);
+    return c;
+}
+
+static size_t plan(objects_job *job, const edgecnn_objects *o, bool with_items, void *scratch) {
+    const size_t most = (size_t)o->candidates, best_size = most * sizeof *job->best.items;
     arena a = arena_in(scratch);
-    job->best = (best_few){arena_take(&a, most, sizeof *job->best.items), 0, most};
-    job->peaks = arena_take(&a, (uint64_t)objects->items, sizeof(float));
-    job->boxes = arena_take(&a, most, sizeof *job->boxes);
-    job->scores = arena_take(&a, most, sizeof *job->scores);
-    job->classes = arena_take(&a, most, sizeof *job->classes);
-    job->items = arena_take(&a, most, sizeof *job->items);
-    job->kept = arena_take(&a, most, sizeof *job->kept);
-    job->nms_scratch_size = edgecnn_nms_scratch(most);
-    job->nms_scratch = arena_take(&a, job->nms_scratch_size, 1);
-    if (objects->coefficients.channels) {
-        const uint64_t cells = (uint64_t)(objects->prototypes.width * objects->prototypes.height);
-        a.used = MAX(a.used, cells * sizeof(float));
-    }
+    job->found = edgecnn_take_candidates(&a, most, with_items,
+                                         best_size + (uint64_t)o->items * sizeof(float));
+    job->best = (best_few){job->found.spare, 0, most};
+    job->peaks = scratch ? (char *)job->found.spare + best_size : NULL;
+    if (o->coefficients.channels)
+        a.used =
+            MAX(a.used, (uint64_t)(o->prototypes.width * o->prototypes.height) * sizeof(float));
     return arena_size(&a);
 }
 
-size_t edgecnn_objects_scratch(const edgecnn_objects *objects) {
+size_t edgecnn_decoder_scratch(const edgecnn_objects *objects, bool with_items) {
     objects_job job;
-    return is_objects(objects) ? plan(&job, objects, NULL) : 0;
+    return is_objects(objects) ? plan(&job, objects, with_items, NULL) : 0;
+}
+
+size_t edgecnn_objects_scratch(const edgecnn_objects *objects) {
+    return edgecnn_decoder_scratch(objects, true);
 }
 
 /* Where each class has a row of scores, vectors find every item's highest. False otherwise. */
@@ -166,21 +147,42 @@ static void choose_candidates(objects_job *job, const edgecnn_objects *o,
     sort_best(&job->best);
 }
 
-static size_t read_candidates(objects_job *job, const edgecnn_input *input,
-                              const edgecnn_objects *o, const edgecnn_tensor *tensors) {
-    size_t count = 0;
+static void read_candidates(objects_job *job, const edgecnn_input *input, const edgecnn_objects *o,
+                            const edgecnn_tensor *tensors) {
+    candidates *c = &job->found;
     for (size_t i = 0; i < job->best.count; i++) {
         const edgecnn_prediction candidate = job->best.items[i];
-        const int32_t item = job->items[count] = candidate.index / o->scores.channels;
-        job->boxes[count] = edgecnn_item_box(input, o, tensors, item);
-        job->scores[count] = candidate.score;
-        job->classes[count] =
+        const int32_t item = candidate.index / o->scores.channels;
+        if (c->items)
+            c->items[c->count] = item;
+        c->boxes[c->count] = edgecnn_item_box(input, o, tensors, item);
+        c->scores[c->count] = candidate.score;
+        c->classes[c->count] =
             o->classes.channels
                 ? (int32_t)clamp(value_at(&o->classes, tensors, item, 0) + 0.5f, 0, MAX_COUNT)
                 : candidate.index % o->scores.channels;
-        count += is_finite_box(job->boxes[count]);
+        c->count += is_finite_box(c->boxes[c->count]);
     }
-    return count;
+}
+
+edgecnn_status edgecnn_suppress(const candidates *c, const edgecnn_detect_options *options,
+                                const placement *at, edgecnn_detection *detections, int32_t *items,
+                                size_t capacity, size_t *found) {
+    edgecnn_status status = EDGECNN_OK;
+    if (options)
+        status = edgecnn_nms(c->boxes, c->scores, options->class_agnostic ? NULL : c->classes,
+                             c->count, options->iou_threshold, -INFINITY, c->kept, capacity, found,
+                             c->spare, c->spare_size);
+    else
+        *found = MIN(c->count, capacity);
+    for (size_t i = 0; i < *found; i++) {
+        const size_t k = options ? (size_t)c->kept[i] : i;
+        detections[i] =
+            (edgecnn_detection){box_in_frame(c->boxes[k], at), c->classes[k], c->scores[k]};
+        if (items)
+            items[i] = c->items[k];
+    }
+    return status;
 }
 
 edgecnn_status edgecnn_find_objects(const edgecnn_input *input, int32_t frame_width,
@@ -201,45 +203,13 @@ edgecnn_status edgecnn_find_objects(const edgecnn_input *input, int32_t frame_wi
                                                   tensors, tensor_count, &at);
     if (status)
         return status;
-    const size_t needed = plan(&job, objects, NULL);
+    const size_t needed = plan(&job, objects, items, NULL);
     if (!needed || scratch_size < needed)
         return EDGECNN_SMALL_SCRATCH;
 
-    plan(&job, objects, scratch);
+    plan(&job, objects, items, scratch);
     choose_candidates(&job, objects, tensors, options->score_threshold);
-    const size_t count = read_candidates(&job, input, objects, tensors);
-    if (objects->flags & EDGECNN_NO_NMS)
-        for (; *found < MIN(count, capacity); ++*found)
-            job.kept[*found] = (int32_t)*found;
-    else
-        status = edgecnn_nms(job.boxes, job.scores, options->class_agnostic ? NULL : job.classes,
-                             count, options->iou_threshold, -INFINITY, job.kept, capacity, found,
-                             job.nms_scratch, job.nms_scratch_size);
-    for (size_t i = 0; i < *found; i++) {
-        const int32_t k = job.kept[i];
-        detections[i] =
-            (edgecnn_detection){box_in_frame(job.boxes[k], &at), job.classes[k], job.scores[k]};
-        if (items)
-            items[i] = job.items[k];
-    }
-    return status;
-}
-
-bool edgecnn_as_objects(const edgecnn_output *out, edgecnn_objects *o) {
-    if (!is_output(out) || !is_count(out->boxes) ||
-        (out->head != EDGECNN_YOLOV5 && out->head != EDGECNN_YOLO_END2END))
-        return false;
-    const bool rows = out->head == EDGECNN_YOLOV5;
-    const int32_t item_step = rows ? 5 + out->classes : 1, step = rows ? 1 : out->boxes;
-    memset(o, 0, sizeof *o);
-    o->items = out->boxes;
-    o->candidates = rows ? out->boxes : END2END_ANSWERS;
-    o->flags = rows ? 0 : EDGECNN_CORNERS | EDGECNN_EVERY_CLASS | EDGECNN_NO_NMS;
-    o->boxes = (edgecnn_view){0, 4, 0, item_step, step, out->type, out->box_scale, out->zero_point};
-    o->scores = (edgecnn_view){0,    out->classes, rows ? 5 : 4 * step, item_step,
-                               step, out->type,    out->scale,          out->zero_point};
-    if (rows)
-        o->objectness =
-            (edgecnn_view){0, 1, 4, item_step, step, out->type, out->scale, out->zero_point};
-    return true;
+    read_candidates(&job, input, objects, tensors);
+    return edgecnn_suppress(&job.found, objects->flags & EDGECNN_NO_NMS ? NULL : options, &at,
+                            detections, items, capacity, found);
 }

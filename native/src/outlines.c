@@ -13,7 +13,7 @@ edgecnn_status edgecnn_keypoints(const edgecnn_input *input, int32_t frame_width
     if (item < 0 || item >= objects->items || !keypoints || capacity < (size_t)objects->x.channels)
         return EDGECNN_BAD_ARGUMENT;
     const grid_cell origin = objects->flags & EDGECNN_CELL_POINTS
-                                 ? edgecnn_item_cell(input, &objects->grids, item)
+                                 ? item_cell(input, &objects->grids, item)
                                  : (grid_cell){0, 0, 1, NULL};
     for (int32_t k = 0; k < objects->x.channels; k++)
         keypoints[k] = (edgecnn_keypoint){

@@ -27,14 +27,4 @@ static inline float coordinate_at(const edgecnn_output *output, const void *tens
     return real_value(output, tensor, index, output->box_scale);
 }
 
-static inline edgecnn_box centred_box(const float centre_and_size[4]) {
-    const float x = centre_and_size[0], half_width = centre_and_size[2] / 2;
-    const float y = centre_and_size[1], half_height = centre_and_size[3] / 2;
-    return (edgecnn_box){x - half_width, y - half_height, x + half_width, y + half_height};
-}
-
-static inline bool is_finite_box(edgecnn_box box) {
-    return isfinite(box.x1) && isfinite(box.y1) && isfinite(box.x2) && isfinite(box.y2);
-}
-
 #endif

@@ -52,7 +52,7 @@ def test_the_summary_says_what_falls_back_and_why(capfd, model):
 def test_int8_is_a_float_graph_with_scales_that_the_stand_in_applies(bundle):
     made = open_bundle(bundle("jetson-orin-dla"))
     nodes, scales = onnx.load(made.model_files[0]).graph.node, made.scales()
-    assert not [node for node in nodes if "uantize" in node.op_type] and made.manifest.format == 2
+    assert not [node for node in nodes if "uantize" in node.op_type]
     *inner, last = (node for node in nodes if node.op_type in ("Conv", "Relu", "Add"))
     assert all(scales.keys() >= {node.input[0], *node.output} for node in inner)
     assert last.output[0] not in scales

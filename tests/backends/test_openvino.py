@@ -63,7 +63,8 @@ def test_a_workstation_that_saturates_gets_7_bit_weights(tmp_path, target):
     assert "7-bit weights" in done.stderr
     bundle = open_bundle(tmp_path / "out")
     assert max(abs(weight).max() for weight in constants(bundle, openvino.Type.i8)) == 63
-    assert bundle.manifest.verification.outputs[0].snr_db > 30
+    [check] = bundle.manifest.verification.outputs  # its dB leave out the output's large offset
+    assert check.snr_db > check.simulated_snr_db - 0.2 > 16
 
 
 @pytest.mark.parametrize("axes", [[2, 3], [1]])

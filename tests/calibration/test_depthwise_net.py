@@ -20,7 +20,9 @@ def test_it_stays_closer_to_float_than_onnx_runtimes_int8(tmp_path):
 
     def export(target, precision):
         options = {"weights": weights, "input_shape": (1, 1, 28, 28), "precision": precision}
-        return export_model(digits.MODEL, target, tmp_path / target, calib=mnist, **options)
+        return export_model(
+            digits.MODEL, target, tmp_path / target, calib=mnist, scale=1 / 255, **options
+        )
 
     exact, samples = export("onnx", "fp32"), read_labelled(mnist)[:1000]
     spec, head = exact.manifest.preprocessing, exact.manifest.head

@@ -96,7 +96,6 @@ def found(bundle):
 def test_the_form_of_the_boxes_is_measured(export, head, boxes):
     bundle = export(*detector(head, boxes), head=head)
     assert found(bundle) == pytest.approx(RED, abs=0.2)
-    assert (bundle.manifest.format == 3) == ("y_first" in bundle.manifest.head.traits)
 
 
 def test_the_form_holds_in_int8(export, tmp_path):

@@ -82,8 +82,7 @@ def test_an_older_bundles_picture_does_not_stay_on_a_board(capfd, model, picture
     pi, folder = lab.add("board", boards.old_python()), Path("net-arm")
     export_model(model, "arm", calib=pictures, effort="fast")
     manifest = json.loads((folder / "manifest.json").read_bytes())
-    del manifest["generated_reference"]
-    (folder / "manifest.json").write_text(json.dumps(manifest))
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"format": 2, "c_head": None}))
     assert invoke(capfd, "bench", folder, "--host", "board", "--duration", 0.05).status == 0
     assert not list(pi.store.rglob("reference_input.bin"))
 

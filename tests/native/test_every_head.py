@@ -188,7 +188,7 @@ def test_a_c_program_gets_pythons_answers(finder, build, run, tmp_path, name):
 
     bundle = open_bundle(path)
     manifest = bundle.manifest
-    decode = head_of(manifest.head).decoder(manifest.outputs, manifest.preprocessing, None)
+    decode = head_of(manifest.head).decoder(manifest.output_map, manifest.preprocessing, None)
     answers = decode(bundle.reference()[1], (90, 60), Limits())
     expected = numbers(answers)
     assert expected.any() and np.array_equal(np.float32(printed), np.float32(expected))

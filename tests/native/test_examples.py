@@ -112,15 +112,19 @@ def test_any_runtime(run, build, bundle, workspace, tmp_path, toolchain, head, t
         real = preprocess(read_image(image), manifest.preprocessing)
         assert np.array_equal(stored, manifest.input.encode(real))
 
-    open_engine(exported, 1, stand_in=True).run(stored)[0].tofile(tmp_path / "output.bin")
-    printed = run(*program, scene, tmp_path / "input.bin", tmp_path / "output.bin")
+    files = [tmp_path / f"output{index}.bin" for index in range(len(manifest.outputs))]
+    for output, file in zip(
+        open_engine(exported, 1, stand_in=True).run(stored), files, strict=True
+    ):
+        output.tofile(file)
+    printed = run(*program, scene, tmp_path / "input.bin", *files)
     assert printed.splitlines() == lines(load(exported).predict(scene))
 
     (tmp_path / "cut.ppm").write_bytes(b"P6\n# a comment\n4 4\n255\n123")
     with pytest.raises(AssertionError, match="cut off"):
         run(*program, tmp_path / "cut.ppm", tmp_path / "input.bin")
     with pytest.raises(AssertionError, match="Its size is not"):
-        run(*program, scene, tmp_path / "input.bin", scene)
+        run(*program, scene, tmp_path / "input.bin", *[scene] * len(files))
 
 
 def test_the_guides_camera_loop_compiles(run, bundle):

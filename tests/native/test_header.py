@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from edgecnn.board.head import HeadSpec
-from edgecnn.board.spec import Field, Tensor, Weights
+from edgecnn.board.spec import Tensor, Weights
 from edgecnn.export.header import render_header
 
 INCLUDE = Path(__file__).parents[2] / "native/include"
@@ -52,22 +52,27 @@ def test_a_program_can_tell_random_weights_from_trained_ones(bundle, output_of):
     assert [output_of(render_header(each), body) for each in (trained, random)] == ["1", "0"]
 
 
-def test_a_raw_output_can_be_dequantised_from_its_fields(bundle, output_of):
-    fields = (Field(0, 2, 447.3), Field(2, 3, 1), Field(3, 5, 9.1))
-    maps = Tensor("maps", (1, 5, 2, 3), "int8", True, 0.0039, -128, 1, fields)
-    manifest = replace(bundle("raw", "arm").manifest, outputs=(Tensor("plain", (1, 2)), maps))
+def test_a_raw_output_can_be_dequantised(bundle, output_of):
+    maps = Tensor("maps", (1, 5, 2, 3), "int8", True, 0.0039, -128)
+    outputs = Tensor("plain", (1, 2)), maps
+    manifest = replace(bundle("raw", "arm").manifest, outputs=outputs, source_outputs=())
     body = """
-        const int shape[MODEL_OUTPUT_1_RANK] = MODEL_OUTPUT_1_SHAPE;
+        const int sizes[MODEL_OUTPUTS] = MODEL_OUTPUT_SIZES;
         const struct { int start, stop; float scale; } fields[] = MODEL_OUTPUT_1_FIELDS;
-        printf("%d %d %d %d ", MODEL_OUTPUTS, MODEL_IS_DETECTOR, MODEL_OUTPUT_0_BYTES,
-               shape[MODEL_OUTPUT_1_FIELD_AXIS]);
-        for (int f = 0; f < MODEL_OUTPUT_1_FIELD_COUNT; f++)
-            for (int i = fields[f].start; i < fields[f].stop; i++)
-                printf("%.9g ", (float)(77-MODEL_OUTPUT_1_ZERO_POINT) * fields[f].scale);
+        printf("%d %d %d %d ", MODEL_IS_DETECTOR, MODEL_OUTPUT_0_BYTES, sizes[0], sizes[1]);
+        printf("%.9g ", (float)(77-MODEL_OUTPUT_1_ZERO_POINT) * MODEL_OUTPUT_1_SCALE);
+        printf("%.9g ", (float)(77-MODEL_OUTPUT_1_ZERO_POINT) * fields[0].scale);
     """
     printed = np.array(output_of(render_header(manifest), body).split(), np.float32)
-    real = maps.decode(np.full(maps.stored_shape, 77, np.int8))
-    assert printed.tolist() == [2, 0, 8, 5, *real[0, :, 0, 0]]
+    real = maps.decode(np.full(maps.stored_shape, 77, np.int8)).flat[0]
+    assert printed.tolist() == [0, 8, 8, 30, real, real]
+
+
+@pytest.mark.parametrize("use", ["(void)model_output;", "(void)MODEL_OUTPUT_0_FIELD_COUNT;"])
+def test_a_program_that_reads_a_cut_output_as_a_whole_does_not_build(bundle, output_of, use):
+    assert not output_of((bundle("yolov8", "onnx").path / "model.h").read_text(), use)
+    with pytest.raises(AssertionError, match="undeclared"):
+        output_of((bundle("yolov8", "arm").path / "model.h").read_text(), use)
 
 
 def test_two_models_in_one_file_do_not_pass_for_one(bundle, output_of):

@@ -6,10 +6,13 @@ import random
 import shutil
 import struct
 import subprocess
+from functools import partial
 
 import finders
 import pytest
 from c_runner import SETTINGS
+from grid_detectors import anchor_free, exported
+from released.questions import BUNDLES, manifest_of
 from released.recorded import STORED
 
 from edgecnn.export import export_model
@@ -52,16 +55,19 @@ def statuses(sanitised, bundle, texts, folder, **settings):
     return list(map(int, done.stdout.split()))
 
 
-def manifest_of(bundle):
-    return json.loads((bundle / "manifest.json").read_bytes())
-
-
-@pytest.mark.parametrize("name", ["segment", "pose", "segmentation", "embedding", "yolov8-arm"])
+@pytest.mark.parametrize(
+    "name", ["segment", "segmentation", "embedding", "grids", "yolov8-arm", "pose-cells-arm"]
+)
 def test_no_value_crashes_it(sanitised, tmp_path, name):
-    bundle = STORED / "bundles" / name
-    if not bundle.exists():
+    """The last two are stored, in formats 1 and 2."""
+    bundle = BUNDLES.get(name, STORED / "bundles" / name)
+    if name == "grids":
+        bundle = exported("yolo-pose", partial(anchor_free, posed=True), None, tmp_path, (32,))[
+            1
+        ].path
+    elif not bundle.exists():
         file = finders.save_finder(getattr(finders, name), tmp_path / "model.onnx")
-        head = {"segment": "yolo-segment", "pose": "yolo-pose"}.get(name, name)
+        head = {"segment": "yolo-segment"}.get(name, name)
         given = {"effort": "fast", "head": head, "mean": [0], "min_agreement": 0}
         bundle = export_model(file, "arm", tmp_path / name, **given).path
     manifest = manifest_of(bundle)

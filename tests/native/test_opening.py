@@ -13,6 +13,7 @@ from c_runner import BAD_BUNDLE, RUNTIME_FAILED, STAND_IN, check_runner, numbers
 from cli_runner import invoke
 from onnx_models import Net
 from overwriting import NANO_BUNDLES, OVERWRITES, exported, with_reference
+from released.questions import BUNDLES
 
 from edgecnn.board.engines.tensorrt.options import TIE
 from edgecnn.export import export_model
@@ -167,6 +168,22 @@ def test_an_engine_is_tied_to_its_export(jetson):
     jetson.export(3.0)
     jetson.build(last_weeks)
     assert "gives the wrong" in jetson.refusal()
+
+
+def test_an_engine_that_was_stored_with_a_release_needs_no_hashes(jetson):
+    """Those releases wrote none. The reference outputs still show another model's engine."""
+    stored = BUNDLES["doubled-jetson"]
+    shutil.copytree(stored, jetson.folder, dirs_exist_ok=True)
+    jetson.expected = np.float32(numbers(load(stored).predict(PIXELS)))
+    engine, plan = jetson.folder / "model.engine", "x 192 Mul2_0 20"
+    engine.write_text(f"{plan} 3")
+    assert "gives the wrong" in jetson.refusal()
+    engine.write_text(f"{plan} 2")
+    jetson.check_answers()
+    jetson.build(f"{plan} 2")
+    jetson.check_answers()
+    engine.write_text(f"{plan} 2.001")
+    assert "is not the engine that" in jetson.refusal()
 
 
 def test_the_build_command_ties_its_engine(capfd, monkeypatch, jetson):

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 import boards
@@ -21,6 +22,7 @@ from c_runner import (
 )
 from released.recorded import BUNDLES, STORED
 
+from edgecnn.board.bundle import open_bundle
 from edgecnn.core.images import read_image
 from edgecnn.export import export_model
 from edgecnn.runtime import load
@@ -111,6 +113,17 @@ def test_a_fixed_batch(runner, scene, tmp_path):
     file = tmp_path / "batch.onnx"
     torch.onnx.export(torch.nn.Sequential(*layers), torch.zeros(3, 3, 8, 8), file, dynamo=False)
     check_runner(runner, export_model(file, "arm", tmp_path / "b", effort="fast"), scene, tmp_path)
+
+
+def test_a_heads_members_are_found_by_name(runner, bundle, scene, tmp_path):
+    head = asdict(open_bundle(path := bundle("yolov8", "arm")).manifest.c_head)
+    members = dict(reversed(head["members"].items()))
+    path = edited(path, tmp_path, c_head=head | {"members": members})
+    check_runner(runner, path, scene, tmp_path)
+    name, _ = members.popitem()
+    path = edited(path, tmp_path / "less", c_head=head | {"members": members})
+    done = start(runner, path, scene, tmp_path)
+    assert done.returncode == BAD_BUNDLE and f"'{name}' is missing" in done.stderr
 
 
 def test_labels_stay_text(runner, bundle, scene, tmp_path):

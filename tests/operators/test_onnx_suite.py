@@ -15,7 +15,7 @@ from edgecnn.backends import backend_for
 from edgecnn.board.spec import Precision, Tensor
 from edgecnn.calibration.scheme import Plan
 from edgecnn.devices import find_device
-from edgecnn.export.convert import convert
+from edgecnn.export.convert import Imported
 from edgecnn.frontend.source import Source
 
 pytestmark = pytest.mark.slow
@@ -74,7 +74,7 @@ def outcome(case, live, types, folder):
     backend = backend_for(find_device("arm", None), Precision.FP32)
     try:
         source = Source(case.name, ends, None, None, lambda: ir.from_proto(model))
-        written = backend.write(convert(source, backend)[0], Plan(), folder)
+        written = backend.write(Imported.of(source, backend).for_target(), Plan(), folder)
     except EdgeCNNError:
         return "refused"
     runner = Interpreter(model_content=(folder / "model.tflite").read_bytes(), num_threads=1)

@@ -13,7 +13,7 @@ from edgecnn.calibration.statistics import observe
 from edgecnn.core.images import read_image
 from edgecnn.devices import find_device
 from edgecnn.export import export_model
-from edgecnn.export.convert import convert
+from edgecnn.export.convert import Imported
 from edgecnn.export.source import open_source
 from edgecnn.frontend.importer import import_graph
 from edgecnn.graph.execute import Executor
@@ -54,7 +54,7 @@ def pictures(tmp_path_factory):
 def test_opening_the_gates_keeps_the_function(activation, target, tmp_path):
     file, device = uneven(activation, tmp_path / "net.onnx"), find_device(target)
     backend = backend_for(device, Precision.INT8)
-    graph, _ = convert(open_source(str(file), None, None), backend)
+    graph = Imported.of(open_source(str(file), None, None), backend).for_target()
     nodes, image = len(graph.nodes), np.random.default_rng(0).normal(size=SHAPE).astype(np.float32)
     graph = backend.open_gates(graph)
     assert len(graph.nodes) > nodes

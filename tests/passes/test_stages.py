@@ -13,7 +13,7 @@ from edgecnn.board.spec import Precision
 from edgecnn.calibration.calibrate import Calibrator
 from edgecnn.calibration.effort import EFFORTS
 from edgecnn.devices import find_device
-from edgecnn.export.convert import COMMON_PASSES, convert
+from edgecnn.export.convert import COMMON_PASSES, Imported
 from edgecnn.frontend.importer import import_graph
 from edgecnn.frontend.onnx_file import onnx_source
 
@@ -46,27 +46,15 @@ def test_no_stage_changes_the_graph_that_it_is_given(seed, target, tmp_path):
         graph = result
 
 
-def test_a_pass_is_left_out_by_its_name(tmp_path):
-    net = Net()
-    file = net.save(tmp_path / "net.onnx", net.Mul(net.conv("x", 4), 2.0))
-    backend = backend_for(find_device("onnx"), Precision.FP32)
-
-    def operators(*without):
-        return [node.op for node in convert(onnx_source(file, None), backend, without)[0].nodes]
-
-    assert (operators(), operators("fold_into_previous")) == (["Conv"], ["Conv", "Mul"])
-
-
 def test_fused_functions_stay_whole_until_a_backend_lacks_them(tmp_path):
     net = Net(opset=20)
     file = net.save(tmp_path / "net.onnx", net.Gelu(net.conv(net.HardSwish("x"), 4)))
 
     def operators(target):
         backend = backend_for(find_device(target), Precision.FP32)
-        return {
-            node.op
-            for node in convert(onnx_source(file, None), backend, ["name_functions"])[0].nodes
-        }
+        imported = Imported.of(onnx_source(file, None), backend)
+        assert {node.op for node in imported.graph.nodes} == {"HardSwish", "Conv", "Gelu"}
+        return {node.op for node in imported.for_target().nodes}
 
     assert operators("arm") == {"HardSwish", "Conv", "Gelu"}
     assert operators("jetson") == {"HardSigmoid", "Mul", "Conv", "Div", "Erf", "Add"}

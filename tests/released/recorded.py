@@ -21,6 +21,16 @@ def expected(name):
     return yaml.safe_load((Path(__file__).with_name("expected") / f"{name}.yaml").read_bytes())
 
 
+def in_todays_format(printed):
+    """For what an export printed. A new bundle has the newest format, which has no fields."""
+    if isinstance(printed, list):
+        return list(map(in_todays_format, printed))
+    if not isinstance(printed, dict):
+        return printed
+    kept = (key for key in printed if key not in ("fields", "field_axis"))
+    return {key: 3 if key == "format" else in_todays_format(printed[key]) for key in kept}
+
+
 def assert_holds(value, pattern, tolerance=1e-6):
     found = list(_differences(value, pattern, tolerance, ""))
     assert not found, "\n".join(found)

@@ -31,7 +31,8 @@ def runner(flags, tmp_path_factory):
 
 def test_it_keeps_every_value_of_its_manifest(capfd, name):
     stored = json.loads((BUNDLES[name] / "manifest.json").read_bytes(), parse_int=float)
-    assert_holds(invoke(capfd, "inspect", BUNDLES[name], "--json").json, stored, tolerance=0)
+    shown = invoke(capfd, "inspect", BUNDLES[name], "--json").json
+    assert_holds(shown, stored, tolerance=0)
     assert invoke(capfd, "inspect", BUNDLES[name], "--layers").status == 0
 
 

@@ -28,7 +28,8 @@ def test_its_winner_and_its_candidates_open(capfd):
     assert len(bundles) == 3
     for bundle in bundles:
         manifest = content(bundle / "manifest.json")
-        assert_holds(invoke(capfd, "inspect", bundle, "--json").json, manifest, tolerance=0)
+        shown = invoke(capfd, "inspect", bundle, "--json").json
+        assert_holds(shown, manifest, tolerance=0)
         assert load(bundle).predict("tints/test/blue/0.png")[0].label == "blue"
     assert invoke(capfd, "eval", FOLDER / "best", "tints", "--json").json["top1"] == 1
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from released.inputs import COLOURS, batch
-from released.recorded import assert_holds, expected
+from released.recorded import assert_holds, expected, in_todays_format
 
 from edgecnn import EdgeCNNError
 from edgecnn.export import export_model
@@ -94,7 +94,7 @@ def test_export_model_takes_every_option_of_the_command():
         head="classifier",
     )
     manifest = json.loads((bundle.path / "manifest.json").read_bytes())
-    printed = expected("commands/export")["every-option"]["prints"]
+    printed = in_todays_format(expected("commands/export")["every-option"]["prints"])
     assert_holds({"bundle": str(bundle.path), "bytes": 0, **manifest}, printed)
 
 

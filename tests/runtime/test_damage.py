@@ -54,7 +54,7 @@ def answers(bundle):
         ("net-arm", ("outputs", 0, "shape", 1), 999, "'shape' and 'dtype'"),
         ("net-arm", ("labels",), ["one"], "1 'labels'"),
         ("yolov8-arm", ("head", "kind"), "classifier", "'head' does not fit"),
-        ("yolov8-arm", ("outputs", 0, "fields", 0, "stop"), 3, "fields' do not cover"),
+        ("yolov8-arm", ("outputs", 0, "fields", 0, "stop"), 3, "pieces' of .* do not fit"),
         ("darknet-onnx", ("head", "boxes"), 9, "'head' does not fit"),
         ("raw-onnx", ("input", "name"), "other", "'name' 'other'"),
     ],

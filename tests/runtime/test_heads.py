@@ -5,7 +5,8 @@ import torch
 import torchvision
 
 from edgecnn.board.head import HeadSpec
-from edgecnn.board.spec import Field, Preprocessing, Tensor
+from edgecnn.board.outputs import OutputMap
+from edgecnn.board.spec import Preprocessing, Tensor
 from edgecnn.core.errors import EdgeCNNError, UsageError
 from edgecnn.runtime.answers import Detection, Limits
 from edgecnn.runtime.heads import head_of
@@ -17,7 +18,7 @@ YOLOV1 = HeadSpec("yolov1", 4, grid=(3, 5), boxes=2)
 
 def decode_detections(outputs, head, spec, labels, width, height, **limits):
     outputs = [np.float32(y) for y in outputs]
-    decode = head_of(head).decoder([Tensor("", outputs[0].shape)], spec, labels)
+    decode = head_of(head).decoder(OutputMap.of_floats(outputs), spec, labels)
     return decode(outputs, (width, height), Limits(**limits))
 
 
@@ -90,16 +91,15 @@ def test_a_box_comes_back_to_where_its_pixels_came_from(resize, width, height):
 
 
 @pytest.mark.parametrize(
-    ("head", "shape", "fields"),
-    [
-        (HeadSpec("yolov8", 3), (1, 7, 500), (Field(0, 4, 61.7), Field(4, 7))),
-        (YOLOV1, (1, 3, 5, 14), ()),
-    ],
+    ("head", "shape"), [(HeadSpec("yolov8", 3), (1, 7, 500)), (YOLOV1, (1, 3, 5, 14))]
 )
-def test_int8_gives_what_its_floats_give(head, shape, fields):
-    tensor = Tensor("", shape, "int8", False, 0.004, -120, 1, fields)
+def test_int8_gives_what_its_floats_give(head, shape):
+    tensor = Tensor("", shape, "int8", False, 0.004, -120)
     stored = np.random.default_rng(0).integers(-128, 128, shape, dtype=np.int8)
-    real, decoder = tensor.decode(stored), head_of(head).decoder([tensor], SQUARE, None)
+    real, decoder = (
+        tensor.decode(stored),
+        head_of(head).decoder(OutputMap.uncut([tensor]), SQUARE, None),
+    )
     exact = decoder([stored], (99, 77), Limits(score=0))[10].score
     for score in (0, 0.25, exact, float(np.nextafter(np.float32(exact), np.float32(0)))):
         expected = decode_detections([real], head, SQUARE, None, width=99, height=77, score=score)
@@ -113,7 +113,9 @@ def test_top_classes_equal_torch(softmax):
     stored = np.random.default_rng(0).integers(-128, 128, tensor.shape, dtype=np.int8)
     real = torch.from_numpy(tensor.decode(stored)[0])
     scores, order = (real.softmax(0) if softmax else real).sort(descending=True, stable=True)
-    decoder = head_of(HeadSpec("classifier", 1000, softmax)).decoder([tensor], SQUARE, None)
+    decoder = head_of(HeadSpec("classifier", 1000, softmax)).decoder(
+        OutputMap.uncut([tensor]), SQUARE, None
+    )
     for top in (1, 5, 2000):
         found = decoder([stored], (1, 1), Limits(top))
         assert [each.index for each in found] == order[:top].tolist()

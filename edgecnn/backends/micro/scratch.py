@@ -33,7 +33,7 @@ class Library:
         head, outputs, after = head_of(manifest.head), manifest.sample_outputs, 0
         if isinstance(layout := head.c_layout(outputs), Objects):
             after = _native.objects_scratch(layout)
-        elif head.detects and (output := head.c_output(outputs[0])):
+        elif head.detects and (output := head.c_output(outputs.tensors[0])):
             after = _native.detect_scratch(output)
         return Library((width, height), _native.preprocess_scratch(picture, width, height), after)
 

@@ -15,7 +15,7 @@ from edgecnn.core import progress
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.data.generated import generated_image
 from edgecnn.devices import Device
-from edgecnn.export.convert import convert
+from edgecnn.export.convert import Imported
 from edgecnn.export.options import Job, Options
 from edgecnn.export.preprocessing import choose_preprocessing
 from edgecnn.export.source import open_source
@@ -50,7 +50,7 @@ def read_pair(model: str, shape: Sequence[int] | None) -> Pair:
     with progress.stage("Reading the model"), quietly():
         source = open_source(model, None if model.lower().endswith(".onnx") else "random", size)
         plain = Device("onnx", "onnxruntime", (Precision.FP32,))
-        graph, _ = convert(source, backend_for(plain, Precision.FP32))
+        graph = Imported.of(source, backend_for(plain, Precision.FP32)).for_target()
     layers = find_separable(graph) if source.takes_pictures and source.shape[0] == 1 else []
     if not layers:
         raise EdgeCNNError(

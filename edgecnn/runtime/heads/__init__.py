@@ -3,6 +3,7 @@
 from functools import cache
 
 from edgecnn.board.head import HeadSpec
+from edgecnn.board.manifest import Manifest
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.plugins import modules_in
 from edgecnn.runtime.head import Head
@@ -26,8 +27,12 @@ def head_of(spec: HeadSpec, output: int = 0) -> Head:
     if spec.kind not in kinds():
         raise EdgeCNNError(f"This edgecnn does not know the head '{spec.kind}'. Upgrade edgecnn.")
     kind = kinds()[spec.kind]
-    own = output < kind.reads or spec.stride  # the export added the others
-    return kind(spec, output) if own else kinds()[RAW.kind](RAW)
+    return kind(spec, output) if output < kind.reads else kinds()[RAW.kind](RAW)
+
+
+def head_for(manifest: Manifest, tensor: int) -> Head:
+    """The one that reads that output of the model file."""
+    return head_of(manifest.head, manifest.output_map.output_in(tensor))
 
 
 def metric_title(metric: str) -> str:

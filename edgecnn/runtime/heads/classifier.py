@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from edgecnn.board.head import HeadSpec
+from edgecnn.board.outputs import OutputMap
 from edgecnn.board.spec import Preprocessing, Tensor
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.runtime import _native
@@ -56,13 +57,11 @@ class Classifier(Head):
     def c_output(self, tensor: Tensor) -> Output:
         return output_struct(_Code.LOGITS if self.spec.softmax else _Code.SCORES, self.spec, tensor)
 
-    def decoder(self, tensors: Sequence[Tensor], spec: Preprocessing, labels: Labels) -> Decode:
-        output = self.c_output(tensors[0])
+    def decoder(self, outputs: OutputMap, spec: Preprocessing, labels: Labels) -> Decode:
+        output = self.c_output(tensor := outputs.tensors[0])
 
         def classify(stored: Outputs, size: Size, limits: Limits) -> list[Prediction]:
-            best = _native.classify(
-                output, in_source_order(stored[0], tensors[0]), limits.most(_TOP)
-            )
+            best = _native.classify(output, in_source_order(stored[0], tensor), limits.most(_TOP))
             return [Prediction(index, label_of(index, labels), score) for index, score in best]
 
         return classify

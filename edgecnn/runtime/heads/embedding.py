@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from edgecnn.board.head import HeadSpec
-from edgecnn.board.spec import Preprocessing, Tensor
+from edgecnn.board.outputs import OutputMap
+from edgecnn.board.spec import Preprocessing
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.runtime import _native
@@ -42,15 +43,15 @@ class Embedding(Head):
     def parts(self, shape: Shape) -> tuple[int, Array, Array]:
         return 1, np.zeros(shape[1], int), np.zeros(shape[1], bool)
 
-    def c_layout(self, tensors: Sequence[Tensor]) -> View:
-        return view_of(tensors, 0, 1, range(tensors[0].shape[1]))
+    def c_layout(self, outputs: OutputMap) -> View:
+        return view_of(outputs, 0, 1, range(outputs.shapes[0][1]))
 
-    def decoder(self, tensors: Sequence[Tensor], spec: Preprocessing, labels: Labels) -> Decode:
-        view = self.c_layout(tensors)
+    def decoder(self, outputs: OutputMap, spec: Preprocessing, labels: Labels) -> Decode:
+        view = self.c_layout(outputs)
 
         def embed(stored: Outputs, size: Size, limits: Limits) -> list[Array]:
             vector = np.empty(view.channels, np.float32)
-            _native.embed(view, in_place(stored[:1], tensors), vector)
+            _native.embed(view, in_place(stored[:1], outputs), vector)
             return [vector]
 
         return embed
@@ -79,7 +80,7 @@ class Embedding(Head):
     def draw(self, canvas: Canvas, answers: Sequence[Array]) -> None:
         canvas.stripes(answers[0])
 
-    def as_json(self, answers: Sequence[Array], tensors: Sequence[Tensor]) -> list[Any]:
+    def as_json(self, answers: Sequence[Array], outputs: OutputMap) -> list[Any]:
         return list(answers[0].tolist())
 
     def rows(self, described: Sequence[Any]) -> list[Row]:

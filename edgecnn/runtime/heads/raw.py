@@ -6,27 +6,28 @@ from typing import Any
 import numpy as np
 
 from edgecnn.board.head import HeadSpec
-from edgecnn.board.spec import Preprocessing, Tensor
+from edgecnn.board.outputs import OutputMap
+from edgecnn.board.spec import Preprocessing
 from edgecnn.runtime.answers import Labels, Outputs
 from edgecnn.runtime.head import Decode, Head, Row
 
 
 class Raw(Head):
     name, layout = "raw", "any outputs"
-    decodes, mixes_ranges = False, True
+    decodes = False
     key, columns = "outputs", (("output", "shape"), ("lowest", "highest"))
 
     @classmethod
     def read(cls, outputs: Outputs, labels: Labels) -> HeadSpec:
         return HeadSpec(cls.name)
 
-    def decoder(self, tensors: Sequence[Tensor], spec: Preprocessing, labels: Labels) -> Decode:
-        return lambda stored, size, limits: list(map(Tensor.decode, tensors, stored))
+    def decoder(self, outputs: OutputMap, spec: Preprocessing, labels: Labels) -> Decode:
+        return lambda stored, size, limits: outputs.joined(outputs.real(stored))
 
-    def as_json(self, answers: Outputs, tensors: Sequence[Tensor]) -> list[dict[str, Any]]:
+    def as_json(self, answers: Outputs, outputs: OutputMap) -> list[dict[str, Any]]:
         """JSON has no NaN and no infinity."""
         values = (np.where(np.isfinite(y), y.astype(object), np.array(None)) for y in answers)
-        named = zip(tensors, values, strict=True)
+        named = zip(outputs.outputs, values, strict=True)
         return [{"name": t.name, "shape": list(y.shape), "values": y.tolist()} for t, y in named]
 
     def rows(self, described: Sequence[dict[str, Any]]) -> list[Row]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from edgecnn.board.head import HeadSpec
+from edgecnn.board.outputs import OutputMap
 from edgecnn.board.spec import Preprocessing, Tensor
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.runtime import _native
@@ -71,31 +72,32 @@ class Segmenter(Head):
             np.full(shape[axis], "logits" not in self.spec.traits),
         )
 
-    def c_layout(self, tensors: Sequence[Tensor]) -> Segmentation:
-        shape, axis = tensors[0].shape, self._axis(tensors[0].shape)
+    def c_layout(self, outputs: OutputMap) -> Segmentation:
+        shape, axis = outputs.shapes[0], self._axis(outputs.shapes[0])
         _, rows, columns = (size for a, size in enumerate(shape) if a != axis)
-        view = view_of(tensors, 0, axis, range(shape[axis] if axis else 1))
+        view = view_of(outputs, 0, axis, range(shape[axis] if axis else 1))
         return Segmentation(Map(view, columns, rows), 0.0 if "logits" in self.spec.traits else 0.5)
 
     def _classes(
-        self, stored: Outputs, tensors: Sequence[Tensor], spec: Preprocessing, size: Size
+        self, stored: Outputs, outputs: OutputMap, spec: Preprocessing, size: Size
     ) -> Array:
         source, classes = (
             input_struct(spec, Tensor("", spec.shape)),
             np.empty(size[::-1], np.uint16),
         )
         _native.segment(
-            source, *size, self.c_layout(tensors), in_place(stored[:1], tensors), classes
+            source, *size, self.c_layout(outputs), in_place(stored[:1], outputs), classes
         )
         return classes
 
     def _of_real(self, outputs: Outputs, spec: Preprocessing, size: Size) -> Array:
         dtype = "int32" if "indices" in self.spec.traits else "float32"
-        return self._classes(outputs, [Tensor("", outputs[0].shape, dtype)], spec, size)
+        stated = OutputMap.uncut([Tensor("", outputs[0].shape, dtype)])
+        return self._classes(outputs, stated, spec, size)
 
-    def decoder(self, tensors: Sequence[Tensor], spec: Preprocessing, labels: Labels) -> Decode:
+    def decoder(self, outputs: OutputMap, spec: Preprocessing, labels: Labels) -> Decode:
         def segment(stored: Outputs, size: Size, limits: Limits) -> list[Segment]:
-            classes = self._classes(stored, tensors, spec, size)
+            classes = self._classes(stored, outputs, spec, size)
             shares = np.bincount(classes.ravel())[:UNSEEN] / classes.size
             ranked = sorted(np.flatnonzero(shares).tolist(), key=lambda index: -shares[index])
             return [
@@ -162,7 +164,7 @@ class Segmenter(Head):
         for rank, answer in reversed(list(enumerate(shown, 1))):
             canvas.write(f"{answer.label} {answer.share:.0%}", answer.index, 0, rank * canvas.line)
 
-    def as_json(self, answers: Sequence[Segment], tensors: Sequence[Tensor]) -> list[Any]:
+    def as_json(self, answers: Sequence[Segment], outputs: OutputMap) -> list[Any]:
         return [vars(answer) | {"mask": run_lengths(answer.mask)} for answer in answers]
 
     def rows(self, described: Sequence[Any]) -> list[Row]:

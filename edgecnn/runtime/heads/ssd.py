@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from edgecnn.board.head import HeadSpec
-from edgecnn.board.spec import Tensor
+from edgecnn.board.outputs import OutputMap
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.runtime.answers import Labels, Outputs
 from edgecnn.runtime.detector import Detector, are_scores
@@ -59,14 +59,14 @@ class Ssd(Detector):
         objects = np.arange(shape[2]) >= (Flag.BACKGROUND in self.flags)
         return 2, objects.astype(int), objects
 
-    def c_layout(self, tensors: Sequence[Tensor]) -> Objects:
-        _, items, classes = tensors[self._scores].shape
+    def c_layout(self, outputs: OutputMap) -> Objects:
+        _, items, classes = outputs.shapes[self._scores]
         return Objects(
             items,
             min(items * classes, _MOST_CANDIDATES),
             self.flags | Flag.EVERY_CLASS,
-            view_of(tensors, 1 - self._scores, 2, range(4)),
-            view_of(tensors, self._scores, 2, range(classes)),
+            view_of(outputs, 1 - self._scores, 2, range(4)),
+            view_of(outputs, self._scores, 2, range(classes)),
         )
 
     @property

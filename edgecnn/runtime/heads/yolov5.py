@@ -8,22 +8,22 @@ from typing import ClassVar
 import numpy as np
 
 from edgecnn.board.head import HeadSpec
+from edgecnn.board.outputs import OutputMap
 from edgecnn.board.spec import Tensor
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.runtime.answers import Labels, Outputs
-from edgecnn.runtime.cells import CellDetector
-from edgecnn.runtime.detector import are_scores
+from edgecnn.runtime.detector import Detector, are_scores
 from edgecnn.runtime.structs import Output, output_struct
-from edgecnn.runtime.views import Objects, view_of
+from edgecnn.runtime.views import Objects, on_grids, view_of
 
 _Code = IntEnum("_Code", {"YOLOV5": 6})
 
 
-class YoloV5(CellDetector):
+class YoloV5(Detector):
     name, tasks = "yolov5", ("detect",)
     layout = "a first output of shape [1, N, 5 + classes] with scores from 0 to 1"
     geometry: ClassVar = {"resize": "letterbox", "interpolation": "opencv-linear"}
-    mixes_ranges = in_rows = True
+    in_rows, quantities = True, ("boxes", "objectness", "scores")
 
     @classmethod
     def read(cls, outputs: Outputs, labels: Labels) -> HeadSpec | None:
@@ -34,7 +34,7 @@ class YoloV5(CellDetector):
     def fits(self, shapes: Sequence[Shape]) -> bool:
         return shapes[0][2:] == (5 + self.spec.classes,)
 
-    def table_parts(self, shape: Shape) -> tuple[int, Array, Array]:
+    def parts(self, shape: Shape) -> tuple[int, Array, Array]:
         labels = np.digitize(np.arange(shape[2]), [4, 5])
         return 2, labels, labels > 0
 
@@ -42,11 +42,11 @@ class YoloV5(CellDetector):
         output = output_struct(_Code.YOLOV5, self.spec, tensor)._replace(boxes=tensor.shape[1])
         return None if self.flags else output
 
-    def c_layout(self, tensors: Sequence[Tensor]) -> Objects:
-        _, items, width = tensors[0].shape
+    def c_layout(self, outputs: OutputMap) -> Objects:
+        _, items, width = outputs.shapes[0]
         spans = range(4), range(4, 5), range(5, width)
-        boxes, objectness, scores = (view_of(tensors, 0, 2, span) for span in spans)
-        return self.on_cells(Objects(items, items, self.flags, boxes, scores, objectness), tensors)
+        boxes, objectness, scores = (view_of(outputs, 0, 2, span) for span in spans)
+        return on_grids(Objects(items, items, self.flags, boxes, scores, objectness), outputs)
 
 
 HEADS = (YoloV5,)

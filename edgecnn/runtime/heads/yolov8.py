@@ -15,16 +15,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from edgecnn.board.head import HeadSpec
+from edgecnn.board.outputs import OutputMap
 from edgecnn.board.spec import Tensor
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.runtime import _native
 from edgecnn.runtime.answers import Detection, Instance, Labels, Outputs, Pose
-from edgecnn.runtime.cells import CellDetector
 from edgecnn.runtime.coco import Outlined, run_lengths
-from edgecnn.runtime.detector import Given, are_scores
+from edgecnn.runtime.detector import Detector, Given, are_scores
 from edgecnn.runtime.draw import Canvas
 from edgecnn.runtime.structs import Output, output_struct
-from edgecnn.runtime.views import Flag, Map, Objects, view_of
+from edgecnn.runtime.views import Flag, Map, Objects, on_grids, view_of
 
 _Code = IntEnum("_Code", {"YOLOV8": 5, "YOLO_END2END": 7})
 _ANSWERS = 300  # of a model that needs no NMS
@@ -38,11 +38,11 @@ def _columns(name: str, y: Array, more: int, **facts: Any) -> HeadSpec | None:
     return HeadSpec(name, y.shape[1] - 4 - more, **facts)
 
 
-class YoloV8(CellDetector):
+class YoloV8(Detector):
     name, tasks = "yolov8", ("detect",)
     layout = "one output of shape [1, 4 + classes, N] with scores from 0 to 1"
     geometry: ClassVar = {"resize": "letterbox", "interpolation": "opencv-linear"}
-    mixes_ranges = True
+    quantities: ClassVar[tuple[str, ...]] = ("boxes", "scores")
 
     @classmethod
     def read(cls, outputs: Outputs, labels: Labels) -> HeadSpec | None:
@@ -59,7 +59,7 @@ class YoloV8(CellDetector):
         points = math.prod(self.spec.keypoints or [0])
         return shapes[0][1] == self._more + (shapes[1][1] if self.reads > 1 else points)
 
-    def table_parts(self, shape: Shape) -> tuple[int, Array, Array] | None:
+    def parts(self, shape: Shape) -> tuple[int, Array, Array] | None:
         labels = np.digitize(np.arange(shape[1]), [4, 4 + self.spec.classes])
         return 1, labels, labels == 1
 
@@ -68,16 +68,16 @@ class YoloV8(CellDetector):
         output = output_struct(_Code.YOLOV8, self.spec, tensor)._replace(boxes=boxes)
         return None if self.spec.traits else output
 
-    def c_layout(self, tensors: Sequence[Tensor]) -> Objects | None:
-        return self._objects_in(tensors) if self.spec.traits or self.spec.stride else None
+    def c_layout(self, outputs: OutputMap) -> Objects:
+        return self._objects_in(outputs)
 
-    def _objects_in(self, tensors: Sequence[Tensor], **more: Any) -> Objects:
-        items, flags = tensors[0].shape[2], self.flags
-        boxes, scores = (view_of(tensors, 0, 1, range(*x)) for x in ((4,), (4, self._more)))
+    def _objects_in(self, outputs: OutputMap, **more: Any) -> Objects:
+        items, flags = outputs.shapes[0][2], self.flags
+        boxes, scores = (view_of(outputs, 0, 1, range(*x)) for x in ((4,), (4, self._more)))
         most, flags = (
             (_ANSWERS, flags | Flag.EVERY_CLASS) if Flag.NO_NMS in flags else (items, flags)
         )
-        return self.on_cells(Objects(items, most, flags, boxes, scores, **more), tensors)
+        return on_grids(Objects(items, most, flags, boxes, scores, **more), outputs)
 
     @property
     def _more(self) -> int:
@@ -87,6 +87,7 @@ class YoloV8(CellDetector):
 class EndToEnd(YoloV8):
     name, tasks = "yolo-end2end", ("end2end",)
     layout = "one output of shape [1, N, 6], with corners, a score and a class for each answer"
+    quantities = ("boxes", "scores", "classes")
 
     @classmethod
     def read(cls, outputs: Outputs, labels: Labels) -> HeadSpec | None:
@@ -98,11 +99,9 @@ class EndToEnd(YoloV8):
             return HeadSpec(cls.name, classes, traits=("corners", "no_nms", "rows"))
         return _columns(cls.name, y, 0, traits=("corners", "no_nms"))
 
-    def table_parts(self, shape: Shape) -> tuple[int, Array, Array] | None:
+    def parts(self, shape: Shape) -> tuple[int, Array, Array] | None:
         labels = np.array([0, 0, 0, 0, 1, 2])
-        return (
-            (2, labels, labels == 1) if "rows" in self.spec.traits else super().table_parts(shape)
-        )
+        return (2, labels, labels == 1) if "rows" in self.spec.traits else super().parts(shape)
 
     def c_output(self, tensor: Tensor) -> Output | None:
         output = output_struct(_Code.YOLO_END2END, self.spec, tensor)
@@ -110,11 +109,11 @@ class EndToEnd(YoloV8):
             return None
         return output._replace(boxes=tensor.shape[2])
 
-    def c_layout(self, tensors: Sequence[Tensor]) -> Objects:
+    def c_layout(self, outputs: OutputMap) -> Objects:
         if "rows" not in self.spec.traits:
-            return self._objects_in(tensors)
-        spans, items = (range(4), range(4, 5), range(5, 6)), tensors[0].shape[1]
-        boxes, scores, classes = (view_of(tensors, 0, 2, span) for span in spans)
+            return self._objects_in(outputs)
+        spans, items = (range(4), range(4, 5), range(5, 6)), outputs.shapes[0][1]
+        boxes, scores, classes = (view_of(outputs, 0, 2, span) for span in spans)
         return Objects(items, items, self.flags, boxes, scores, classes=classes)
 
 
@@ -123,26 +122,27 @@ class Segmenter(YoloV8):
     layout = "outputs of shape [1, 4 + classes + M, N] and [1, M, rows, columns]"
     agreement = ("detection_agreement", "The objects and their masks agree")
     metric, title, outlines = "mask_map", "mask mAP", ("outline", "segm")
+    quantities = ("boxes", "scores", "coefficients")
 
     @classmethod
     def read(cls, outputs: Outputs, labels: Labels) -> HeadSpec | None:
         fits = len(outputs) == 2 and outputs[1].ndim == 4
         return _columns(cls.name, outputs[0], outputs[1].shape[1]) if fits else None
 
-    def table_parts(self, shape: Shape) -> tuple[int, Array, Array] | None:
+    def parts(self, shape: Shape) -> tuple[int, Array, Array] | None:
         if self.output:
             return 1, np.zeros(shape[1], int), np.zeros(shape[1], bool)
-        return super().table_parts(shape)
+        return super().parts(shape)
 
     def c_output(self, tensor: Tensor) -> None:
         return None
 
-    def c_layout(self, tensors: Sequence[Tensor]) -> Objects:
-        _, count, rows, columns = tensors[1].shape
+    def c_layout(self, outputs: OutputMap) -> Objects:
+        _, count, rows, columns = outputs.shapes[1]
         return self._objects_in(
-            tensors,
-            coefficients=view_of(tensors, 0, 1, range(self._more, self._more + count)),
-            prototypes=Map(view_of(tensors, 1, 1, range(count)), columns, rows),
+            outputs,
+            coefficients=view_of(outputs, 0, 1, range(self._more, self._more + count)),
+            prototypes=Map(view_of(outputs, 1, 1, range(count)), columns, rows),
         )
 
     def outlined(self, found: Detection, given: Given, item: int) -> Instance | Outlined:
@@ -158,7 +158,7 @@ class Segmenter(YoloV8):
             canvas.tint(answer.mask, answer.index)
         super().draw(canvas, answers)
 
-    def as_json(self, answers: Sequence[Instance], tensors: Sequence[Tensor]) -> list[Any]:
+    def as_json(self, answers: Sequence[Instance], outputs: OutputMap) -> list[Any]:
         return [vars(answer) | {"mask": run_lengths(answer.mask)} for answer in answers]
 
 
@@ -167,6 +167,7 @@ class Poser(YoloV8):
     layout = "one output of shape [1, 4 + classes + 3 × keypoints, N], or with 2 for the 3"
     agreement = ("detection_agreement", "The objects and their keypoints agree")
     metric, title, outlines = "keypoint_map", "keypoint mAP", ("keypoints", "keypoints")
+    quantities = ("boxes", "scores", "keypoints", "visibility")
 
     @classmethod
     def read(cls, outputs: Outputs, labels: Labels) -> HeadSpec | None:
@@ -179,7 +180,7 @@ class Poser(YoloV8):
                 return _columns(cls.name, y, len(kinds), keypoints=(count, len(point)))
         return None
 
-    def table_parts(self, shape: Shape) -> tuple[int, Array, Array]:
+    def parts(self, shape: Shape) -> tuple[int, Array, Array]:
         count, width = self.spec.keypoints
         labels = np.array([0] * 4 + [1] * self.spec.classes + [2, 2, 3][:width] * count)
         return 1, labels, labels % 2 == 1
@@ -187,11 +188,11 @@ class Poser(YoloV8):
     def c_output(self, tensor: Tensor) -> None:
         return None
 
-    def c_layout(self, tensors: Sequence[Tensor]) -> Objects:
-        width, end = self.spec.keypoints[1], tensors[0].shape[1]
+    def c_layout(self, outputs: OutputMap) -> Objects:
+        width, end = self.spec.keypoints[1], outputs.shapes[0][1]
         spans = (range(self._more + offset, end, width) for offset in range(width))
-        views = (view_of(tensors, 0, 1, span) for span in spans)
-        return self._objects_in(tensors, **dict(zip(("x", "y", "visibility"), views, strict=False)))
+        views = (view_of(outputs, 0, 1, span) for span in spans)
+        return self._objects_in(outputs, **dict(zip(("x", "y", "visibility"), views, strict=False)))
 
     def outlined(self, found: Detection, given: Given, item: int) -> Pose:
         _native.outline(*given, item, points := np.empty(self.spec.keypoints[0], "f4,f4,f4"))

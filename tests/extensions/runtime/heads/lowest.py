@@ -15,9 +15,9 @@ class Lowest(Head):
     def read(cls, outputs, labels):
         return HeadSpec(cls.name, outputs[0].size)
 
-    def decoder(self, tensors, spec, labels):
+    def decoder(self, outputs, spec, labels):
         def pick(stored, size, limits):
-            index = int(tensors[0].decode(stored[0]).argmin())
+            index = int(outputs.real(stored)[0].argmin())
             return [Prediction(index, label_of(index, labels), 1.0)]
 
         return pick

@@ -1,0 +1,78 @@
+/* A manifest's `c_head`, which is one struct of edgecnn.h, and its classes. */
+#include "manifest.h"
+
+#define MOST_CLASSES (1 << 20)
+
+/* Each takes a member from the key of its name in `from`. The decoders check the ranges. */
+#define WHOLE(name) .name = whole(r, from, #name, INT8_MIN, INT32_MAX)
+#define REAL(name) .name = (float)real(r, from, #name)
+#define STRUCT(kind, name) .name = kind(r, get(from, #name))
+
+static edgecnn_output output(reader *r, json from) {
+    return (edgecnn_output){WHOLE(head), WHOLE(classes),  WHOLE(boxes),
+                            WHOLE(rows), WHOLE(columns),  WHOLE(type),
+                            REAL(scale), REAL(box_scale), WHOLE(zero_point)};
+}
+
+static edgecnn_view view(reader *r, json from) {
+    return (edgecnn_view){WHOLE(tensor),       WHOLE(channels), WHOLE(start), WHOLE(item_step),
+                          WHOLE(channel_step), WHOLE(type),     REAL(scale),  WHOLE(zero_point)};
+}
+
+static edgecnn_map map(reader *r, json from) {
+    return (edgecnn_map){STRUCT(view, values), WHOLE(width), WHOLE(height)};
+}
+
+static edgecnn_grids grids(reader *r, json from) {
+    edgecnn_grids found = {WHOLE(stride), WHOLE(priors)};
+    json size = first(list(r, from, "sizes"));
+    for (size_t i = 0; i < COUNT(found.sizes); i++, size = next(size))
+        found.sizes[i] = (float)as_real(r, size, "sizes");
+    return found;
+}
+
+static edgecnn_objects objects(reader *r, json from) {
+    return (edgecnn_objects){WHOLE(items),
+                             WHOLE(candidates),
+                             WHOLE(flags),
+                             STRUCT(view, boxes),
+                             STRUCT(view, scores),
+                             STRUCT(view, objectness),
+                             STRUCT(view, classes),
+                             STRUCT(view, x),
+                             STRUCT(view, y),
+                             STRUCT(view, visibility),
+                             STRUCT(view, coefficients),
+                             STRUCT(map, prototypes),
+                             STRUCT(grids, grids)};
+}
+
+static void read_labels(reader *r, json manifest) {
+    enum { DIGITS = 12 };
+    const size_t classes = (size_t)r->model->info.classes;
+    const char **labels = r->model->labels = keep(r, classes, sizeof *labels);
+    char *numbers = keep(r, classes, DIGITS);
+    json label = first(list(r, manifest, "labels"));
+    for (size_t i = 0; !r->status && i < classes; i++, label = next(label)) {
+        snprintf(numbers + i * DIGITS, DIGITS, "%d", (int)i);
+        labels[i] = label ? as_text(r, label, "labels") : numbers + i * DIGITS;
+    }
+}
+
+void edgecnn_read_head(reader *r, json manifest) {
+    edgecnn_model *m = r->model;
+    const json head = get(manifest, "c_head");
+    const json name = get(head, "struct"), from = get(head, "members");
+    if (is(name, "edgecnn_output"))
+        m->output = output(r, from);
+    else if (is(name, "edgecnn_objects"))
+        m->objects = objects(r, from);
+    else if (is(name, "edgecnn_segmentation"))
+        m->segmentation = (edgecnn_segmentation){STRUCT(map, map), REAL(threshold)};
+    else if (is(name, "edgecnn_view"))
+        m->embedding = view(r, from);
+    else
+        demand(r, !head, "struct");
+    m->info.classes = whole(r, get(manifest, "head"), "classes", 0, MOST_CLASSES);
+    read_labels(r, manifest);
+}
