@@ -4,7 +4,7 @@ import numpy as np
 
 from edgecnn.board.head import HeadSpec
 from edgecnn.core.arrays import Array
-from edgecnn.verification.measure import decibels
+from edgecnn.verification.sqnr import decibels
 
 
 def snr_db(reference: Array, actual: Array, head: HeadSpec) -> float:

@@ -44,6 +44,10 @@ class Device:
     def target(self) -> Target:
         return Target(self.name, self.runtime, self.version, self.device, self.threads)
 
+    @property
+    def on_cpu(self) -> bool:
+        return (self.device or engines()[self.runtime].processor) == "CPU"
+
     def precision(self, asked: str | None) -> Precision:
         """The precision to export at."""
         if asked is None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from edgecnn.board.spec import Tensor
-from edgecnn.export.options import Job, Options
+from edgecnn.export.options import ExportOptions, Job
 from edgecnn.export.pipeline import run_export
 from edgecnn.export.source import model_source
 
@@ -18,7 +18,7 @@ def exporter(model, folder, shape=None, **described):
 
     def export(target, precision, effort="fast", **job):
         output = folder / f"{target}-{precision}-{effort}"
-        options = Options(precision=precision, effort=effort, **described)
+        options = ExportOptions(precision=precision, effort=effort, **described)
         return run_export(lambda: source, replace(Job.of(target, output, options), **job))
 
     return export

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from edgecnn.board.engine import engines
 from edgecnn.cli import edgecnn
 from edgecnn.runtime.heads import kinds
 
@@ -110,21 +111,87 @@ def test_every_option_in_a_message_is_a_flag():
     assert {f"--{name.replace('_', '-')}" for name in names} <= FLAGS
 
 
-@pytest.mark.parametrize(
-    ("names", "allowed"),
-    [(kinds(), "runtime/heads/"), (("int8", "fp16", "fp32"), "backends/")],
-    ids=["head", "precision"],
+def asks(tree, names, modules, attributes):
+    """Lines that single out one of `names`: by comparing with it or looking it up, by importing its
+    module, by testing for its class, or by reading an attribute that only it has."""
+    for node in tree:
+        if isinstance(node, ast.Compare | ast.Subscript | ast.MatchValue):
+            sides = ast.iter_child_nodes(node)
+            sides = [x for side in sides for x in getattr(side, "elts", [side])]
+            found = any(getattr(side, "value", None) in names for side in sides)
+        elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+            found = node.func.attr in ("startswith", "get") and names.intersection(
+                strings(node)[:1]
+            )
+        elif isinstance(node, ast.ImportFrom):
+            found = any(f"{node.module}.{x.name}".startswith(modules) for x in node.names)
+        else:
+            found = isinstance(node, ast.Attribute) and re.search(attributes, ast.unparse(node))
+        if found and "dtype" not in ast.unparse(node):
+            yield ast.unparse(node)
+
+
+def modules_in(package):
+    return tuple(
+        f"edgecnn.{package}.{file.stem}."
+        for file in (PACKAGE / package.replace(".", "/")).glob("[a-z]*")
+    )
+
+
+HEADS = (
+    {*kinds(), "pairs", "objects"},
+    (*modules_in("runtime.heads"), "edgecnn.runtime.detector.Detector"),
+    r"(head|head\.spec)\.(softmax|traits|grid|boxes|keypoints)$",
 )
-def test_nothing_else_asks_which_kind_it_has(names, allowed):
-    asking = {
-        str(file)
-        for file in FILES
-        for node in nodes(file)
-        if isinstance(node, ast.Compare)
-        and re.search(r"\b(kind|head|precision)\b", ast.unparse(node))
-        and not set(names).isdisjoint(strings(node))
-    }
-    assert not {file for file in asking if not file.startswith(allowed)}
+RUNTIMES = (
+    set(engines()),
+    modules_in("board.engines") + tuple(x for x in modules_in("backends") if ".base" not in x),
+    r"manifest\.(trtexec|fallbacks|tiling|npu)$",
+)
+
+
+@pytest.mark.parametrize(
+    ("kind", "allowed"),
+    [
+        # A built-in model states its own head, its loss reads that, and COCO has a like word.
+        (HEADS, ("runtime/", "models/", "training/losses.py", "data/layouts/coco.py")),
+        # These drive TensorRT's own tools.
+        (
+            RUNTIMES,
+            (
+                "backends/",
+                "board/engines/",
+                "cli/build.py",
+                "remote/board.py",
+                "remote/trtexec.py",
+                "benchmark/trtexec.py",
+            ),
+        ),
+        (({"int8", "fp16", "fp32"}, (), "(?!)"), ("backends/", "board/engines/")),
+    ],
+    ids=["head", "runtime", "precision"],
+)
+def test_nothing_else_asks_which_kind_it_has(kind, allowed):
+    others = (file for file in FILES if not str(file).startswith(allowed))
+    assert not {(str(file), line) for file in others for line in asks(nodes(file), *kind)}
+
+
+@pytest.mark.parametrize(
+    ("kind", "line"),
+    [
+        (HEADS, "spec.kind in ('ssd', 'x')"),
+        (HEADS, "head.labelled_by == 'objects'"),
+        (HEADS, "if manifest.head.softmax: pass"),
+        (HEADS, "from edgecnn.runtime.detector import Detector"),
+        (HEADS, "from edgecnn.runtime.heads.yolov8 import Poser"),
+        (RUNTIMES, "found['openvino']"),
+        (RUNTIMES, "name.startswith('tensorrt')"),
+        (RUNTIMES, "bool(bundle.manifest.trtexec)"),
+        (RUNTIMES, "from edgecnn.board.engines.tensorrt import TensorRtEngine"),
+    ],
+)
+def test_each_way_of_asking_is_seen(kind, line):
+    assert list(asks(ast.walk(ast.parse(line)), *kind))
 
 
 @pytest.mark.parametrize("module", ["edgecnn.runtime", "edgecnn.export", "edgecnn.models"])

@@ -11,7 +11,7 @@ import numpy as np
 from edgecnn.board.bundle import Bundle
 from edgecnn.board.manifest import Fallback, Manifest, Operator
 from edgecnn.board.spec import Precision, Tensor
-from edgecnn.calibration.given import as_given
+from edgecnn.calibration.prequantised import prequantised_form
 from edgecnn.calibration.scheme import Form, Plan, Quantisation
 from edgecnn.core.arrays import Feed
 from edgecnn.devices import Device
@@ -73,7 +73,7 @@ class Backend(ABC):
 
     def given_form(self, graph: Graph) -> Form:
         """In place of those three, for a graph that has its source's roundings."""
-        return as_given(graph)
+        return prequantised_form(graph)
 
     def plan(self, graph: Graph, quantisation: Quantisation, images: Sequence[Feed]) -> Plan:
         return Plan(quantisation)

@@ -21,7 +21,7 @@ from edgecnn.remote.link import LinkLost
 
 
 @dataclass(frozen=True)
-class Options:
+class BenchOptions:
     """Each bundle is timed at each of `threads`, for `seconds`. None is the bundle's default.
     Unless `keep`, a board forgets the bundles afterwards."""
 
@@ -33,7 +33,7 @@ class Options:
     keep: bool = True
 
 
-def run_bench(bundles: Sequence[Bundle], hosts: Sequence[Host], options: Options) -> Bench:
+def run_bench(bundles: Sequence[Bundle], hosts: Sequence[Host], options: BenchOptions) -> Bench:
     """What fails on one machine, or for one bundle, is in `failures`. The rest is still timed."""
     with connect(hosts) as fleet:
         visits = fleet.each(lambda board: _Visit(board, options).run(bundles))
@@ -47,7 +47,7 @@ def run_bench(bundles: Sequence[Bundle], hosts: Sequence[Host], options: Options
 
 
 def visit(
-    board: Board, bundles: Sequence[Bundle], options: Options
+    board: Board, bundles: Sequence[Bundle], options: BenchOptions
 ) -> tuple[list[Timing], list[Failure]]:
     """On one machine that is already connected."""
     done = _Visit(board, options).run(bundles)
@@ -57,7 +57,7 @@ def visit(
 class _Visit:
     """The work on one machine."""
 
-    def __init__(self, board: Board, options: Options) -> None:
+    def __init__(self, board: Board, options: BenchOptions) -> None:
         self._board, self._options = board, options
         self.results: list[Timing] = []
         self.failures: list[Failure] = []
@@ -66,7 +66,7 @@ class _Visit:
     def run(self, bundles: Sequence[Bundle]) -> "_Visit":
         board, timers = self._board, Timers(self._board, self._options.camera)
         groups: dict[Timer, list[tuple[Subject, Start]]] = {}
-        with board.turn():
+        with board.locked():
             for bundle in bundles:
                 try:
                     timer = timers.choose(bundle.manifest.target)

@@ -3,6 +3,7 @@
 from edgecnn.benchmark.frames import Camera
 from edgecnn.benchmark.timers import Timer
 from edgecnn.benchmark.trtexec import TrtexecTimer
+from edgecnn.board.engine import engines
 from edgecnn.board.manifest import Target
 from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.remote.board import Board
@@ -19,8 +20,7 @@ class Timers:
         self._usual, self._trtexec = Timer(board, camera), TrtexecTimer(board)
 
     def choose(self, target: Target) -> Timer:
-        tensorrt = target.runtime == "tensorrt"
-        if tensorrt and self._board.needs_trtexec:
+        if self._board.needs_trtexec(target.runtime):
             if self._camera:
                 raise EdgeCNNError(
                     "This board has only trtexec, which times a model alone. Leave out "
@@ -28,6 +28,7 @@ class Timers:
                 )
             return self._trtexec
         if missing := lack(self._board, target.runtime):
-            stand_in = " ONNX Runtime can stand in for its results, but never for its speed."
-            raise NoRuntime(missing + stand_in * tensorrt)
+            if engines()[target.runtime].builds:
+                missing += " ONNX Runtime can stand in for its results, but never for its speed."
+            raise NoRuntime(missing)
         return self._usual

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from edgecnn.board.engine import engines
-from edgecnn.board.engines.tensorrt.options import parse_version
 from edgecnn.board.machine import Machine
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.devices import Device
@@ -23,22 +22,6 @@ module = importlib.import_module(sys.argv[1])
 exec(sys.argv[2])
 print("\\n" + json.dumps({"version": version.split("-")[0], "devices": devices}))
 """
-# By chip: the entries for its GPU, newest first, and for its DLA.
-_JETSONS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
-    "tegra210": (("jetson-nano",), ()),
-    "tegra186": (("jetson-tx2",), ()),
-    "tegra194": (("jetson-xavier-nx", "jetson-xavier-jp4"), ("jetson-xavier-dla",)),
-    "tegra234": (("jetson", "jetson-orin-jp5"), ("jetson-orin-dla",)),
-    "tegra264": (("jetson-thor",), ()),
-    "": (("jetson", "jetson-orin-jp5", "jetson-nano"), ()),
-}
-# For a board that only gives its name. The first word that it has decides.
-_SOCS = {"thor": "tegra264", "orin": "tegra234", "xavier": "tegra194", "jetson-agx": "tegra194"}
-_SOCS |= {"tx2": "tegra186", "quill": "tegra186", "nano": "tegra210"}
-_JETPACKS: dict[str | None, str] = {
-    "32": "8.2",
-    "35": "8.5",
-}  # TensorRT, by Linux for Tegra's release
 
 
 @dataclass(frozen=True)
@@ -74,7 +57,7 @@ def _find(board: Board, runtime: str) -> Finding:
     engine = engines()[runtime]
     module = next((name for name in engine.modules if name in board.modules), "")
     try:
-        if runtime == "tensorrt" and board.needs_trtexec:
+        if board.needs_trtexec(runtime):
             limit = "Its Python cannot use TensorRT, so each image takes seconds through trtexec."
             return Finding(runtime, True, "trtexec", trtexec_version(board), advice=limit)
         if missing := lack(board, runtime):
@@ -86,8 +69,8 @@ def _find(board: Board, runtime: str) -> Finding:
         repair = engine.how_to_repair(str(error)) or how_to_install(board, runtime)
         return Finding(runtime, False, advice=f"It is installed, but {error}. {repair}")
     package, version = module.replace("_", "-"), found["version"]
-    if runtime == "tensorrt" and parse_version(version) < (8, 5):
-        return Finding(runtime, False, package, version, advice="Upgrade to TensorRT 8.5 or later.")
+    if upgrade := engine.too_old(version):
+        return Finding(runtime, False, package, version, advice=upgrade)
     return Finding(runtime, True, package, version, tuple(found["devices"]))
 
 
@@ -95,25 +78,11 @@ def fitting(
     machine: Machine, findings: Sequence[Finding], entries: Mapping[str, Device]
 ) -> tuple[str, ...]:
     """By the hardware, so a board that has no runtime yet still learns which one it needs."""
-    found = {finding.runtime: finding for finding in findings}
-    version = found["tensorrt"].version or _JETPACKS.get(machine.l4t)
-    names = _jetsons(machine, version, entries) if version or machine.l4t else []
-    if machine.is_arm:
-        names.append(f"rpi{machine.pi}" if f"rpi{machine.pi}" in entries else "arm")
-    elif machine.arch.lower() in ("x86_64", "amd64"):
-        names.append("intel" if machine.vnni else "intel-avx2")
-        kinds = {device.partition(".")[0] for device in found["openvino"].devices}
-        names += [f"intel-{kind.lower()}" for kind in ("GPU", "NPU") if kind in kinds]
-    return (*names, "onnx")
-
-
-def _jetsons(machine: Machine, version: str | None, entries: Mapping[str, Device]) -> list[str]:
-    """An entry's graph suits its own TensorRT and every later one."""
-    model = (machine.board or "").lower()
-    named = (soc for word, soc in _SOCS.items() if word in model)
-    gpus, dlas = _JETSONS.get(machine.soc or next(named, ""), _JETSONS[""])
-    if "orin nano" in model:
-        gpus, dlas = ("jetson-orin-nano", *gpus), ()
-    have = parse_version(version or "99")
-    able = (name for name in gpus if parse_version(str(entries[name].version)) <= have)
-    return [next(able, gpus[-1]), *dlas]
+    known = {name: entry.target for name, entry in entries.items()}
+    return tuple(
+        name
+        for found in findings
+        for name in engines()[found.runtime].entries_for(
+            machine, found.version, found.devices, known
+        )
+    )

@@ -1,6 +1,5 @@
 """A runtime's profile, beside the multiplications of the layers in each of its steps."""
 
-import re
 from collections.abc import Container, Sequence
 from pathlib import PurePosixPath
 
@@ -8,16 +7,13 @@ from edgecnn.benchmark.results import LayerTime
 from edgecnn.board.bundle import Bundle
 from edgecnn.board.engine import Step
 from edgecnn.board.manifest import Layer
-from edgecnn.core.errors import require
 
 
 def with_macs(steps: Sequence[Step], bundle: Bundle) -> tuple[LayerTime, ...]:
     """A layer counts once, for the slowest step that names it: the others only prepare its data."""
     layers = {layer.name: layer for layer in bundle.manifest.layers}
-    if bundle.manifest.target.runtime == "onnxruntime":
-        names = _through_fusions(steps, bundle, layers)
-    else:
-        names = [{_stem(source, layers) for source in step.sources} for step in steps]
+    sources = bundle.engine.profiled_layers(steps, bundle)
+    names = [{_stem(source, layers) for source in each} for each in sources]
     found: list[list[Layer]] = [[] for _ in steps]
     for name, layer in layers.items():
         if naming := [index for index, own in enumerate(names) if name in own]:
@@ -37,18 +33,3 @@ def _stem(source: str, layers: Container[str]) -> str:
     """Runtimes append to a name, as in `conv1/Conv/WithoutBiases` or `fc/Linear.product`."""
     path = PurePosixPath(source.removesuffix(".product"))
     return next((str(stem) for stem in (path, *path.parents) if str(stem) in layers), "")
-
-
-def _through_fusions(
-    steps: Sequence[Step], bundle: Bundle, layers: Container[str]
-) -> list[set[str]]:
-    """ONNX Runtime names a fused convolution after its activation, so look upstream in the file."""
-    nodes = require("onnx", "export").load(bundle.model_files[0]).graph.node
-    upstream = {node.output[0]: node.input[0] for node in nodes if node.input}
-    names = []
-    for step in steps:
-        name = re.sub(r"^fused |(_bn|_mul)?_nchwc$", "", step.name)
-        while step.kind.endswith("Conv") and name not in layers and name in upstream:
-            name = upstream[name]
-        names.append({_stem(name, layers)})
-    return names

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from edgecnn.benchmark.doctor import Checkup
-from edgecnn.benchmark.made import export_graph
+from edgecnn.benchmark.synthetic import export_graph
 from edgecnn.board.spec import Preprocessing
 from edgecnn.core import progress
 from edgecnn.core.errors import EdgeCNNError

@@ -129,7 +129,9 @@ def runtime_and_threads(runtime: Runtime) -> str:
 
 
 def _threads(runtime: Runtime) -> str:
-    return f", {runtime.threads} thread{'s' * (runtime.threads > 1)}" if runtime.threads else ""
+    return (
+        f", {runtime.threads} thread{'s' if runtime.threads > 1 else ''}" if runtime.threads else ""
+    )
 
 
 def comparison(timing: Timing) -> str | None:

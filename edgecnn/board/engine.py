@@ -10,13 +10,13 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Callable, ClassVar, Iterable, Sequence
+from typing import TYPE_CHECKING, Callable, ClassVar, Iterable, Iterator, Mapping, Sequence
 
 from ..core.arrays import Array, Feed, arrays_of
 from ..core.errors import EdgeCNNError, UsageError
 from ..core.plugins import modules_in
 from .machine import Machine
-from .manifest import Operator, Target
+from .manifest import Manifest, Operator, Target
 from .spec import Precision, Tensor
 
 if TYPE_CHECKING:
@@ -110,6 +110,23 @@ class Engine(ABC):
         return True
 
     @classmethod
+    def entries_for(
+        cls,
+        machine: Machine,
+        version: str | None,
+        devices: Sequence[str],
+        known: Mapping[str, Target],
+    ) -> list[str]:
+        """Those of devices.yaml that suit the hardware, the best first. `version` and `devices` are
+        what the runtime says there, if it is installed."""
+        return []
+
+    @classmethod
+    def too_old(cls, version: str) -> str | None:
+        """What to upgrade to."""
+        return None
+
+    @classmethod
     def how_to_install(cls, machine: Machine, pip: Callable[[str], str]) -> str:
         """`pip` words the installation of packages on that machine."""
         return pip(cls.modules[0])
@@ -122,6 +139,26 @@ class Engine(ABC):
     @classmethod  # noqa: B027
     def check_known_faults(cls, bundle: Bundle) -> None:
         """Raises for a bundle that an earlier release wrote, and that is wrong on its target."""
+
+    @classmethod
+    def facts(cls, manifest: Manifest) -> Iterator[tuple[str, str]]:
+        """The rows of a bundle's summary that only this runtime has."""
+        return iter(())
+
+    @classmethod
+    def next_step(cls, bundle: Bundle) -> str | None:
+        """After an export, if that is not to run the bundle."""
+        return None
+
+    @classmethod
+    def build_by_hand(cls, manifest: Manifest) -> str | None:
+        """A command that readies the bundle on a board without edgecnn, if that needs any."""
+        return None
+
+    @classmethod
+    def profiled_layers(cls, steps: Sequence[Step], bundle: Bundle) -> list[tuple[str, ...]]:
+        """For each step of a profile, the runtime's names for the layers in it."""
+        return [step.sources for step in steps]
 
     @classmethod
     def read(cls, file: Path) -> Contents:

@@ -14,7 +14,7 @@ from .spec import Precision, Preprocessing, Tensor, Weights
 
 FORMAT = 3
 DLA = "DLA"  # as a target's device
-KEPT = "kept"  # as a calibration's effort: the scales are those of a quantised source
+PREQUANTISED = "kept"  # as a calibration's effort: the scales are those of a quantised source
 
 
 @dataclass(frozen=True)

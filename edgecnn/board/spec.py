@@ -14,6 +14,7 @@ from ..core.errors import UsageError, option
 
 _LARGEST_SIDE = 4096
 
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 RESIZES = ("stretch", "crop", "letterbox")
 # The first three are Pillow's, which antialias. The next two do not: OpenCV's INTER_LINEAR samples
 # at pixel centres, and darknet aligns the corners.
@@ -150,7 +151,7 @@ class Tensor:
 
     @property
     def integer(self) -> bool:
-        """Whether the values are whole numbers or truths in themselves, such as indices."""
+        """Whether the values are whole numbers or booleans in themselves, such as indices."""
         return self.scale is None and np.dtype(self.dtype).kind != "f"
 
     @property

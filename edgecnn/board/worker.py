@@ -16,9 +16,9 @@ from ..core import progress
 from ..core.errors import EdgeCNNError
 from .agent.sensors import Sensors, peak_memory
 from .agent.wire import Message, receive, send
-from .around import WholeFrame, compile_runner
 from .bundle import Bundle, read_manifest
 from .engine import Engine, open_engine
+from .pipeline_timing import WholeFrame, compile_runner
 from .spec import Tensor
 from .timing import Call, interleave, warm_up
 

@@ -1,22 +1,49 @@
-"""From a float graph and images to scales and integer weights."""
+"""Post-training quantisation: from a float graph and images to scales and integer weights.
 
-from collections.abc import Sequence
+An estimate proposes each change, and it is kept only if the error on the validation images falls.
+"""
 
-from edgecnn.calibration.correct import corrected_layers
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+
+from edgecnn.calibration.data_free import synthesised, with_headroom
+from edgecnn.calibration.distillation import affordable_steps, distil
 from edgecnn.calibration.effort import Effort
-from edgecnn.calibration.gradients import Measure, Probe
-from edgecnn.calibration.ranges import covering_scales
-from edgecnn.calibration.scheme import Form, Quantisation, Scheme
-from edgecnn.calibration.search import Opener, nearest, search
-from edgecnn.calibration.sensitivity import Site, noise_sites
-from edgecnn.calibration.statistics import observe
-from edgecnn.calibration.unseen import excited
-from edgecnn.core.arrays import Feed
+from edgecnn.calibration.equalisation import choose_factors, worth_gains
+from edgecnn.calibration.fake_quantisation import (
+    Candidate,
+    Validation,
+    lowest_error,
+    validation_split,
+)
+from edgecnn.calibration.gptq import gptq_layers
+from edgecnn.calibration.images import augmented
+from edgecnn.calibration.observers import (
+    Observation,
+    best_scales,
+    covering_scales,
+    observe,
+    observe_channels,
+)
+from edgecnn.calibration.scheme import Affine, Form, Quantisation, Scheme
+from edgecnn.calibration.sensitivity import Measure, Probe, Site, noise_sites
+from edgecnn.calibration.weights import nearest
+from edgecnn.core.arrays import Array, Feed
+from edgecnn.graph.channels import rescale
+
+# A form with gains in those sections, or else in all. None if no activation needs one.
+WithGains = Callable[[Collection[str] | None], Form | None]
+
+_WORTH_FEWER_OPERATORS = 1.25  # of the error with them all
+_WORTH_MORE_OPERATORS = 0.9  # of the error without them
+_AUGMENTED_FOR_VALIDATION = 4  # for each image: close results need more images to tell them apart
 
 
 class Calibrator:
     """Chooses all the numbers when it is made. They belong to its `form`, which computes what the
-    one given does. `opened` gives forms with more operators, which equalise better."""
+    one given does. `with_gains` gives forms with more operators, which equalise better."""
 
     def __init__(
         self,
@@ -25,17 +52,17 @@ class Calibrator:
         effort: Effort,
         measure: Measure,
         generated: bool = False,
-        opened: Opener = lambda only: None,
+        with_gains: WithGains = lambda only: None,
     ) -> None:
         self._images, self._effort, self._measure = images, effort, measure
         graph, scheme = form
         if effort.equalise:
-            self._images = excited(graph, images, measure) if generated else images
-            chosen = search(form, opened, Probe(self._images, measure), effort, generated)
+            self._images = synthesised(graph, images, measure) if generated else images
+            chosen = search(form, with_gains, Probe(self._images, measure), effort, generated)
             form, self._quantisation = chosen.form, chosen.quantisation
         else:
-            extents = observe(graph, dict.fromkeys(scheme.tensors, ()), images, "Calibrating")
-            self._quantisation = nearest(form, covering_scales(scheme, extents))
+            observed = observe(graph, dict.fromkeys(scheme.tensors, ()), images, "Calibrating")
+            self._quantisation = nearest(form, covering_scales(scheme, observed))
         self.form = form
 
     def quantise(self, part: Scheme | None = None) -> Quantisation:
@@ -47,8 +74,131 @@ class Calibrator:
         if not effort.weights:
             return nearest(form, tensors)
         sample = self._images[: effort.weights]
-        return Quantisation(tensors, corrected_layers(form, tensors, sample, effort))
+        return Quantisation(tensors, gptq_layers(form, tensors, sample, effort))
 
     def sites(self, quantisation: Quantisation) -> list[Site]:
         sample, corrected = self._images[-self._effort.diagnose :], bool(self._effort.weights)
         return noise_sites(self.form, quantisation, Probe(sample, self._measure), corrected)
+
+
+def search(
+    form: Form, with_gains: WithGains, probe: Probe, effort: Effort, generated: bool
+) -> Candidate:
+    """A longer search on `generated` images would only fit them better, and not the real ones."""
+    images, measure = probe
+    fitting, aside = validation_split(images)
+    validation = Validation(form.graph, aside, measure)
+    first = _Search(images, Probe(fitting, measure), validation, effort.start or effort, generated)
+    found = first.run(form, with_gains)
+    if not effort.start or generated:
+        return found
+    validation = Validation(
+        form.graph, augmented(aside, _AUGMENTED_FOR_VALIDATION * len(aside)), measure
+    )
+    every, more = (
+        augmented(x, max(effort.ranges, effort.weights, len(x))) for x in (images, fitting)
+    )
+    brief = replace(effort, weights=effort.start.weights)
+    further = _Search(every, Probe(more, measure), validation, brief, False)
+    found = further.refine(validation.run(found.form, found.quantisation))
+    return _distilled(found, fitting, validation, effort, measure)
+
+
+def _distilled(
+    start: Candidate,
+    images: Sequence[Feed],
+    validation: Validation,
+    effort: Effort,
+    measure: Measure,
+) -> Candidate:
+    """The weights are fitted on more images first, and learning starts from that fit."""
+    form, scales = start.form, start.quantisation.tensors
+    steps = affordable_steps(form, effort.steps, effort.work)
+    sample, fitted = augmented(images, effort.weights), dict[str, Array]()
+    layers = gptq_layers(form, scales, sample, effort, fitted if steps else None)
+    best = lowest_error(start, validation.run(form, Quantisation(scales, layers)))
+    lessons = Probe(augmented(images, steps), measure)
+    if not steps or not (learned := distil(form, scales, fitted, lessons)):
+        return best
+    form, scales = learned.form, learned.scales
+    layers = gptq_layers(form, scales, sample, effort, start=learned.weights)
+    return lowest_error(best, validation.run(form, Quantisation(scales, layers)))
+
+
+@dataclass(frozen=True)
+class _Search:
+    """Extremes come from all of `_images`, and every other choice from `_fitting`."""
+
+    _images: Sequence[Feed]
+    _fitting: Probe
+    _validation: Validation
+    _effort: Effort
+    _data_free: bool
+
+    def run(self, form: Form, with_gains: WithGains) -> Candidate:
+        plain = observe_channels(form, self._images, self._effort.ranges)
+        unequalised = self._covered(plain)
+        observation = self._equalised(plain)
+        start = self._covered(observation)
+        if gated := self._with_gains(with_gains(None)):
+            if gated[1].error < _WORTH_MORE_OPERATORS * lowest_error(start, unequalised).error:
+                observation, start = self._fewer_gains(
+                    lowest_error(start, unequalised), gated, with_gains
+                )
+            del gated
+        best = self._finished(observation, start)
+        if best.error >= unequalised.error:  # equalising has yet to show that it helps
+            best = lowest_error(self._finished(plain, unequalised), best)
+        extremes = self._with_headroom(form, covering_scales(form.scheme, plain.observed))
+        return lowest_error(self._validation.run(form, nearest(form, extremes)), best)
+
+    def refine(self, start: Candidate) -> Candidate:
+        """The same steps once more, on this search's images."""
+        observation = self._equalised(
+            observe_channels(start.form, self._images, self._effort.ranges)
+        )
+        return lowest_error(start, self._finished(observation, self._covered(observation)))
+
+    def _with_gains(self, form: Form | None) -> tuple[Observation, Candidate] | None:
+        if form is None:
+            return None
+        observation = self._equalised(observe_channels(form, self._images, self._effort.ranges))
+        return observation, self._covered(observation)
+
+    def _fewer_gains(
+        self, plain: Candidate, every: tuple[Observation, Candidate], with_gains: WithGains
+    ) -> tuple[Observation, Candidate]:
+        """With only the gains that matter, if the measured error bears that out."""
+        probe = self._fitting.first(self._effort.equalise)
+        some = self._with_gains(with_gains(worth_gains(plain, every[1], probe)))
+        return some if some and some[1].error <= _WORTH_FEWER_OPERATORS * every[1].error else every
+
+    def _equalised(self, observation: Observation) -> Observation:
+        (graph, scheme), channels = observation.form, observation.channels
+        factors = choose_factors(observation, self._fitting.first(self._effort.equalise))
+        graph = rescale(graph, channels, factors)
+        useful = {
+            name: seen.divided(torch.tensor(factors[channels.ids[name]]))
+            for name, seen in observation.useful.items()
+        }
+        constants = dict.fromkeys(graph.constants.keys() & scheme.tensors, ())
+        useful |= observe(graph, constants, [], "Calibrating")
+        return replace(observation, form=Form(graph, scheme), useful=useful)
+
+    def _covered(self, observation: Observation) -> Candidate:
+        """With float weights, as are all candidates until their scales are settled."""
+        scales = covering_scales(observation.form.scheme, observation.useful)
+        return self._validation.run(observation.form, Quantisation(scales))
+
+    def _finished(self, observation: Observation, start: Candidate) -> Candidate:
+        form, effort, images = observation.form, self._effort, self._fitting.images
+        proposed = best_scales(observation, self._fitting.first(effort.ranges))
+        scales = self._with_headroom(
+            form, self._validation.improved(start, proposed).quantisation.tensors
+        )
+        plain, sample = self._validation.run(form, nearest(form, scales)), images[: effort.weights]
+        layers = gptq_layers(form, scales, sample, effort)
+        return lowest_error(plain, self._validation.run(form, Quantisation(scales, layers)))
+
+    def _with_headroom(self, form: Form, scales: dict[str, Affine]) -> dict[str, Affine]:
+        return with_headroom(*form, scales) if self._data_free else scales

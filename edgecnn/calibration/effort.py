@@ -10,7 +10,7 @@ class Effort:
     `block` is the most inputs of a layer that make up for each other's rounding. The images that
     correct the weights are held in memory together, within `memory` bytes.
 
-    An effort with a `start` goes on from that one's result, on variants of the images. It then
+    An effort with a `start` goes on from that one's result, on augmented images. It then
     learns for up to `steps`, as far as they cost no more than `work` multiply-adds.
     """
 

@@ -45,7 +45,7 @@ class Affine:
     def dequantise(self, stored: Array) -> Array:
         return np.asarray((stored.astype(np.float32) - self.zero_point) * np.float32(self.scale))
 
-    def round(self, x: Tensor) -> Tensor:
+    def fake_quantise(self, x: Tensor) -> Tensor:
         """`x` as it comes back from int8."""
         low, high = -128 - self.zero_point, 127 - self.zero_point
         return x.div(self.scale).round_().clamp_(low, high).mul_(self.scale)

@@ -1,4 +1,4 @@
-"""Rounding a layer's weights to int8, with one scale per output channel."""
+"""Per-channel quantisation of a layer's weights, each rounded to the nearest level."""
 
 import math
 from collections.abc import Mapping
@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgecnn.calibration.scheme import Affine, IntegerLayer, Scheme
+from edgecnn.calibration.scheme import Affine, Form, IntegerLayer, Quantisation, Scheme
 from edgecnn.core.arrays import Array
-from edgecnn.graph.core import Graph, Node
+from edgecnn.graph.core import Node
 
 _LARGEST_BIAS = 2**30  # leaves half of the int32 accumulator for the products
 # XNNPACK refuses a layer in which one step of a sum is 256 steps of the output. Weights that large
 # are found only behind a dead input, and would saturate the output at any other.
-_LARGEST_GAIN = 255
+_LARGEST_MULTIPLIER = 255
 
 
 @dataclass(frozen=True)
@@ -31,18 +31,17 @@ class Bounds:
         if not scheme.integer_bias:
             return Bounds(scheme.layers[node.output])
         source, result = tensors[node.inputs[0]], scheme.fused.get(node.output, node.output)
-        coarsest = _LARGEST_GAIN * tensors[result].scale / source.scale
+        coarsest = _LARGEST_MULTIPLIER * tensors[result].scale / source.scale
         return Bounds(scheme.layers[node.output], source, coarsest)
 
 
-def nearest_layers(
-    graph: Graph, scheme: Scheme, tensors: Mapping[str, Affine]
-) -> dict[str, IntegerLayer]:
+def nearest(form: Form, tensors: dict[str, Affine]) -> Quantisation:
+    graph, scheme = form
     layers = {}
     for node in (node for node in graph.nodes if node.output in scheme.layers):
         weight, bias = (graph.constants[name] for name in node.inputs[1:])
         layers[node.output] = round_to_nearest(node, Bounds.of(node, scheme, tensors), weight, bias)
-    return layers
+    return Quantisation(tensors, layers)
 
 
 def round_to_nearest(node: Node, bounds: Bounds, weight: Array, bias: Array) -> IntegerLayer:

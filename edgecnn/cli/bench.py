@@ -6,7 +6,7 @@ import click
 from rich.console import RenderableType
 
 from edgecnn.benchmark import wording
-from edgecnn.benchmark.bench import Options, run_bench
+from edgecnn.benchmark.bench import BenchOptions, run_bench
 from edgecnn.benchmark.files import as_bundles
 from edgecnn.benchmark.frames import Camera
 from edgecnn.benchmark.results import Timing
@@ -32,9 +32,9 @@ from edgecnn.remote.board import find_hosts
 @click.option(
     "--duration",
     type=Positive(),
-    default=Options.seconds,
+    default=BenchOptions.seconds,
     metavar="S",
-    help=f"Seconds of timing for each. [default: {Options.seconds:g}]",
+    help=f"Seconds of timing for each. [default: {BenchOptions.seconds:g}]",
 )
 @click.option("--budget", type=Positive(), metavar="MS", help="Exit with 1 if a p90 is above it.")
 @click.option(
@@ -68,7 +68,9 @@ def main(
     .tflite, an OpenVINO .xml or an .onnx that another tool wrote.
     """
     files, machines = check_outputs(outputs), find_hosts(hosts, devices)
-    options = Options(threads, duration, layers, None if frames is None else Camera.parse(frames))
+    options = BenchOptions(
+        threads, duration, layers, None if frames is None else Camera.parse(frames)
+    )
     shapes = input_shape if isinstance(input_shape, dict) else {"": input_shape or ()}
     with as_bundles(bundles, shapes) as opened:
         result = replace(run_bench(opened, machines, options), budget_ms=budget)

@@ -60,8 +60,8 @@ def main(
     files, machines = check_outputs(outputs), find_hosts(hosts, devices)
     entries = list(dict.fromkeys(find_device(target, devices) for target in targets))
     with importing("export"):
-        from edgecnn.benchmark.depthwise.study import Options, run_study
-    result = run_study(entries, machines, Options(**options))
+        from edgecnn.benchmark.depthwise.study import StudyOptions, run_study
+    result = run_study(entries, machines, StudyOptions(**options))
     hand_over(terminal, result, result.studies, files, _shown(result))
     if result.failures:
         raise EdgeCNNError("\n".join(map(str, result.failures)))

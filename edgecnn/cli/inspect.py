@@ -8,7 +8,6 @@ from rich.filesize import decimal
 
 from edgecnn.benchmark.files import engine_for, read_file
 from edgecnn.board.engine import Engine
-from edgecnn.board.engines.tensorrt.options import TIE
 from edgecnn.board.manifest import Manifest, Operator, Target
 from edgecnn.cli.command import command
 from edgecnn.cli.summary import document, summary, tensor_line
@@ -34,10 +33,8 @@ def main(terminal: Terminal, bundle: str, layers: bool) -> None:
     manifest = opened.manifest
     shown: list[RenderableType] = [summary(opened), ""]
     shown.append(_errors(manifest) if layers else _operators(manifest.operators))
-    if manifest.trtexec:
-        shown.append(
-            f"\nTo build without edgecnn, in the bundle's folder:\n  {manifest.trtexec} && {TIE}"
-        )
+    if by_hand := opened.engine.build_by_hand(manifest):
+        shown.append(f"\nTo build without edgecnn, in the bundle's folder:\n  {by_hand}")
     warnings = manifest.verification.warnings if manifest.verification else ()
     shown += [f"Warning: {text}" for text in (manifest.weights.warning, *warnings) if text]
     terminal.result(document(opened), *shown)

@@ -12,16 +12,20 @@ from rich.table import Table
 
 from edgecnn.benchmark.wording import number
 from edgecnn.board.bundle import MANIFEST, Bundle
-from edgecnn.board.engines.tensorrt.options import TIE
-from edgecnn.board.manifest import DLA, KEPT, Calibration, Manifest, OutputCheck, Verification
+from edgecnn.board.manifest import (
+    PREQUANTISED,
+    Calibration,
+    Manifest,
+    OutputCheck,
+    Verification,
+)
 from edgecnn.board.spec import Precision, Preprocessing, Tensor
 from edgecnn.cli.terminal import facts
 from edgecnn.core.errors import option
-from edgecnn.core.sizes import kibibytes
 from edgecnn.runtime.heads import head_of, kinds, metric_title
 from edgecnn.verification.agreement import FEW_IMAGES, Agreement
-from edgecnn.verification.floors import grade
-from edgecnn.verification.measure import every_view
+from edgecnn.verification.sqnr import every_view
+from edgecnn.verification.thresholds import grade
 
 _WORTH_SHOWING_DB = 6
 _USER_SAMPLE = (
@@ -66,8 +70,7 @@ def summary(bundle: Bundle) -> Table:
             ("outputs", "\n".join(map(tensor_line, manifest.outputs))),
             ("head", _head(manifest)),
             ("kept in fp32", ", ".join(manifest.fp32_layers) or None),
-            ("on the GPU", _fallbacks(manifest)),
-            *_microcontroller(manifest),
+            *bundle.engine.facts(manifest),
             *(_calibration(manifest.calibration) if manifest.calibration else ()),
             *(_verification(verified, manifest) if verified else ()),
             ("private data", _USER_SAMPLE if manifest.holds_user_sample else None),
@@ -77,17 +80,10 @@ def summary(bundle: Bundle) -> Table:
 
 def next_step(bundle: Bundle) -> str:
     manifest, path = bundle.manifest, shlex.quote(str(bundle.path))
-    built = manifest.verification and manifest.verification.runtime.startswith("tensorrt")
     if board := manifest.verification and manifest.verification.board:
         return f"Next: edgecnn bench {path} --host {shlex.quote(str(board.machine.host))}"
-    if manifest.arena_bytes:
-        return f"Next: add model_data.c and example.cc from {path} to your firmware."
-    if manifest.trtexec is None or built:
-        return f"Next: edgecnn run {path} {'IMAGE' if manifest.preprocessing else 'SAMPLES.npz'}"
-    start = "The TensorRT engine is built on the board. Copy the bundle there, and run"
-    if "--workspace" in manifest.trtexec:  # JetPack 4, whose Python is too old for edgecnn
-        return f"{start}:\n  cd {shlex.quote(bundle.path.name)} && {manifest.trtexec} && {TIE}"
-    return f"{start}:\n  edgecnn build {shlex.quote(bundle.path.name)}"
+    given = "IMAGE" if manifest.preprocessing else "SAMPLES.npz"
+    return bundle.engine.next_step(bundle) or f"Next: edgecnn run {path} {given}"
 
 
 def tensor_line(tensor: Tensor) -> str:
@@ -127,48 +123,13 @@ def _assumed(manifest: Manifest) -> str | None:
     return f"{flags}: set any that were different in training" if flags else None
 
 
-def _fallbacks(manifest: Manifest) -> str | None:
-    if manifest.target.device != DLA:
-        return None
-    layers: dict[str, list[str]] = {}
-    for fallback in manifest.fallbacks:
-        layers.setdefault(fallback.reason, []).append(fallback.layer)
-    lines = (f"{', '.join(names)}: {reason}" for reason, names in layers.items())
-    return "\n".join(lines) or "no layer, by NVIDIA's stated limits"
-
-
-def _microcontroller(manifest: Manifest) -> Iterator[tuple[str, object]]:
-    if manifest.arena_bytes and manifest.flash_bytes:
-        line = kibibytes(manifest.arena_bytes) + (", by Vela's plan" if manifest.npu else " of RAM")
-        if room := manifest.scratch:
-            line += f", with room to preprocess a {room.frame_width}×{room.frame_height} frame"
-        yield "arena", line
-        yield "flash", f"{kibibytes(manifest.flash_bytes)} for the model, without the code"
-    if tiling := manifest.tiling:
-        yield (
-            "tiles",
-            (
-                f"the first {tiling.operators} operators run in {tiling.tiles} tiles, which takes "
-                f"{tiling.extra_macs:.1%} more MACs"
-            ),
-        )
-    if npu := manifest.npu:
-        rest = f", and on the CPU {', '.join(npu.on_cpu)}" if npu.on_cpu else ""
-        yield (
-            "NPU",
-            (
-                f"{npu.share:.0%} of the operators on the {npu.name}{rest}\n"
-                f"{npu.cycles:,} cycles of the NPU, by Vela's estimate\n"
-                "The file from before Vela is the one that is verified."
-            ),
-        )
-
-
 def _calibration(calibration: Calibration) -> list[tuple[str, object]]:
     images = f"{calibration.images} {'generated ' if calibration.generated else ''}images"
     text = f"{images}, {calibration.effort} effort"
-    if calibration.effort == KEPT:
-        text = "the model's own scales" + f", and {images} for the rest" * bool(calibration.images)
+    if calibration.effort == PREQUANTISED:
+        text = "the model's own scales"
+        if calibration.images:
+            text += f", and {images} for the rest"
     rows: list[tuple[str, object]] = [("calibration", text)]
     if mixed := calibration.mixed_precision:
         cost = f"{mixed.mac_share:.1%} of the MACs; " + (

@@ -46,9 +46,9 @@ def main(terminal: Terminal, model: str, data: str, output: str, **options: Any)
     folder, file = existing(data, "data folder"), Path(output).expanduser()
     with importing("export"):
         from edgecnn.training.state import state_path
-        from edgecnn.training.train import Options, train
+        from edgecnn.training.train import TrainOptions, train
     try:
-        trained = train(model, folder, file, Options(**options))
+        trained = train(model, folder, file, TrainOptions(**options))
     except (KeyboardInterrupt, SystemExit, OSError, MemoryError):
         if state_path(file).exists():
             log.info("The finished epochs are saved. To go on, repeat the command with --resume.")

@@ -1,5 +1,7 @@
 """Sizes of memory as people write them for a microcontroller, where a K is 1,024 bytes."""
 
+from __future__ import annotations
+
 import re
 
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}

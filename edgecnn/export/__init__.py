@@ -7,7 +7,7 @@ from typing import Any
 from edgecnn.board.bundle import Bundle
 from edgecnn.core.errors import EdgeCNNError, importing, option
 from edgecnn.export.destination import check_replaceable
-from edgecnn.export.options import Job, Options
+from edgecnn.export.options import ExportOptions, Job
 
 __all__ = ["export_model"]
 
@@ -30,7 +30,7 @@ def export_model(
         )
     if folder:
         check_replaceable(folder)
-    job = Job.of(target, folder, Options(**options))
+    job = Job.of(target, folder, ExportOptions(**options))
     with importing("export"):  # only now, so that the mistakes above are reported at once
         from edgecnn.export.pipeline import run_export
         from edgecnn.export.source import open_source

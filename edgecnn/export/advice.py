@@ -1,4 +1,4 @@
-"""Where an export's error arises, and what to try. Only steps that are open to it are named."""
+"""Where an export's error arises, and what to try. Only remedies that are open to it are named."""
 
 import math
 from collections.abc import Iterator
@@ -9,8 +9,8 @@ from edgecnn.board.manifest import Calibration
 from edgecnn.board.spec import Precision
 from edgecnn.calibration.images import Images
 from edgecnn.core.errors import option
-from edgecnn.export.draft import Draft
 from edgecnn.export.options import Job
+from edgecnn.export.target_model import TargetModel
 from edgecnn.runtime.heads import head_of
 from edgecnn.verification.errors import TooInexact, VerificationError
 
@@ -20,17 +20,17 @@ _ENOUGH_IMAGES = 90  # what is left of a hundred after some are held out
 
 @dataclass(frozen=True)
 class Advice:
-    """For an export whose rounding costs too much. `steps` are for a failure, and `on_noise` ends a
-    warning."""
+    """For an export whose rounding costs too much. `remedies` are for a failure, and `on_noise`
+    ends a warning."""
 
-    steps: list[str]
+    remedies: list[str]
     on_noise: str
 
     @staticmethod
-    def of(draft: Draft, job: Job, images: Images) -> "Advice":
+    def of(model: TargetModel, job: Job, images: Images) -> "Advice":
         """`images` are those that it calibrates on."""
-        manifest, user = draft.manifest, job.options
-        calibrates = job.precision.integer and draft.steps is None
+        manifest, user = model.manifest, job.options
+        calibrates = job.precision.integer and model.weight_scales is None
         better = []
         if calibrates and (images.generated or len(images) < _ENOUGH_IMAGES):
             kind = "images" if manifest.preprocessing else "samples"
@@ -38,7 +38,7 @@ class Advice:
         if calibrates and user.effort == "fast":
             better.append(f"use {option('effort', 'default')}")
         floats = []  # which change only an export that fails
-        if calibrates and not draft.may_use_float(user) and len(draft.graph.layers()) > 1:
+        if calibrates and not model.may_use_float(user) and len(model.graph.layers()) > 1:
             floats.append(f"add {option('allow_float', True)} to keep the noisiest layers in float")
         higher = list(Precision)[: list(Precision).index(job.precision)]
         exact = [f"use {option('precision', x)}" for x in higher if x in job.device.precisions][:1]
@@ -60,11 +60,13 @@ class Advice:
         shares = {each.layer: each.weights + each.activations for each in layers}
         if worst := [f"'{name}' ({share:.0%})" for name, share in shares.items() if share >= 0.01]:
             yield f"The error arises most in {', '.join(worst)}."
-        yield _to_lessen(self.steps)
+        yield _to_lessen(self.remedies)
         if error.accepting is not None:
             lowered = f"{math.floor(20 * error.accepting) / 20:g}"
             yield f"To accept it, give {option('min_agreement', lowered)}."
 
 
-def _to_lessen(steps: list[str]) -> str:
-    return f"To lessen it, {'; or '.join(steps) or 'choose another target, or change the model'}."
+def _to_lessen(remedies: list[str]) -> str:
+    return (
+        f"To lessen it, {'; or '.join(remedies) or 'choose another target, or change the model'}."
+    )

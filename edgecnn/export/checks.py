@@ -7,9 +7,8 @@ from edgecnn.board.manifest import Accuracy, Manifest, Verification
 from edgecnn.core.errors import UsageError, option
 from edgecnn.evaluation import Evaluation, evaluation_for
 from edgecnn.export.advice import Advice
-from edgecnn.export.options import Options
+from edgecnn.export.options import ExportOptions
 from edgecnn.frontend.source import Source
-from edgecnn.runtime.head import Score
 from edgecnn.runtime.heads import metric_title
 from edgecnn.verification.errors import TooInexact
 from edgecnn.verification.evidence import Reference
@@ -20,7 +19,7 @@ from edgecnn.verification.verdict import verify
 @dataclass(frozen=True)
 class Checks:
     reference: Reference
-    judge: "Judge | None"
+    accuracy_check: "AccuracyCheck | None"
     advice: Advice
     min_agreement: float
 
@@ -35,7 +34,7 @@ class Checks:
 
 
 @dataclass(frozen=True)
-class Judge:
+class AccuracyCheck:
     """`source` is the source model's score. `max_drop` is in points, and None only reports."""
 
     max_drop: float | None
@@ -43,13 +42,15 @@ class Judge:
     source: float
 
     @staticmethod
-    def of(source: Source, manifest: Manifest, options: Options) -> "Judge | None":
+    def of(source: Source, manifest: Manifest, options: ExportOptions) -> "AccuracyCheck | None":
         if options.eval is None:
             return None
         evaluation = evaluation_for(manifest, options.eval, options.split)
         score = evaluation.score(source.run, "Evaluating the source")
-        _check_head(manifest, evaluation, score)
-        return Judge(options.max_drop, evaluation, score.value)
+        unconfirmed = "head" in manifest.assumed and not manifest.labels
+        if unconfirmed and (fault := evaluation.head.refuted_by(score, len(evaluation.indices))):
+            raise UsageError(fault)
+        return AccuracyCheck(options.max_drop, evaluation, score.value)
 
     def score(self, engine: Engine) -> Accuracy:
         score = self.evaluation.score(engine.infer, "Evaluating the exported model")
@@ -63,19 +64,6 @@ class Judge:
                 f"to {accuracy.exported:.2%}: by {_drop(accuracy):.2f} points, where "
                 f"{option('max_drop')} allows {self.max_drop:g}."
             )
-
-
-def _check_head(manifest: Manifest, evaluation: Evaluation, score: Score) -> None:
-    """Where only the labelled images say that bare values are a classifier's logits."""
-    head = manifest.head
-    unconfirmed = "head" in manifest.assumed and head.softmax and not manifest.labels
-    by_chance = score.value <= 2 / head.classes + 1 / score.images if unconfirmed else False
-    if by_chance and len(evaluation.indices) < head.classes:
-        raise UsageError(
-            f"As {head.classes} class scores, the model's outputs are right no more often than by "
-            f"chance. Say what they are, with {option('head', 'embedding')} or "
-            f"{option('head', 'classifier')}."
-        )
 
 
 def _drop(accuracy: Accuracy) -> float:

@@ -9,7 +9,7 @@ from edgecnn.board.head import HeadSpec
 from edgecnn.core.arrays import Array, Feed
 from edgecnn.core.errors import EdgeCNNError, UsageError, option
 from edgecnn.export.boxes import SenselessBoxes, with_box_form
-from edgecnn.export.options import Options
+from edgecnn.export.options import ExportOptions
 from edgecnn.frontend.source import Source
 from edgecnn.runtime.answers import Labels
 from edgecnn.runtime.heads import RAW, head_of, kinds
@@ -23,7 +23,7 @@ class Heads:
 
     source: Source
     sample: Callable[[int], Feed]
-    user: Options
+    user: ExportOptions
     labels: Labels
 
     def choose(self) -> tuple[HeadSpec, bool]:

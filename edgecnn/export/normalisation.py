@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from edgecnn.board.spec import Preprocessing
-from edgecnn.calibration.gradients import by_channel
+from edgecnn.board.spec import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
+from edgecnn.calibration.sensitivity import by_channel
 from edgecnn.core.arrays import Array, Feed
 from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.core.progress import track
@@ -24,7 +24,6 @@ from edgecnn.data.samples import Sample
 from edgecnn.evaluation import Evaluation
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor
-from edgecnn.runtime.heads.classifier import IMAGENET_MEAN, IMAGENET_STD
 from edgecnn.verification.structure import Structure
 
 IMAGES = 8

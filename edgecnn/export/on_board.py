@@ -15,8 +15,8 @@ from edgecnn.core.errors import option
 from edgecnn.core.files import sha256
 from edgecnn.core.progress import stage
 from edgecnn.export.checks import Checks
-from edgecnn.export.draft import Draft, open_written, seal
 from edgecnn.export.reference_input import plain
+from edgecnn.export.target_model import TargetModel, open_written, seal
 from edgecnn.graph.core import Graph
 from edgecnn.remote.board import Board
 from edgecnn.remote.engine import BoardEngine, Subject, loaded
@@ -32,48 +32,48 @@ _TIMING_S, _MEASURABLE = 0.5, 1.02
 
 
 @dataclass(frozen=True)
-class Trials:
+class OnBoard:
     """Of a file that has passed on the workstation. `scratch` is a folder to work in."""
 
     board: Board
     checks: Checks
     scratch: Path
 
-    def passed(self, draft: Draft) -> tuple[Draft, Verification]:
-        """The draft in its fastest spelling, with a higher precision where the board needs it."""
+    def passed(self, model: TargetModel) -> tuple[TargetModel, Verification]:
+        """The model in its fastest spelling, with a higher precision where the board needs it."""
         repairs: list[list[str]] = []
-        with self.board.turn():
-            draft = self._fastest(draft)
+        with self.board.locked():
+            model = self._fastest(model)
             while True:
                 kept = [layer for layers in repairs for layer in layers]
                 try:
-                    return draft, self._verified(draft, kept)
+                    return model, self._verified(model, kept)
                 except ArithmeticMismatch as error:
                     if len(repairs) == _MOST_REPAIRS:
                         where = f"That is with {listed(kept)} in float already."
                         raise self._failure(error, where) from None
-                    draft, layers = self._mended(draft, error)
+                    model, layers = self._mended(model, error)
                     repairs.append(layers)
 
-    def _fastest(self, draft: Draft) -> Draft:
+    def _fastest(self, model: TargetModel) -> TargetModel:
         """The usual one, unless the board runs another measurably faster."""
-        if not (others := draft.backend.spellings()):
-            return draft
+        if not (others := model.backend.spellings()):
+            return model
         with ExitStack() as stack:
-            drafts = [draft, *(replace(draft, backend=other) for other in others)]
-            bundles = [stack.enter_context(self._sealed(each)) for each in drafts]
+            models = [model, *(replace(model, backend=other) for other in others)]
+            bundles = [stack.enter_context(self._sealed(each)) for each in models]
             if len({sha256(bundle.model_files[0]) for bundle in bundles}) == 1:
-                return draft
+                return model
             subjects = [Subject(bundle, keep=False) for bundle in bundles]
             engines = stack.enter_context(loaded(self.board, subjects))
             with stage(self.board.label("Timing")):
                 times = [float(np.median(x)) for x in engines[0].latencies_of_all(_TIMING_S)]
-        return drafts[int(np.argmin([times[0] / _MEASURABLE, *times[1:]]))]
+        return models[int(np.argmin([times[0] / _MEASURABLE, *times[1:]]))]
 
-    def _verified(self, draft: Draft, kept: list[str]) -> Verification:
+    def _verified(self, model: TargetModel, kept: list[str]) -> Verification:
         images = self.checks.reference.images.checked
-        simulated = simulate(draft.graph, draft.plan, images)
-        with self._opened(draft) as engine:
+        simulated = simulate(model.graph, model.plan, images)
+        with self._opened(model) as engine:
             verification = self.checks.verify(engine, simulated, thorough=False)
             with stage(self.board.label("Timing")):
                 p50, p90 = np.percentile(engine.latencies(_TIMING_S), (50, 90)).round(6).tolist()
@@ -81,19 +81,21 @@ class Trials:
         check = BoardCheck(self.board.machine, engine.info.threads, p50, p90, layers)
         return replace(verification, board=check)
 
-    def _mended(self, draft: Draft, error: ArithmeticMismatch) -> tuple[Draft, list[str]]:
-        graph, plan, images = draft.graph, draft.plan, self.checks.reference.images.checked
-        nodes = suspects(error, graph, plan, images, lambda part: self._opened(draft, part))
+    def _mended(
+        self, model: TargetModel, error: ArithmeticMismatch
+    ) -> tuple[TargetModel, list[str]]:
+        graph, plan, images = model.graph, model.plan, self.checks.reference.images.checked
+        nodes = suspects(error, graph, plan, images, lambda part: self._opened(model, part))
         layers = [node.layer for node in nodes]
-        better = draft.backend.more_precise(graph, plan, nodes) if nodes else None
+        better = model.backend.more_precise(graph, plan, nodes) if nodes else None
         if better is None or set(better.fp32_layers) == set(plan.fp32_layers):
             where = f"The error arises in {listed(layers)}." if nodes else ""
             raise self._failure(error, where) from None
         log.warning(
             "%s computes %s wrongly in %s, so they stay in float. %s",
-            *(self.board.host.name, listed(layers), draft.manifest.precision, error.finding),
+            *(self.board.host.name, listed(layers), model.manifest.precision, error.finding),
         )
-        return replace(draft, plan=better), layers
+        return replace(model, plan=better), layers
 
     def _failure(self, error: ArithmeticMismatch, where: str) -> VerificationError:
         """Not a mismatch, for which the workstation would try other weights."""
@@ -103,18 +105,18 @@ class Trials:
         )
 
     @contextmanager
-    def _sealed(self, draft: Draft) -> Iterator[Bundle]:
+    def _sealed(self, model: TargetModel) -> Iterator[Bundle]:
         with TemporaryDirectory(dir=self.scratch) as folder:
-            here = open_written(draft.write(Path(folder)))
-            feed = plain(draft.manifest, self.checks.reference.images.calibration)[0]
-            bundle = Bundle(Path(folder), seal(draft.backend, here, feed, None))
+            here = open_written(model.write(Path(folder)))
+            feed = plain(model.manifest, self.checks.reference.images.calibration)[0]
+            bundle = Bundle(Path(folder), seal(model.backend, here, feed, None))
             del here
             yield bundle
 
     @contextmanager
-    def _opened(self, draft: Draft, part: Graph | None = None) -> Iterator[BoardEngine]:
+    def _opened(self, model: TargetModel, part: Graph | None = None) -> Iterator[BoardEngine]:
         with (
-            self._sealed(draft.up_to(part)) as bundle,
+            self._sealed(model.up_to(part)) as bundle,
             opened(self.board, Subject(bundle, keep=False)) as engine,
         ):
             yield engine

@@ -25,7 +25,7 @@ BOX_ORDERS = ("xy", "yx")
 
 
 @dataclass(frozen=True)
-class Options:
+class ExportOptions:
     """The keywords of `export_model`. From `input_shape` on, they describe the model, and None is
     left to the model itself or to custom."""
 
@@ -122,7 +122,7 @@ class Job:
 
     device: Device
     precision: Precision
-    options: Options = field(default_factory=Options)
+    options: ExportOptions = field(default_factory=ExportOptions)
     folder: Path | None = None
     calibration: Sequence[Sample] | None = None
     labels: tuple[str, ...] | None = None
@@ -131,7 +131,7 @@ class Job:
     for_timing: bool = False  # so the file is not verified
 
     @staticmethod
-    def of(target: str, folder: Path | None, options: Options) -> "Job":
+    def of(target: str, folder: Path | None, options: ExportOptions) -> "Job":
         device, labels = find_device(target, options.devices), options.labels
         precision, samples = device.precision(options.precision), None
         if options.eval is not None:

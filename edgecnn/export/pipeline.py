@@ -20,29 +20,29 @@ from edgecnn.core.errors import option
 from edgecnn.core.memory import give_back_memory
 from edgecnn.core.progress import stage
 from edgecnn.export.advice import Advice
-from edgecnn.export.checks import Checks, Judge
+from edgecnn.export.checks import AccuracyCheck, Checks
 from edgecnn.export.convert import Imported
 from edgecnn.export.describe import describe
 from edgecnn.export.destination import check_replaceable, staged
-from edgecnn.export.draft import Draft, open_written, seal
-from edgecnn.export.numbers import quantised
-from edgecnn.export.on_board import Trials
+from edgecnn.export.memory_check import check_memory
+from edgecnn.export.on_board import OnBoard
 from edgecnn.export.options import Job
 from edgecnn.export.outputs import with_outputs
 from edgecnn.export.preprocessing import with_pictures
+from edgecnn.export.quantisation import quantised
 from edgecnn.export.reference_input import candidates, plain
-from edgecnn.export.room import check_memory
 from edgecnn.export.source import prepared
+from edgecnn.export.target_model import TargetModel, open_written, seal
 from edgecnn.frontend.source import Source
 from edgecnn.remote.board import Board
 from edgecnn.remote.opening import connected
-from edgecnn.verification.board import most_telling
-from edgecnn.verification.comparison import Runs
+from edgecnn.verification.board import best_reference
 from edgecnn.verification.errors import ArithmeticMismatch
 from edgecnn.verification.evidence import Reference
 from edgecnn.verification.locate import located, suspects
 from edgecnn.verification.rewritten import check_rewritten, check_source
 from edgecnn.verification.simulation import Simulated, simulate
+from edgecnn.verification.sqnr import Runs
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +92,7 @@ def _export(opened: Callable[[], Source], job: Job, board: Board | None) -> Bund
             return Bundle(folder, manifest)
 
 
-def _converted(source: Source, job: Job) -> tuple[Draft, ImageSets]:
+def _converted(source: Source, job: Job) -> tuple[TargetModel, ImageSets]:
     """The float graph for the target, with its description, and the images to work on."""
     check_replaceable(job.destination(source.name))
     job, backend = with_pictures(job, source), backend_for(job.device, job.precision)
@@ -107,37 +107,37 @@ def _converted(source: Source, job: Job) -> tuple[Draft, ImageSets]:
     images = split_images(
         job.arrays or job.calibration, source.inputs, manifest.preprocessing, to_generate
     )
-    draft = Draft(graph, manifest, backend, steps=source.steps)
-    draft = with_outputs(draft, imported, images.calibration)
-    draft = replace(draft, backend=backend.serving(draft.manifest))
-    draft.backend.check_room(draft.graph)
-    return draft, images
+    model = TargetModel(graph, manifest, backend, weight_scales=source.weight_scales)
+    model = with_outputs(model, imported, images.calibration)
+    model = replace(model, backend=backend.serving(model.manifest))
+    model.backend.check_room(model.graph)
+    return model, images
 
 
-def _prepared(opened: Callable[[], Source], job: Job) -> tuple[list[Draft], Checks]:
+def _prepared(opened: Callable[[], Source], job: Job) -> tuple[list[TargetModel], Checks]:
     """The models to try in turn, and what they are held to."""
-    draft, images = _converted(source := opened(), job)
-    manifest = draft.manifest
-    judge = Judge.of(source, manifest, job.options)
+    model, images = _converted(source := opened(), job)
+    manifest = model.manifest
+    accuracy_check = AccuracyCheck.of(source, manifest, job.options)
     expected = run_all(
         lambda feed: manifest.output_map.cut(source.run(feed)),
         images.checked,
         "Running the source model",
     )
     check_source(manifest, expected)
-    check_rewritten(manifest, expected, draft.graph, images.checked)
-    reference = Reference(images, expected, opened, draft.offsets)
-    advice = Advice.of(draft, job, images.calibration)
-    attempts = [draft]
-    if fallback := draft.backend.fallback():
-        attempts.append(replace(draft, backend=fallback[0], why=fallback[1]))
-    return attempts, Checks(reference, judge, advice, job.options.min_agreement)
+    check_rewritten(manifest, expected, model.graph, images.checked)
+    reference = Reference(images, expected, opened, model.offsets)
+    advice = Advice.of(model, job, images.calibration)
+    attempts = [model]
+    if fallback := model.backend.fallback():
+        attempts.append(replace(model, backend=fallback[0], why=fallback[1]))
+    return attempts, Checks(reference, accuracy_check, advice, job.options.min_agreement)
 
 
 @dataclass(frozen=True)
 class _File:
     """A model file, and what its simulation gives for the checked and the `generated` inputs. The
-    `draft` is kept to find a fault with, unless it is very large."""
+    `model` is kept to find a fault with, unless it is very large."""
 
     bundle: Bundle
     backend: Backend
@@ -145,17 +145,17 @@ class _File:
     generated: Images
     on_generated: Runs
     accuracy: Accuracy | None
-    draft: Draft | None
+    model: TargetModel | None
 
 
-def _written(draft: Draft, images: ImageSets, scratch: Path, board: Board | None) -> _File:
+def _written(model: TargetModel, images: ImageSets, scratch: Path, board: Board | None) -> _File:
     give_back_memory()
-    generated = candidates(draft.graph, draft.manifest, images.calibration)
-    simulated = simulate(draft.graph, draft.plan, images.checked)
-    on_generated = simulate(draft.graph, draft.plan, generated).outputs
-    kept = draft if board or draft.graph.nbytes <= _WORTH_KEEPING else None
-    bundle = draft.write(scratch)
-    return _File(bundle, draft.backend, simulated, generated, on_generated, draft.accuracy, kept)
+    generated = candidates(model.graph, model.manifest, images.calibration)
+    simulated = simulate(model.graph, model.plan, images.checked)
+    on_generated = simulate(model.graph, model.plan, generated).outputs
+    kept = model if board or model.graph.nbytes <= _WORTH_KEEPING else None
+    bundle = model.write(scratch)
+    return _File(bundle, model.backend, simulated, generated, on_generated, model.accuracy, kept)
 
 
 def _verified(file: _File, checks: Checks, board: Board | None, locate: bool) -> Manifest:
@@ -164,37 +164,37 @@ def _verified(file: _File, checks: Checks, board: Board | None, locate: bool) ->
     try:
         verification = checks.verify(engine, file.simulated)
     except ArithmeticMismatch as error:
-        if locate and file.draft:
-            raise _located(error, file.draft, checks.reference.images.checked, scratch) from None
+        if locate and file.model:
+            raise _located(error, file.model, checks.reference.images.checked, scratch) from None
         raise
-    if board and file.draft:
-        mended, verification = Trials(board, checks, scratch).passed(file.draft)
-        if mended is not file.draft:
+    if board and file.model:
+        mended, verification = OnBoard(board, checks, scratch).passed(file.model)
+        if mended is not file.model:
             engine, accuracy = open_written(mended.write(scratch)), None
-    if checks.judge:
-        checks.judge.check(accuracy := accuracy or checks.judge.score(engine))
+    if checks.accuracy_check:
+        checks.accuracy_check.check(accuracy := accuracy or checks.accuracy_check.score(engine))
 
     verification = replace(verification, accuracy=accuracy)
     outputs = run_all(engine.run_real, file.generated, "Choosing the reference input")
     verified = replace(engine.bundle.manifest, verification=verification)
-    feed = file.generated[most_telling(verified, outputs, file.on_generated)]
+    feed = file.generated[best_reference(verified, outputs, file.on_generated)]
     return seal(file.backend, engine, feed, verification)
 
 
 def _located(
-    error: ArithmeticMismatch, draft: Draft, images: Images, scratch: Path
+    error: ArithmeticMismatch, model: TargetModel, images: Images, scratch: Path
 ) -> ArithmeticMismatch:
     nodes = suspects(
-        error, draft.graph, draft.plan, images, lambda part: nullcontext(draft.trial(scratch, part))
+        error, model.graph, model.plan, images, lambda part: nullcontext(model.trial(scratch, part))
     )
     return located(error, nodes)
 
 
-def _unverified(draft: Draft, images: ImageSets, job: Job) -> Bundle:
-    with staged(folder := job.destination(draft.manifest.model)) as scratch:
-        draft = quantised(draft, images, job, None, scratch)
-        feed = plain(draft.manifest, images.calibration)[0]
-        manifest = seal(draft.backend, open_written(draft.write(scratch)), feed, None)
+def _unverified(model: TargetModel, images: ImageSets, job: Job) -> Bundle:
+    with staged(folder := job.destination(model.manifest.model)) as scratch:
+        model = quantised(model, images, job, None, scratch)
+        feed = plain(model.manifest, images.calibration)[0]
+        manifest = seal(model.backend, open_written(model.write(scratch)), feed, None)
     return Bundle(folder, manifest)
 
 

@@ -14,7 +14,7 @@ from edgecnn.core.arrays import Array, Shape
 from edgecnn.core.errors import UsageError, option
 from edgecnn.data.samples import Sample
 from edgecnn.export.normalisation import some_pictures
-from edgecnn.export.options import Job, Options
+from edgecnn.export.options import ExportOptions, Job
 from edgecnn.frontend.source import Source
 from edgecnn.runtime.feeds import channels_last, input_range, pictures_in
 from edgecnn.runtime.heads import RAW, head_of
@@ -103,7 +103,7 @@ def preprocessing_for(
     )
 
 
-def _depth(user: Options, samples: Sequence[Sample] | None) -> int:
+def _depth(user: ExportOptions, samples: Sequence[Sample] | None) -> int:
     """The bits of the pixels that `scale` is for. 1/255 is for 8, whatever the images have."""
     bits = {8 * pixels.itemsize for pixels in some_pictures(samples or ())}
     if bits:
@@ -119,7 +119,7 @@ def _depth(user: Options, samples: Sequence[Sample] | None) -> int:
 
 
 def choose_preprocessing(
-    known: Preprocessing | None, trusted: bool, shape: Shape, head: HeadSpec, user: Options
+    known: Preprocessing | None, trusted: bool, shape: Shape, head: HeadSpec, user: ExportOptions
 ) -> tuple[Preprocessing, tuple[str, ...]]:
     """The preprocessing, and the names of its parts that nobody confirmed."""
     channels, kind = shape[1], head_of(head)

@@ -11,14 +11,14 @@ import torch
 from torch import Tensor
 
 from edgecnn.board.manifest import Manifest
+from edgecnn.calibration.data_free import optimised_input
 from edgecnn.calibration.images import Images, generated_feed
-from edgecnn.calibration.unseen import nudged
 from edgecnn.core.arrays import Array, Feed, arrays_of, feed_of
 from edgecnn.core.progress import track
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor
 from edgecnn.runtime.heads import head_of
-from edgecnn.verification.measure import View, every_view, is_small
+from edgecnn.verification.sqnr import View, every_view, is_small
 
 _CANDIDATES, _MOST_STEPS = 3, 24
 _SURE = 0.7  # far enough above a confident score that rounding leaves it one
@@ -48,7 +48,7 @@ def candidates(graph: Graph, manifest: Manifest, images: Images) -> Images:
 
     if (quiet or contest) and manifest.weights.trained:
         shown = track(starts, "Generating the reference input", len(starts))
-        starts = [nudged(graph, feed, shortfall, _MOST_STEPS) for feed in shown]
+        starts = [optimised_input(graph, feed, shortfall, _MOST_STEPS) for feed in shown]
     return Images(range(len(starts)), starts.__getitem__, generated=True)
 
 
@@ -56,7 +56,7 @@ def _class_maps(graph: Graph, manifest: Manifest) -> tuple[str, int] | None:
     """Where a segmenter's classes compete for each pixel, with their axis. An answer that is all
     background would show little."""
     tensor, producers = manifest.outputs[0], graph.producers()
-    if head_of(manifest.head).labelled_by != "classes":
+    if not head_of(manifest.head).per_pixel:
         return None
     name, axis = graph.outputs[tensor.name], tensor.channel_axis
     while name in graph.exact and name in producers:

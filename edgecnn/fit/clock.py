@@ -7,14 +7,13 @@ import logging
 from contextlib import nullcontext
 from dataclasses import replace
 
-from edgecnn.benchmark.bench import Options, visit
+from edgecnn.benchmark.bench import BenchOptions, visit
 from edgecnn.benchmark.frames import runner_on
 from edgecnn.benchmark.results import Timing
 from edgecnn.board.bundle import Bundle
-from edgecnn.board.engine import engines
 from edgecnn.core.errors import EdgeCNNError
+from edgecnn.fit.lock import machine_lock
 from edgecnn.fit.request import Request
-from edgecnn.fit.turns import turn
 from edgecnn.remote.board import Board
 
 log = logging.getLogger(__name__)
@@ -27,8 +26,8 @@ class Clock:
     def __init__(self, board: Board, request: Request) -> None:
         self._board, cores = board, board.machine.cores
         doubling = sorted({cores, *(2**n for n in range(cores.bit_length()))})
-        self._options = Options(request.threads or doubling, request.seconds, keep=False)
-        if engines()[request.device.runtime].builds and board.needs_trtexec:
+        self._options = BenchOptions(request.threads or doubling, request.seconds, keep=False)
+        if board.needs_trtexec(request.device.runtime):
             log.warning("The board has only trtexec, so the budget is for the model alone.")
             return
         runner_on(board)  # now, so that a board with no compiler costs no export
@@ -54,8 +53,8 @@ class Clock:
                 break
         return timing
 
-    def _time(self, bundle: Bundle, options: Options) -> list[Timing]:
-        with nullcontext() if self._board.host.name else turn(alone=True):
+    def _time(self, bundle: Bundle, options: BenchOptions) -> list[Timing]:
+        with nullcontext() if self._board.host.name else machine_lock(exclusive=True):
             timings, failures = visit(self._board, [bundle], options)
         if failures:
             raise EdgeCNNError(failures[0].error)

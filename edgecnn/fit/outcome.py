@@ -170,7 +170,7 @@ def _result(every: Sequence[Candidate], request: Request, summary: str) -> Bench
     timings = (
         replace(
             each.timing,
-            bundle=each.name + " *" * (each.name in starred),
+            bundle=f"{each.name} *" if each.name in starred else each.name,
             accuracy=each.score or each.source,
             warnings=each.all_warnings,
         )

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from edgecnn.benchmark.frames import Camera
-from edgecnn.board.engine import engines
 from edgecnn.board.spec import Precision
 from edgecnn.core.errors import UsageError, option
 from edgecnn.data.arrays import holds_arrays
 from edgecnn.devices import Device, find_device
-from edgecnn.export.options import Job, Options
+from edgecnn.export.options import ExportOptions, Job
 from edgecnn.fit.tasks import Facts
 
 
@@ -46,8 +45,9 @@ class Request:
     def chosen_precisions(self) -> list[Precision]:
         """A CPU computes fp16 files in fp32, so there they could only tie."""
         device = self.device
-        on_cpu = (device.device or engines()[device.runtime].processor) == "CPU"
-        usual = (each for each in device.precisions if not on_cpu or each is not Precision.FP16)
+        usual = (
+            each for each in device.precisions if not device.on_cpu or each is not Precision.FP16
+        )
         return list(dict.fromkeys(map(device.precision, self.precisions or usual)))
 
     @property
@@ -59,4 +59,4 @@ class Request:
     def check(self) -> None:
         """Finds the mistakes that show without a model."""
         self.chosen_precisions()
-        Job.of(self.target, None, Options(**self.options))
+        Job.of(self.target, None, ExportOptions(**self.options))

@@ -19,14 +19,14 @@ from edgecnn.board.manifest import Manifest
 from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError, TooLarge, spelling
 from edgecnn.evaluation import evaluation_for
-from edgecnn.export.options import Job, Options
+from edgecnn.export.options import ExportOptions, Job
 from edgecnn.export.pipeline import described, run_export
 from edgecnn.export.source import open_source, prepared
 from edgecnn.fit import identity
 from edgecnn.fit.agreement import Version, agreement
+from edgecnn.fit.lock import machine_lock
 from edgecnn.fit.probe import probe
 from edgecnn.fit.tasks import BUNDLE, FACTS, Facts, Kind, Task, as_own_flag
-from edgecnn.fit.turns import turn
 from edgecnn.frontend.source import Source
 
 _ROUGH_IMAGES = 4
@@ -40,7 +40,7 @@ def perform(task: Task, folder: Path) -> Facts:
 
 
 def _perform(task: Task, folder: Path) -> Facts:
-    job = Job.of(task.target, folder / BUNDLE, Options(**task.options))
+    job = Job.of(task.target, folder / BUNDLE, ExportOptions(**task.options))
     if task.kind == Kind.PROBE:
         return probe(task, job)
     if task.kind == Kind.SOURCE:
@@ -119,7 +119,7 @@ def main(folder: Path) -> None:
     spelling.set(partial(as_own_flag, sized=bool(task.sizes)))
     try:
         os.chdir(task.folder)
-        with turn(alone=False):
+        with machine_lock(exclusive=False):
             facts = perform(task, folder)
         facts |= {"warnings": said.warnings, "notes": said.notes}
     except (EdgeCNNError, OSError) as error:

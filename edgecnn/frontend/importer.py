@@ -218,7 +218,7 @@ def _not_in_opset(node: ir.Node, attrs: dict[str, Any], opset: int) -> str:
 
 
 def _whole(value: ir.Value | None) -> np.dtype[Any] | None:
-    """Its type, if it holds integers or truths."""
+    """Its type, if it holds integers or booleans."""
     if value is None or value.dtype is None or value.dtype.is_floating_point():
         return None
     return np.dtype(value.dtype.numpy())

@@ -59,7 +59,7 @@ def read_inputs(
     names = [str(value.name) for value in values]
     if not values:
         raise EdgeCNNError(f"'{file}' has no input. Export it again.")
-    for name in given.keys() - {*names, *[""] * (len(names) == 1)}:
+    for name in given.keys() - ({*names, ""} if len(names) == 1 else set(names)):
         raise UsageError(
             f"'{file}' takes {', '.join(names)}. Name one of those, as in "
             f"{option('input_shape', f'{names[0]}=1,3,224,224')}."

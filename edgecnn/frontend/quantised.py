@@ -26,7 +26,7 @@ def unquantised(source: Source, model: ir.Model) -> Source:
     """`model` is the source's. Without such nodes, nothing changes."""
     if not any(node.op_type == _DEQUANTISE for node in model.graph):
         return source
-    model, steps = folded(model, [x.shape for x in source.inputs]), list[Array]()
+    model, weight_scales = folded(model, [x.shape for x in source.inputs]), list[Array]()
     integers: dict[ir.Value | None, Array] = {}  # the constants that a QuantizeLinear makes
     reals: dict[ir.Value | None, Array] = {}  # the scales of the activations that one would
     for node in list(model.graph):
@@ -45,7 +45,7 @@ def unquantised(source: Source, model: ir.Model) -> Source:
             elif node.op_type == _QUANTISE:
                 reals[_as_clip(node, scale, zero)] = scale
             elif values is not None:
-                steps.append(scale.ravel())
+                weight_scales.append(scale.ravel())
                 real = (values.astype(np.float64) - zero.astype(np.int64)) * scale
                 _put(node, ir.node("Constant", [], {"value": ir.tensor(real.astype(scale.dtype))}))
             elif x in reals and np.array_equal(reals[x], scale):
@@ -55,7 +55,7 @@ def unquantised(source: Source, model: ir.Model) -> Source:
     if ends := [y for y in model.graph.outputs if y in reals]:
         raise EdgeCNNError(f"The output '{ends[0].name}' is quantised. Export it as floats.")
     common.RemoveUnusedNodesPass()(model)
-    return replace(with_model(source, model), steps=tuple(steps) if reals else None)
+    return replace(with_model(source, model), weight_scales=tuple(weight_scales) if reals else None)
 
 
 def _refusal(node: ir.Node, reason: str) -> EdgeCNNError:

@@ -34,7 +34,7 @@ class Source:
     from_tensorflow: bool = False  # whose boxes have y first, by custom
     task: str = ""  # what its file says that it is for, such as "detect"
     traits: tuple[str, ...] = ()  # of its head, which its outputs do not show
-    steps: tuple[Array, ...] | None = None  # the scales of its weights, if it is quantised
+    weight_scales: tuple[Array, ...] | None = None  # the scales of its weights, if it is quantised
 
     @property
     def shape(self) -> Shape:

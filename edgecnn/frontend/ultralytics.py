@@ -8,10 +8,9 @@ from typing import Any
 
 import onnx_ir as ir
 
-from edgecnn.board.spec import Preprocessing
+from edgecnn.board.spec import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 from edgecnn.core.arrays import Shape
 from edgecnn.frontend.source import Source
-from edgecnn.runtime.heads.classifier import IMAGENET_MEAN, IMAGENET_STD
 
 
 def _value(metadata: Mapping[str, str], key: str) -> Any:

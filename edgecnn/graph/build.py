@@ -60,7 +60,7 @@ class Builder:
         return output
 
     def real(self, x: str) -> str:
-        """In floats, if it is a constant of integers or truths."""
+        """In floats, if it is a constant of integers or booleans."""
         if x in self.constants and self.constants[x].dtype.kind != "f":
             return self.constant(self.constants[x].astype(np.float32))
         return x

@@ -10,7 +10,7 @@ It is ONNX opset 13 with static shapes, narrowed so that each thing has one spel
 - Reductions keep their axes.
 
 An operator with no such form is kept as ONNX has it, inside a `Foreign` node. For a runtime that
-reads ONNX, so is all arithmetic on integers. For any other, integers and truths are held as floats
+reads ONNX, so is all arithmetic on integers. For any other, integers and booleans are floats
 between a `Cast` at each end.
 """
 
@@ -144,7 +144,7 @@ class Graph:
 
     @cached_property
     def exact(self) -> frozenset[str]:
-        """The activations that are never rounded: indices, truths and what is made of them."""
+        """The activations that are never rounded: indices, booleans and what is made of them."""
         names = set(self.types)
         for node in self.nodes:
             found = [name in names for name in node.operands if name not in self.constants]

@@ -60,7 +60,7 @@ class Operator:
     gate: bool = False  # in a product, it is the side that opens and shuts the other
     sums: bool = False  # it adds up many values, and is linear in each input
     any_float: bool = True  # it can be written in fp16
-    exact: bool = False  # it gives whole numbers, truths or coordinates, which no scale may round
+    exact: bool = False  # it gives whole numbers, booleans or coordinates, which no scale may round
     steering: tuple[int, ...] = ()  # the inputs that only say which values of the others to take
 
     def __post_init__(self) -> None:

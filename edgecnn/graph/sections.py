@@ -12,7 +12,7 @@ def size_of(graph: Graph, name: str) -> int:
 
 def sections(graph: Graph, starts: Collection[str] | None = None) -> dict[str, str]:
     """For each node's output, the last of `starts` up to there. By default, those are the outputs
-    of the layers that give a whole map. A squeeze-and-excite gate so goes with its own map."""
+    of the layers that give a whole feature map. A squeeze-and-excite gate so goes with its own."""
     if starts is None:
         channels = {n.output: graph.shapes[n.output][graph.channel_axis(n)] for n in graph.layers()}
         starts = {name for name, count in channels.items() if size_of(graph, name) > count}

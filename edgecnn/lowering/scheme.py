@@ -1,7 +1,7 @@
 """Which tensors of a program are int8, and which must share a scale."""
 
 from edgecnn.calibration.scheme import Affine, Form, Plan, Scheme
-from edgecnn.calibration.search import nearest
+from edgecnn.calibration.weights import nearest
 from edgecnn.graph.build import Rewriter, rewrite
 from edgecnn.graph.core import Graph, Node
 from edgecnn.lowering.rules import FACTS, fusions

@@ -5,9 +5,8 @@ from collections import Counter
 from functools import cache
 from pathlib import Path
 
-from edgecnn.board.spec import Preprocessing
+from edgecnn.board.spec import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 from edgecnn.core.errors import missing_extra
-from edgecnn.runtime.heads.classifier import IMAGENET_MEAN, IMAGENET_STD
 
 CLASSES = 1000
 MEAN, STD = IMAGENET_MEAN, IMAGENET_STD

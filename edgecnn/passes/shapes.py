@@ -20,13 +20,13 @@ def merge_moves(b: Rewriter, node: Node) -> str | None:
 
 @each_node
 def slice_one_part(b: Rewriter, node: Node) -> str | None:
-    """A slice of a join that lies within one part need not share a scale with the others."""
-    join = b.producer(node.inputs[0], "Concat") if node.op == "Slice" else None
-    if join is None:
+    """A slice of a concat that lies within one part need not share a scale with the others."""
+    concat = b.producer(node.inputs[0], "Concat") if node.op == "Slice" else None
+    if concat is None:
         return None
     spans = dict(enumerate(map(range, *(node.attrs[key] for key in ("starts", "ends", "steps")))))
-    axis = join.attrs["axis"]
-    for part in join.inputs:
+    axis = concat.attrs["axis"]
+    for part in concat.inputs:
         span, size = spans[axis], b.shape(part)[axis]
         if span.start >= 0 and span.stop <= size and part not in b.constants:
             return b.slice(part, spans)
@@ -87,7 +87,7 @@ def fold_pad(b: Rewriter, node: Node) -> str | None:
 
 @each_node
 def flatten_channels_last(b: Rewriter, node: Node) -> str | None:
-    """Reorder a dense layer's weights, so that it can flatten NHWC maps as they lie in memory."""
+    """Reorder a dense layer's weights, so that it flattens feature maps as they lie in memory."""
     flatten = b.producer(node.inputs[0], "Reshape") if node.op == "Linear" else None
     if flatten is None or b.producer(flatten.inputs[0], "Transpose"):
         return None

@@ -98,12 +98,12 @@ class Board:
     def close(self) -> None:
         self.link.close()
 
-    @property
-    def needs_trtexec(self) -> bool:
+    def needs_trtexec(self, runtime: str) -> bool:
         """JetPack 4, which is release 32 of Linux for Tegra, is too old for our own code. Other
         boards may have TensorRT without its Python module."""
         too_old = self.python_version < (3, 8) or self.machine.l4t == "32"
-        return (too_old or not self.modules >= {"numpy", "tensorrt"}) and self.trtexec is not None
+        unable = too_old or not self.modules >= {"numpy", *engines()[runtime].modules}
+        return unable and engines()[runtime].builds and self.trtexec is not None
 
     def label(self, work: str) -> str:
         return f"{self.host.name}: {work}" if self.host.name else work
@@ -123,7 +123,7 @@ class Board:
         return json.loads(answers[-1])
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         """Wait until no other job runs on the board, and keep others waiting meanwhile."""
         if self.host.name is None:
             yield

@@ -36,5 +36,7 @@ def how_to_install(board: Board, runtime: str) -> str:
 
 
 def _pip(board: Board, packages: str) -> str:
-    create = f"python3 -m venv --system-site-packages {_VENV} && " * (board.python == "python3")
+    create = (
+        f"python3 -m venv --system-site-packages {_VENV} && " if board.python == "python3" else ""
+    )
     return f"Run there: {create}{_VENV}/bin/python3 -m pip install {packages}"

@@ -22,7 +22,7 @@ def connected(host: Host, runtime: str) -> Iterator[Board]:
         with naming(host):
             with progress.stage("Connecting"):
                 board.connect()
-            if not _through_trtexec(board, runtime) and (missing := lack(board, runtime)):
+            if not board.needs_trtexec(runtime) and (missing := lack(board, runtime)):
                 raise EdgeCNNError(missing)
         yield board
 
@@ -31,7 +31,7 @@ def connected(host: Host, runtime: str) -> Iterator[Board]:
 def opened(board: Board, subject: Subject) -> Iterator[BoardEngine]:
     with ExitStack() as stack:
         with naming(board.host):
-            if _through_trtexec(board, subject.bundle.engine.runtime):
+            if board.needs_trtexec(subject.bundle.engine.runtime):
                 engine: BoardEngine = TrtexecEngine(board, subject)
             else:
                 [engine] = stack.enter_context(loaded(board, [subject]))
@@ -43,9 +43,5 @@ def remote_engine(bundle: Bundle, host: Host, threads: int | None) -> Iterator[B
     """The board is ours until the end."""
     with connected(host, bundle.engine.runtime) as board, ExitStack() as stack:
         with naming(host):
-            stack.enter_context(board.turn())
+            stack.enter_context(board.locked())
         yield stack.enter_context(opened(board, Subject(bundle, threads)))
-
-
-def _through_trtexec(board: Board, runtime: str) -> bool:
-    return engines()[runtime].builds and board.needs_trtexec

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -52,8 +52,6 @@ class Detector(Head):
     key, columns = "detections", (("label",), ("score", "x1", "y1", "x2", "y2"))
     agreement = ("detection_agreement", "The detections agree")
     labelled_by, metric, title = "objects", "map", "mAP"
-
-    outlines: ClassVar[tuple[str, str] | None] = None  # its field of Truth, and COCO's name
 
     @property
     def flags(self) -> Flag:

@@ -46,7 +46,7 @@ def frame_of(pixels: object, name: str) -> Frame:
     fits = rest == [step] if step else rest in ([], [1]) and rows % 3 == 0
     if array.dtype != np.uint8 or not (fits and rows * width) or (width % 2 and paired):
         shape = f"[height, width, {step}]" if step else "[height × 3 / 2, width]"
-        even = ", with an even width" * paired
+        even = ", with an even width" if paired else ""
         raise EdgeCNNError(
             f"A frame of {name} must be uint8 {shape}{even}, not {array.dtype} "
             f"{list(array.shape)}. Reshape the camera's bytes to that."

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from edgecnn.runtime.views import Objects, Segmentation, View
 
 Decode = Callable[[Outputs, Size, Limits], list[Any]]
 Row = tuple[object, ...]
+Values = TypeVar("Values", bound=Any)  # an array, or a torch tensor
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class Head:
     reads: ClassVar[int] = 1  # of the model's first outputs
     decodes: ClassVar[bool] = True
     detects: ClassVar[bool] = False  # they are boxes, which thresholds and NMS apply to
+    per_pixel: ClassVar[bool] = False  # they give each pixel a class
     always_answers: ClassVar[bool] = False  # so low scores do not mean "nothing here"
     quantities: ClassVar[tuple[str, ...]] = ()  # that its first output mixes, by their numbers
     key: ClassVar[str]  # in JSON
@@ -77,6 +79,7 @@ class Head:
     # Judging them.
     agreement: ClassVar[tuple[str, str]] = ("detection_agreement", "The answers agree")
     labelled_by: ClassVar[Literal["label", "pairs", "objects", "classes"] | None] = None
+    outlines: ClassVar[tuple[str, str] | None] = None  # a field of Truth, and COCO's name for it
     metric: ClassVar[str] = ""
     title: ClassVar[str] = ""  # of the metric
 
@@ -94,6 +97,11 @@ class Head:
         """Whether the spec can be that of outputs with these shapes."""
         return True
 
+    @property
+    def knows_its_classes(self) -> bool:
+        """Whether the outputs show how many there are."""
+        return True
+
     def named(self, labels: Labels) -> Labels:
         """The user's labels, with any that go without saying."""
         return labels
@@ -102,6 +110,10 @@ class Head:
         """An axis of the output, and for each index a number for its quantity, and whether that is
         a score. None leaves it to the graph and the values."""
         return None
+
+    def centred(self, outputs: Values) -> Values:
+        """Its output for several images, stacked, without any shift that changes no answer."""
+        return outputs
 
     def coding(self, quantity: int) -> str | None:
         """How the model may decode that quantity from its cell of a grid, as a Piece names it."""
@@ -146,6 +158,10 @@ class Head:
 
     def score(self, examples: Iterable[Example], spec: Preprocessing, labels: Labels) -> Score:
         raise NotImplementedError
+
+    def refuted_by(self, score: Score, labelled_classes: int) -> str | None:
+        """For a head that was tried without evidence: why the score shows it to be wrong."""
+        return None
 
     def draw(self, canvas: Canvas, answers: Sequence[Any]) -> None:
         raise NotImplementedError

@@ -20,7 +20,8 @@ from edgecnn.data.datasets import open_data
 from edgecnn.data.samples import Sample
 from edgecnn.data.seen import fingerprint
 from edgecnn.data.splits import TRAINING_NAMES, VALIDATION_NAMES
-from edgecnn.evaluation import check_task, has_objects
+from edgecnn.evaluation.annotations import annotations_for, has_objects
+from edgecnn.runtime.heads import head_of
 from edgecnn.runtime.preprocess import Preprocessor
 
 _MOST_HELD_OUT = 2000
@@ -33,12 +34,12 @@ def divide(data: Path, split: str | None, head: HeadSpec) -> tuple[list[Sample],
     """
     found = open_data(data, split)
     samples = found.labelled(found.choose(split, TRAINING_NAMES))
-    check_task(samples, head, found.root)
+    annotations_for(head_of(head), samples).check(found.root)
     if name := found.first_of(VALIDATION_NAMES):
         listed, taken = found.splits[name](), {sample.name for sample in samples}
         if listed and not any(sample.name in taken for sample in listed):
             listed = found.labelled(name)
-            check_task(listed, head, found.root)
+            annotations_for(head_of(head), listed).check(found.root)
             return samples, listed, f"the split '{name}'"
     held = _hold_out(samples)
     training = [sample for index, sample in enumerate(samples) if index not in held]

@@ -48,7 +48,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Options:
+class TrainOptions:
     """None is left to the model's recipe, or to the run that is resumed."""
 
     split: str | None = None
@@ -76,7 +76,7 @@ class Trained:
     validation_images: int
 
 
-def train(name: str, data: Path, output: Path, options: Options) -> Trained:
+def train(name: str, data: Path, output: Path, options: TrainOptions) -> Trained:
     if name not in registry():
         raise UsageError(f"{unknown('model', name, registry())} Only these can be trained here.")
     if math.isnan(options.learning_rate or 0):
@@ -163,7 +163,7 @@ def _epochs(
 
 
 def _begin(
-    model: Architecture, training: Sequence[Sample], options: Options
+    model: Architecture, training: Sequence[Sample], options: TrainOptions
 ) -> tuple[Run, Network]:
     labels, recipe = class_names(training), recipe_for(model.name)
     if training[0].label is not None and len(labels) < 2:
@@ -202,7 +202,7 @@ def _check_output(output: Path, resume: bool) -> None:
         )
 
 
-def _check_same(run: Run, name: str, training: Sequence[Sample], options: Options) -> None:
+def _check_same(run: Run, name: str, training: Sequence[Sample], options: TrainOptions) -> None:
     before = asdict(run.settings) | {"input_shape": run.card.preprocessing.shape}
     now = options.settings | {"input_shape": options.input_shape or before["input_shape"]}
     changed = [option(k, before[k]) for k in now if now[k] != before[k]]

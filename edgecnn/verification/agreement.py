@@ -11,7 +11,7 @@ from edgecnn.board.manifest import Manifest
 from edgecnn.board.spec import Preprocessing
 from edgecnn.runtime.answers import Outputs
 from edgecnn.runtime.heads import head_of
-from edgecnn.verification.chance import at_most
+from edgecnn.verification.significance import at_most
 
 Pair = tuple[Outputs, Outputs]  # for one image, from the source and from the export
 Judging = Callable[[Outputs, Outputs, Preprocessing], tuple[bool, ...]]

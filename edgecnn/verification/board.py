@@ -7,9 +7,8 @@ from edgecnn.board.manifest import Manifest, OutputCheck
 from edgecnn.board.spec import Precision
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.remote.engine import BoardEngine
-from edgecnn.verification.comparison import SCORE_ERROR, Comparison, Runs, compare
-from edgecnn.verification.floors import FLOOR_DB
-from edgecnn.verification.measure import EXACT_DB
+from edgecnn.verification.sqnr import EXACT_DB, SCORE_ERROR, Comparison, Runs, compare
+from edgecnn.verification.thresholds import THRESHOLD_DB
 
 _ENOUGH_DB = {Precision.FP32: 50.0, Precision.FP16: 25.0, Precision.INT8: 15.0}
 # Two right kernels that round differently can each be as far from float as the export was, which
@@ -62,7 +61,7 @@ def findings(manifest: Manifest, stored: Runs, outputs: Runs) -> Iterator[Findin
             yield Finding(part.view.name, part.judged_db, None)
             continue
         needed = min(enough, check.snr_db - _MARGIN_DB) if check else enough
-        weak = check is not None and part.view.part.guessed and check.snr_db < FLOOR_DB
+        weak = check is not None and part.view.part.guessed and check.snr_db < THRESHOLD_DB
         yield Finding(part.view.name, part.judged_db, needed if weak else max(needed, _LEAST_DB))
         if check and check.worst_channel_snr_db is not None:
             needed = min(needed, check.worst_channel_snr_db - _MARGIN_DB)
@@ -75,10 +74,10 @@ def _within_rounding(part: Comparison, check: OutputCheck) -> bool:
     """One image's scores may hang on one value, which can move as far as any did at export."""
     if not part.may_be_quiet or part.max_error > max(2 * check.max_error, SCORE_ERROR):
         return False
-    return part.snr_db >= _LEAST_DB or not part.telling.any()
+    return part.snr_db >= _LEAST_DB or not part.informative.any()
 
 
-def most_telling(manifest: Manifest, outputs: Runs, simulated: Runs) -> int:
+def best_reference(manifest: Manifest, outputs: Runs, simulated: Runs) -> int:
     """The input to keep as the reference. Another right kernel must pass on it, and the simulation
     is one. Then it has the most confident scores, since only those show when they are lost."""
 
@@ -86,7 +85,7 @@ def most_telling(manifest: Manifest, outputs: Runs, simulated: Runs) -> int:
         ours, theirs = ([y[index : index + 1] for y in side] for side in (outputs, simulated))
         found = list(findings(manifest, ours, theirs))
         margins = (x.snr_db - x.needed_db for x in found if x.needed_db is not None)
-        telling = sum(int(part.telling.sum()) for [part] in compare(manifest, ours, ours))
-        return not any(x.wrong for x in found), telling, min(margins, default=EXACT_DB)
+        informative = sum(int(part.informative.sum()) for [part] in compare(manifest, ours, ours))
+        return not any(x.wrong for x in found), informative, min(margins, default=EXACT_DB)
 
     return max(range(len(outputs[0])), key=merit)

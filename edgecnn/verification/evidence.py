@@ -11,9 +11,9 @@ from edgecnn.calibration.images import ImageSets, run_all
 from edgecnn.core.progress import track
 from edgecnn.frontend.source import Source
 from edgecnn.verification.agreement import Pair
-from edgecnn.verification.comparison import Runs
 from edgecnn.verification.offsets import Offsets
 from edgecnn.verification.simulation import Simulated
+from edgecnn.verification.sqnr import Runs
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from edgecnn.calibration.scheme import Plan
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import Executor
-from edgecnn.verification.comparison import compare
 from edgecnn.verification.errors import ArithmeticMismatch, listed
-from edgecnn.verification.faithful import KERNEL_DB, difference
+from edgecnn.verification.parity import KERNEL_DB, difference
 from edgecnn.verification.simulation import simulate
+from edgecnn.verification.sqnr import compare
 
 _IMAGES = 8
 

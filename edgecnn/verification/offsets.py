@@ -9,11 +9,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from edgecnn.board.manifest import Manifest
-from edgecnn.calibration.floats import crowds, distance_from_zero
+from edgecnn.calibration.mixed_precision import crowds, distance_from_zero
 from edgecnn.core.arrays import Array
 from edgecnn.runtime.heads import head_for
-from edgecnn.verification.comparison import Runs
-from edgecnn.verification.measure import views
+from edgecnn.verification.sqnr import Runs, views
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from edgecnn.calibration.images import Images, run_all
 from edgecnn.core.errors import option
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor
-from edgecnn.verification.comparison import NEAR_TIES, Runs, compare
 from edgecnn.verification.errors import VerificationError
+from edgecnn.verification.sqnr import NEAR_TIES, Runs, compare
 
 _PART_DB, _CHANNEL_DB = 40.0, 34.0
 _IMAGES = 4

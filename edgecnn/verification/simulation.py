@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import torch
 
+from edgecnn.calibration.fake_quantisation import fake_quantised
 from edgecnn.calibration.images import Images, run_all
 from edgecnn.calibration.scheme import HALF_SAFE, Plan
-from edgecnn.calibration.simulate import simulator
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor
-from edgecnn.verification.comparison import Runs
+from edgecnn.verification.sqnr import Runs
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Simulated:
 
 
 def simulate(graph: Graph, plan: Plan, images: Images) -> Simulated:
-    executor, overflows = simulator(graph, plan.quantisation), dict[str, None]()
+    executor, overflows = fake_quantised(graph, plan.quantisation), dict[str, None]()
     if plan.half_constants:
         _store_in_half(executor, plan.fp32_layers, *plan.half_constants)
     producers, round_to_integers = graph.producers(), executor.hook

@@ -7,9 +7,8 @@ from edgecnn.board.manifest import Manifest, OutputCheck, Verification
 from edgecnn.core.errors import option
 from edgecnn.runtime.answers import label_of
 from edgecnn.runtime.heads import head_of
-from edgecnn.verification import floors
+from edgecnn.verification import thresholds
 from edgecnn.verification.agreement import Agreement, Tally
-from edgecnn.verification.comparison import Comparison, compare
 from edgecnn.verification.errors import (
     MIN_AGREEMENT,
     ArithmeticMismatch,
@@ -18,8 +17,8 @@ from edgecnn.verification.errors import (
     listed,
 )
 from edgecnn.verification.evidence import Evidence
-from edgecnn.verification.faithful import KERNEL_DB, difference
-from edgecnn.verification.measure import CONFIDENT, has_channel_scales
+from edgecnn.verification.parity import KERNEL_DB, difference
+from edgecnn.verification.sqnr import CONFIDENT, Comparison, compare, has_channel_scales
 
 _FEWEST_IMAGES = 8  # with an answer, or with a confident score
 _OVERFLOW_DB = 30.0  # an overflow that leaves the outputs this close, as in a mask, is meant
@@ -38,9 +37,11 @@ def verify(
     for exported, simulated in compare(manifest, *map(evidence.offsets.removed_from, sides)):
         half = evidence.stand_in and simulated.snr_db < exported.snr_db
         judged = simulated if half else exported
-        warnings += _check_floors(manifest, judged, evidence.held_out, min_agreement)
+        warnings += _check_thresholds(manifest, judged, evidence.held_out, min_agreement)
         checks.append(_figures(exported[: evidence.held_out], simulated[: evidence.held_out]))
-        if judged.view.part.scores and judged.telling.sum() < min(_FEWEST_IMAGES, len(judged) / 2):
+        if judged.view.part.scores and judged.informative.sum() < min(
+            _FEWEST_IMAGES, len(judged) / 2
+        ):
             quiet.append(judged.view.name)
     thin = [f"{listed(quiet)} reached {CONFIDENT} in few of the images, or none"] if quiet else []
     if evidence.generated:
@@ -117,27 +118,29 @@ def _check_arithmetic(
         raise ArithmeticMismatch(view.tensor.name, f"In {evidence.runtime}, {found}.")
 
 
-def _check_floors(
+def _check_thresholds(
     manifest: Manifest, every: Comparison, held_out: int, min_agreement: float
 ) -> list[str]:
-    if coarse := floors.too_coarse(every):
+    if coarse := thresholds.too_coarse(every):
         lost: TooInexact | None = TooInexact(coarse)
-    elif floors.ignores_the_image(every):
+    elif thresholds.ignores_the_image(every, bool(manifest.source_outputs)):
         raise TooInexact(f"The exported '{every.view.name}' is the same for every image.")
     else:
-        lost = _drowned(every, held_out, min_agreement)
+        lost = _under_threshold(every, held_out, min_agreement)
     if lost and manifest.weights.trained:  # a file for timing is as fast whatever it computes
         raise lost
-    warning = floors.noisy(every[:held_out], every)
+    warning = thresholds.noisy(every[:held_out], every)
     return [warning] if warning else []
 
 
-def _drowned(every: Comparison, held_out: int, min_agreement: float) -> TooInexact | None:
-    def under(floor_db: float) -> str | None:
-        return floors.drowned(every[:held_out], floor_db) or floors.drowned(every, floor_db)
+def _under_threshold(every: Comparison, held_out: int, min_agreement: float) -> TooInexact | None:
+    def under(threshold_db: float) -> str | None:
+        return thresholds.under_threshold(
+            every[:held_out], threshold_db
+        ) or thresholds.under_threshold(every, threshold_db)
 
-    lowest = under(floors.LOWEST_FLOOR_DB)
-    finding = under(floors.FLOOR_DB) if min_agreement >= MIN_AGREEMENT else lowest
+    lowest = under(thresholds.LOWEST_THRESHOLD_DB)
+    finding = under(thresholds.THRESHOLD_DB) if min_agreement >= MIN_AGREEMENT else lowest
     return TooInexact(finding, None if lowest else 0.0) if finding else None
 
 
@@ -173,7 +176,7 @@ def _check_answers(
         finding = _agree("The best-scoring boxes agree", nearest)
         if nearest.shown_under(least):
             raise TooInexact(f"{finding}, where {least:g} is the least share.", nearest.share)
-        if nearest.is_under(floors.UNSURE):
+        if nearest.is_under(thresholds.UNSURE):
             warnings.append(f"{finding}.")
 
 
@@ -205,8 +208,8 @@ def _hold_to(tally: Tally, held_out: Agreement, least: float) -> list[str]:
     if failures:
         accepting = min(share for _, share in failures)
         raise TooInexact(f"{failures[0][0]}, where {least:g} is the least share.", accepting)
-    findings = [_agree(head.agreement[1], found)] if found.is_under(floors.UNSURE) else []
-    if (weak := tally.weakest(floors.UNSURE)) is not None:
+    findings = [_agree(head.agreement[1], found)] if found.is_under(thresholds.UNSURE) else []
+    if (weak := tally.weakest(thresholds.UNSURE)) is not None:
         findings.append(_keeps(tally, weak))
     return [f"{finding}." for finding in findings]
 

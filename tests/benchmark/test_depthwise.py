@@ -190,7 +190,7 @@ def test_the_command_for_a_model_on_a_board(capfd, lab, tmp_path):
 
 
 def test_what_cannot_be_studied_is_said_before_any_export(capfd, lab, tmp_path, monkeypatch):
-    monkeypatch.delattr("edgecnn.benchmark.made.run_export")
+    monkeypatch.delattr("edgecnn.benchmark.synthetic.run_export")
     lab.add("pi", boards.old_python())
     run = invoke(capfd, "depthwise", "--target", "jetson", "--host", "pi")
     assert run.status == 1 and "never for its speed" in run.err

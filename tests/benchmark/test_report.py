@@ -13,7 +13,7 @@ import pytest
 from cli_runner import invoke
 
 from edgecnn.benchmark import storage
-from edgecnn.benchmark.bench import Options, run_bench
+from edgecnn.benchmark.bench import BenchOptions, run_bench
 from edgecnn.benchmark.report import charts, render, tradeoff
 from edgecnn.benchmark.report.groups import comparable
 from edgecnn.benchmark.results import Bench
@@ -31,7 +31,9 @@ FORMAT_1 = [
 
 @pytest.fixture(scope="module")
 def measured(bundle):
-    result = run_bench([open_bundle(bundle("onnx"))], [Host()], Options([1], 0.02, layers=True))
+    result = run_bench(
+        [open_bundle(bundle("onnx"))], [Host()], BenchOptions([1], 0.02, layers=True)
+    )
     return json.loads(json.dumps(asdict(result)))
 
 

@@ -10,13 +10,13 @@ from onnx_models import Net, run, snr
 from random_graphs import random_graph
 
 from edgecnn.calibration.calibrate import Calibrator
-from edgecnn.calibration.channels import FIXED, find_channels, rescale
 from edgecnn.calibration.effort import EFFORTS
-from edgecnn.calibration.feedback import round_with_feedback
+from edgecnn.calibration.fake_quantisation import fake_quantised, real_layer
+from edgecnn.calibration.gptq import _gptq
 from edgecnn.calibration.scheme import Affine
-from edgecnn.calibration.simulate import real_layer, simulator
 from edgecnn.data.generated import generated_image
 from edgecnn.frontend.importer import import_graph
+from edgecnn.graph.channels import FIXED, find_channels, rescale
 from edgecnn.graph.execute import Executor
 from edgecnn.lowering.scheme import integer_form
 
@@ -34,7 +34,7 @@ def calibrated(model, effort):
 
 def fidelity(model, effort):
     calibrator, quantisation = calibrated(model, EFFORTS[effort])
-    simulate = simulator(calibrator.form.graph, quantisation)
+    simulate = fake_quantised(calibrator.form.graph, quantisation)
     return snr([run(model, x) for x in TEST], [simulate(x) for x in TEST])
 
 
@@ -112,9 +112,9 @@ def test_an_outlier_channel_after_a_layer_norm_is_absorbed():
 
 def test_inputs_that_move_together_make_up_for_each_others_rounding():
     weight, covariance = torch.full((1, 4), 0.3), torch.ones(1, 4, 4) + torch.eye(4) * 1e-3
-    rounded = round_with_feedback(weight, torch.ones(1), 127, 1, covariance, 10**6)
+    rounded = _gptq(weight, torch.ones(1), 127, 1, covariance, 10**6)
     assert sorted(rounded[0].tolist()) == [0, 0, 0, 1]
-    assert not round_with_feedback(weight, torch.ones(1), 127, 1, torch.eye(4)[None], 10**6).any()
+    assert not _gptq(weight, torch.ones(1), 127, 1, torch.eye(4)[None], 10**6).any()
 
 
 def test_a_bias_takes_up_the_mean_error_of_its_weights():

@@ -9,15 +9,14 @@ import pytest
 from onnx_models import Net, snr
 from random_graphs import random_graph
 
-from edgecnn.calibration import search
+from edgecnn.calibration import calibrate
 from edgecnn.calibration.calibrate import Calibrator
+from edgecnn.calibration.distillation import affordable_steps, distil
 from edgecnn.calibration.effort import EFFORTS
-from edgecnn.calibration.gradients import Probe
-from edgecnn.calibration.learn import affordable_steps, learn
+from edgecnn.calibration.fake_quantisation import Validation, fake_quantised, validation_split
+from edgecnn.calibration.images import augmented
 from edgecnn.calibration.scheme import Affine, Quantisation
-from edgecnn.calibration.simulate import simulator
-from edgecnn.calibration.trial import Trial, set_aside
-from edgecnn.calibration.variants import variants
+from edgecnn.calibration.sensitivity import Probe
 from edgecnn.core import progress
 from edgecnn.data.generated import generated_image
 from edgecnn.frontend.importer import import_graph
@@ -46,20 +45,20 @@ def small():
 
 def error(form, effort, images=IMAGES, measured_on=None):
     calibrator = Calibrator(form, images, effort, list)
-    trial = Trial(form.graph, measured_on or set_aside(images)[1], list)
-    return trial.run(calibrator.form, calibrator.quantise()).error
+    validation = Validation(form.graph, measured_on or validation_split(images)[1], list)
+    return validation.run(calibrator.form, calibrator.quantise()).error
 
 
-def wild_factors(survey, _):
-    return np.float32([1, *np.logspace(-3, 3, survey.channels.count - 1)])
+def wild_factors(observation, _):
+    return np.float32([1, *np.logspace(-3, 3, observation.channels.count - 1)])
 
 
-def narrow_ranges(survey, _):
-    return dict.fromkeys(survey.form.scheme.tensors, Affine(1e-4, 0))
+def narrow_ranges(observation, _):
+    return dict.fromkeys(observation.form.scheme.tensors, Affine(1e-4, 0))
 
 
 def no_weights(form, scales, *_, **__):
-    layers = search.nearest(form, scales).layers
+    layers = calibrate.nearest(form, scales).layers
     return {name: replace(layer, weight=0 * layer.weight) for name, layer in layers.items()}
 
 
@@ -68,11 +67,11 @@ def no_weights(form, scales, *_, **__):
     [
         ("choose_factors", wild_factors),
         ("best_scales", narrow_ranges),
-        ("corrected_layers", no_weights),
+        ("gptq_layers", no_weights),
     ],
 )
 def test_a_step_that_does_harm_is_dropped(step, broken, monkeypatch):
-    monkeypatch.setattr(search, step, broken)
+    monkeypatch.setattr(calibrate, step, broken)
     assert error(small(), EFFORTS["default"]) <= error(small(), EFFORTS["fast"])
 
 
@@ -84,7 +83,7 @@ def test_a_higher_effort_is_never_worse(seed, tmp_path):
     graph = average_as_depthwise(import_graph(model, shape)[0])
     form, images = integer_form(graph), pictures(15, shape)
     assert error(form, EFFORTS["default"], images) <= error(form, EFFORTS["fast"], images)
-    more = variants(set_aside(images)[1], 12)
+    more = augmented(validation_split(images)[1], 12)
     assert error(form, SHORT_BEST, images, more) <= error(form, EFFORTS["default"], images, more)
 
 
@@ -95,16 +94,16 @@ def test_learning_mends_ranges_that_are_too_narrow_and_keeps_the_float_model():
     ends = {*form.graph.inputs, *form.graph.outputs.values()}
     scales = Calibrator(form, IMAGES, EFFORTS["fast"], list).quantise().tensors
     scales = {n: a if n in ends else replace(a, scale=a.scale / 2) for n, a in scales.items()}
-    learned = learn(form, scales, before, Probe(variants(IMAGES[:32], 400), list))
+    learned = distil(form, scales, before, Probe(augmented(IMAGES[:32], 400), list))
 
     expected = list(map(Executor(form.graph), IMAGES[32:]))
 
     def fidelity(run):
         return snr(expected, list(map(run, IMAGES[32:])))
 
-    start = fidelity(simulator(form.graph, Quantisation(scales, {})))
+    start = fidelity(fake_quantised(form.graph, Quantisation(scales, {})))
     student = replace(learned.form.graph, constants=learned.form.graph.constants | learned.weights)
-    assert fidelity(simulator(student, Quantisation(learned.scales, {}))) > start + 17
+    assert fidelity(fake_quantised(student, Quantisation(learned.scales, {}))) > start + 17
     assert fidelity(Executor(learned.form.graph)) > 100
     assert all((form.graph.constants[name] == array).all() for name, array in before.items())
     assert all(learned.scales[name] == scales[name] for name in form.graph.outputs.values())
@@ -131,7 +130,7 @@ def test_a_larger_model_learns_for_fewer_steps_or_not_at_all():
 
 
 def test_variants_start_with_the_images_and_repeat_exactly():
-    varied = variants(IMAGES[:3], 9)
+    varied = augmented(IMAGES[:3], 9)
     assert all(varied[index] is IMAGES[index] for index in range(3))
     assert (varied[4:][3] == varied[7]).all()
     assert len({image.tobytes() for image in varied}) == 9

@@ -185,7 +185,7 @@ def test_a_damaged_bundle_can_be_exported_again(text, export, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("scale", "brightest", "warned"), [(None, 255, 1), (None, 1, 0), (1, 255, 0), (1, 1, 1)]
+    ("scale", "brightest", "warned"), [(1 / 255, 255, 1), (1 / 255, 1, 0), (1, 255, 0), (1, 1, 1)]
 )
 def test_infer_warns_once_of_other_units(scale, brightest, warned, export, tmp_path, caplog):
     model = load(export(tmp_path / "b", scale=scale))

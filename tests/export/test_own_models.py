@@ -10,7 +10,7 @@ from sources import exporter
 
 from edgecnn import EdgeCNNError
 from edgecnn.data.generated import generated_image
-from edgecnn.export import export_model, numbers
+from edgecnn.export import export_model, quantisation
 from edgecnn.models.loading import load_model
 from edgecnn.runtime import Detection, load
 from edgecnn.runtime.preprocess import preprocess
@@ -88,7 +88,7 @@ def test_ultralytics_names_give_the_head_where_they_fit(tmp_path, names, activat
 
 
 def test_all_that_a_target_cannot_take_is_reported_before_calibration(tmp_path, monkeypatch):
-    monkeypatch.delattr(numbers, "Calibrator")
+    monkeypatch.delattr(quantisation, "Calibrator")
     with pytest.raises(EdgeCNNError) as refusal:
         export_model(f"{OWN}:Exotic", "arm", tmp_path / "out", input_shape=SHAPE)
     lines = str(refusal.value).splitlines()

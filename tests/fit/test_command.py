@@ -20,7 +20,7 @@ from released.recorded import STORED
 
 from edgecnn.fit import workers
 from edgecnn.fit.folder import REPORT, RESULTS, TABLE, check_folder, write
-from edgecnn.fit.turns import turn
+from edgecnn.fit.lock import machine_lock
 from edgecnn.runtime import load
 
 BRIEF = ("--calib", "data", "--duration", "0.1", "--effort", "fast", "--mean", "0", "--std", "1")
@@ -187,10 +187,10 @@ def test_timing_waits_for_every_export_on_the_machine():
     timed = threading.Event()
 
     def time_something():
-        with turn(alone=True):
+        with machine_lock(exclusive=True):
             timed.set()
 
-    with turn(alone=False), turn(alone=False):
+    with machine_lock(exclusive=False), machine_lock(exclusive=False):
         threading.Thread(target=time_something).start()
         assert not timed.wait(0.2)
     assert timed.wait(30)

@@ -13,7 +13,7 @@ from onnx_models import Net
 
 from edgecnn.board.agent.sensors import Sensors
 from edgecnn.core.errors import EdgeCNNError
-from edgecnn.export.options import Job, Options
+from edgecnn.export.options import ExportOptions, Job
 from edgecnn.export.source import open_source
 from edgecnn.fit import identity
 from edgecnn.fit.probe import probe
@@ -53,7 +53,7 @@ def _inputs(tmp_path, monkeypatch):
 
 def inputs():
     facts = probe(
-        Task(Kind.PROBE, "net.onnx", "mine", ""), Job.of("mine", None, Options(**OPTIONS))
+        Task(Kind.PROBE, "net.onnx", "mine", ""), Job.of("mine", None, ExportOptions(**OPTIONS))
     )
     return {"model": facts["reference"]["identity"]} | {k: facts[k] for k in ("files", "labelled")}
 
@@ -107,7 +107,7 @@ def test_the_users_code_is_known_by_what_it_computes():
         save_text(Path("fit_blocks.py"), f"def finish(y): return {code}")
         save_text(Path("net.py"), comment + GREY_NET)
         task = Task(Kind.PROBE, "net.py:Net", "mine", "", sizes=[(4, 6)])
-        return probe(task, Job.of("mine", None, Options(**OPTIONS)))["reference"]
+        return probe(task, Job.of("mine", None, ExportOptions(**OPTIONS)))["reference"]
 
     first = reference("y.clamp(max=900)")
     assert first["shape"] == (1, 1, 4, 6)
@@ -122,7 +122,7 @@ def test_masks_in_labels_and_a_size_that_the_model_lacks():
     net.save("masks.onnx", net.conv("x", 2, 1))
     save_image(Path("set/images/a.png"))
     save_image(Path("set/labels/a.png"), colour=(1, 1, 1))
-    options = Options(**OPTIONS | {"eval": "set", "head": "segmentation"})
+    options = ExportOptions(**OPTIONS | {"eval": "set", "head": "segmentation"})
     task = Task(Kind.PROBE, "masks.onnx", "mine", "", sizes=[(4, 4), (8, 8)])
     facts = probe(task, Job.of("mine", None, options))
     assert facts["labelled"] and ["error" in each for each in facts["variants"]] == [False, True]

@@ -148,7 +148,7 @@ def test_values_near_an_overflow_warn(export):
     assert "'larger', 'Abs5_0' are at or near the limit of fp16" in warning
 
 
-def drowned():
+def under_threshold():
     """int8 cannot hold small values on top of a large one."""
     net, x = stem()
     x = net.Conv(x, net.weight(8, 8, 1, 1), np.full(8, 3000.0), name="fragile")
@@ -161,7 +161,7 @@ def drowned():
 def test_a_model_lost_in_noise_never_exports(export, images, tmp_path):
     calib = picture_folder(tmp_path / "few", images, (16, 16)) if images else None
     with pytest.raises(EdgeCNNError, match=r"lost in noise.*\n.*most in .*'fragile'"):
-        export(*drowned(), calib=calib, min_agreement=0)
+        export(*under_threshold(), calib=calib, min_agreement=0)
 
 
 def test_min_agreement_on_the_command_line(capfd, tmp_path):

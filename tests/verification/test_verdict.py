@@ -12,11 +12,11 @@ from edgecnn.board.bundle import read_manifest
 from edgecnn.board.head import HeadSpec
 from edgecnn.board.spec import Part, Precision, Preprocessing, Tensor, Weights
 from edgecnn.runtime.heads import head_of
-from edgecnn.verification.board import findings, most_telling
-from edgecnn.verification.chance import at_most
+from edgecnn.verification.board import best_reference, findings
 from edgecnn.verification.errors import ArithmeticMismatch, TooInexact
 from edgecnn.verification.evidence import Evidence
-from edgecnn.verification.measure import judged_scales
+from edgecnn.verification.significance import at_most
+from edgecnn.verification.sqnr import judged_scales
 from edgecnn.verification.verdict import verify
 
 STORED = read_manifest(Path(__file__).parents[1] / "released/stored/bundles/net-arm")
@@ -322,4 +322,4 @@ def test_the_reference_input_has_something_to_find_that_right_kernels_agree_on()
     outputs[[3, 5]] = boxes(0.9)[[3, 5]]
     simulated = outputs.copy()
     simulated[3] = boxes(0.1)[3]
-    assert most_telling(DETECTOR, [outputs], [simulated]) == 5
+    assert best_reference(DETECTOR, [outputs], [simulated]) == 5

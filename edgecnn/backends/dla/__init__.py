@@ -11,12 +11,12 @@ from edgecnn.backends.onnx.qdq import QdqWriter, integer_layers
 from edgecnn.backends.tensorrt import TensorRtBackend
 from edgecnn.board.manifest import DLA, Fallback, count_operators
 from edgecnn.board.scales import SCALES, as_cache
+from edgecnn.calibration.fake_quantisation import real_layer
 from edgecnn.calibration.scheme import Form, Plan, Quantisation, Scheme
-from edgecnn.calibration.simulate import real_layer
 from edgecnn.core.arrays import Feed
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.serialize import OnnxWriter
-from edgecnn.passes import Pass, affine, convolutions, functions, gates, shapes
+from edgecnn.passes import Pass, affine, convolutions, functions, gains, shapes
 from edgecnn.passes.roundings import symmetric_roundings
 
 
@@ -37,7 +37,7 @@ class DlaBackend(TensorRtBackend):
         ]
 
     def open_gates(self, graph: Graph, only: Collection[str] | None = None) -> Graph:
-        return gates.split_products(graph, only)
+        return gains.split_products(graph, only)
 
     def form(self, graph: Graph) -> Form:
         """The DLA rounds every tensor between its layers, except ahead of a ReLU."""

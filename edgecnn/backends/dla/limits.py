@@ -30,7 +30,7 @@ def obstacle(graph: Graph, node: Node, version: tuple[int, ...]) -> str | None:
     if op.endswith("Pool") and (max(a["kernel_shape"]) > WINDOW or max(a["pads"]) >= WINDOW):
         return f"its window is over {WINDOW}"
     if op == "Concat" and a["axis"] != 1:
-        return "the DLA joins only channels"
+        return "the DLA concatenates only channels"
     if op == "Clip" and (a["min"] != 0 or not 1 <= a["max"] <= 127):
         return "the DLA clips only from 0, to between 1 and 127"
     if op == "Resize" and any(new % old for old, new in zip(*shapes, strict=True)):

@@ -12,7 +12,7 @@ from edgecnn.passes import each_node
 
 @each_node
 def reductions_as_pools(b: Rewriter, node: Node) -> str | None:
-    """Windows that divide the map, and for a mean a depthwise convolution over what is left."""
+    """Windows that divide the feature map, and for a mean a depthwise convolution over the rest."""
     if node.op not in ("ReduceMean", "ReduceMax") or len(b.shape(x := node.inputs[0])) != 4:
         return None
     if not set(axes := node.attrs["axes"]) <= {2, 3}:
@@ -41,7 +41,7 @@ def _largest_divisor(size: int) -> int:
 
 @each_node
 def narrow_maxima(b: Rewriter, node: Node) -> str | None:
-    """A wide window that keeps the map's size, as in a spatial pyramid, is several narrow ones."""
+    """A wide window that keeps the size, as in a spatial pyramid, is several narrow ones."""
     if node.op != "MaxPool":
         return None
     a, x, reach = node.attrs, node.inputs[0], node.attrs["pads"][0]

@@ -24,7 +24,7 @@ from edgecnn.lowering import patches
 from edgecnn.lowering.memory import MemoryPlan, aligned, needs, peak, reordered
 from edgecnn.lowering.program import CONVOLUTIONS, Program
 from edgecnn.lowering.scheme import uncalibrated
-from edgecnn.passes.gates import split_products
+from edgecnn.passes.gains import split_products
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from edgecnn.calibration.fake_quantisation import real_layer
 from edgecnn.calibration.scheme import Quantisation
-from edgecnn.calibration.simulate import real_layer
 from edgecnn.calibration.weights import counts
 from edgecnn.graph.build import Builder
 from edgecnn.graph.core import Graph, Node

@@ -12,7 +12,7 @@ from edgecnn.backends.openvino.passes import hard_sigmoid_as_clip, maximum_as_po
 from edgecnn.board.agent.sensors import Sensors
 from edgecnn.board.engines.openvino import OpenVinoEngine
 from edgecnn.board.spec import Precision
-from edgecnn.calibration.given import as_given
+from edgecnn.calibration.prequantised import prequantised_form
 from edgecnn.calibration.scheme import HALF_MAX, HALF_TINY, Form, Plan, Quantisation, Scheme
 from edgecnn.core.arrays import Feed
 from edgecnn.core.errors import EdgeCNNError, require
@@ -22,7 +22,7 @@ from edgecnn.graph.unsupported import Objection
 from edgecnn.passes import Pass
 from edgecnn.passes.convolutions import plain_transposed
 from edgecnn.passes.functions import expand_fused
-from edgecnn.passes.gates import add_gains
+from edgecnn.passes.gains import add_gains
 
 # Opset 13's operators that OpenVINO's ONNX reader lacks.
 _MISSING = ("Det", "MaxRoiPool", "NegativeLogLikelihoodLoss", "StringNormalizer", "TfIdfVectorizer")
@@ -62,7 +62,7 @@ class OpenVinoBackend(Backend):
         return Form(graph, Scheme(groups, layers, "asymmetric", paired=paired))
 
     def given_form(self, graph: Graph) -> Form:
-        return as_given(graph, 63 if self.device.vnni is False else 127)
+        return prequantised_form(graph, 63 if self.device.vnni is False else 127)
 
     def _limit(self, graph: Graph, node: Node, unsigned: set[str]) -> int:
         """Without VNNI, x86 adds two 8×8-bit products in 16 bits, which 7-bit weights never exceed.

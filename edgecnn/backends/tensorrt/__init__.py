@@ -31,7 +31,7 @@ from edgecnn.graph.unsupported import Objection
 from edgecnn.passes import Pass
 from edgecnn.passes.convolutions import plain_transposed
 from edgecnn.passes.functions import expand_fused
-from edgecnn.passes.gates import add_gains
+from edgecnn.passes.gains import add_gains
 from edgecnn.passes.roundings import symmetric_roundings
 
 log = logging.getLogger(__name__)

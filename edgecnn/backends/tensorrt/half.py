@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import onnx
 
+from edgecnn.calibration.observers import observe
 from edgecnn.calibration.scheme import HALF_SAFE
-from edgecnn.calibration.statistics import observe
 from edgecnn.core.arrays import Feed
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.serialize import OnnxWriter

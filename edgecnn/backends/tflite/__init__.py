@@ -11,7 +11,7 @@ from edgecnn.graph.core import Graph
 from edgecnn.lowering import lower
 from edgecnn.lowering.passes import passes_for
 from edgecnn.lowering.scheme import integer_form
-from edgecnn.passes import Pass, gates, softmax
+from edgecnn.passes import Pass, gains, softmax
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class TfliteBackend(Backend):
     runtime, reads_onnx, integer_outputs = "tflite", False, True
     objections = staticmethod(lower.objections)
     adapt = staticmethod(softmax.refine_softmaxes)
-    open_gates = staticmethod(gates.split_products)
+    open_gates = staticmethod(gains.split_products)
     form = given_form = staticmethod(integer_form)
 
     def passes(self) -> Sequence[Pass]:

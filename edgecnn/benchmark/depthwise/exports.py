@@ -8,7 +8,7 @@ from pathlib import Path
 from edgecnn.backends import backend_for
 from edgecnn.benchmark.depthwise.blocks import Block, Stack, build
 from edgecnn.benchmark.depthwise.twin import dense_twin, find_separable
-from edgecnn.benchmark.made import export_graph, quietly
+from edgecnn.benchmark.synthetic import export_graph, quietly
 from edgecnn.board.bundle import Bundle
 from edgecnn.board.spec import Precision, Preprocessing
 from edgecnn.core import progress
@@ -16,7 +16,7 @@ from edgecnn.core.errors import EdgeCNNError
 from edgecnn.data.generated import generated_image
 from edgecnn.devices import Device
 from edgecnn.export.convert import Imported
-from edgecnn.export.options import Job, Options
+from edgecnn.export.options import ExportOptions, Job
 from edgecnn.export.preprocessing import choose_preprocessing
 from edgecnn.export.source import open_source
 from edgecnn.graph.core import Graph
@@ -46,7 +46,7 @@ class Pair:
 
 
 def read_pair(model: str, shape: Sequence[int] | None) -> Pair:
-    size = Options(input_shape=shape).shapes
+    size = ExportOptions(input_shape=shape).shapes
     with progress.stage("Reading the model"), quietly():
         source = open_source(model, None if model.lower().endswith(".onnx") else "random", size)
         plain = Device("onnx", "onnxruntime", (Precision.FP32,))
@@ -57,7 +57,7 @@ def read_pair(model: str, shape: Sequence[int] | None) -> Pair:
             f"'{model}' has no depthwise convolution that feeds a 1×1 one. Leave out MODEL, to "
             "study the layer shapes of MobileNet and Xception."
         )
-    spec, _ = choose_preprocessing(source.preprocessing, True, source.shape, RAW, Options())
+    spec, _ = choose_preprocessing(source.preprocessing, True, source.shape, RAW, ExportOptions())
     image = preprocess(generated_image(0, spec.height, spec.width), spec)
     blocks = Counter(layer.block for layer in layers)
     return Pair(source.name, blocks, graph, dense_twin(graph, layers, image), spec)

@@ -20,7 +20,6 @@ from edgecnn.benchmark.statistics import Rounds, medians
 from edgecnn.benchmark.timers import Series, Timer
 from edgecnn.benchmark.wording import runtime_name
 from edgecnn.board.bundle import Bundle
-from edgecnn.board.engine import engines
 from edgecnn.board.machine import Conditions, Reading
 from edgecnn.board.spec import Precision
 from edgecnn.core import progress
@@ -32,7 +31,7 @@ from edgecnn.remote.fleet import Failure, connect
 
 
 @dataclass(frozen=True)
-class Options:
+class StudyOptions:
     """`seconds` is for each stack. A whole model is timed for four times as long."""
 
     model: str | None = None
@@ -53,7 +52,7 @@ class _Exported:
     pair: list[Bundle] = field(default_factory=list)
 
 
-def run_study(devices: Sequence[Device], hosts: Sequence[Host], options: Options) -> Depthwise:
+def run_study(devices: Sequence[Device], hosts: Sequence[Host], options: StudyOptions) -> Depthwise:
     precisions = {device: device.precision(options.precision) for device in devices}
     with tempfile.TemporaryDirectory(prefix="edgecnn-") as folder, connect(hosts) as fleet:
         # Exporting takes a minute, so first see which machine can time what.
@@ -72,7 +71,7 @@ def run_study(devices: Sequence[Device], hosts: Sequence[Host], options: Options
         ]
 
         def visit(board: Board) -> None:
-            with board.turn():
+            with board.locked():
                 for sitting in done:
                     if sitting.board is board and not board.link.lost:
                         sitting.run(counts, pair)
@@ -108,8 +107,7 @@ def _export(
     folder: Path,
     failures: list[Failure],
 ) -> _Exported:
-    on_cpu = (device.device or engines()[device.runtime].processor) == "CPU"
-    half = precision is Precision.FP16 and not on_cpu
+    half = precision is Precision.FP16 and not device.on_cpu
     exported = _Exported(device, 1 if precision.integer else 2 if half else 4)
     try:
         probes = [stack for probe in bounds.PROBES for stack in stacks(*probe)]
@@ -139,7 +137,7 @@ def _export(
 class _Sitting:
     """One target on one machine. Rows that are done survive a failure."""
 
-    def __init__(self, timer: Timer, exported: _Exported, options: Options) -> None:
+    def __init__(self, timer: Timer, exported: _Exported, options: StudyOptions) -> None:
         self.board, self._timer, self._exported, self._options = (
             timer.board,
             timer,

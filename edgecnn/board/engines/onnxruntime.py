@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
+import re
 import tempfile
 from pathlib import Path
-from typing import Any, Iterable, Sequence
+from typing import Any, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from ...core.errors import require
 from ...core.files import existing
 from ..bundle import Bundle
 from ..engine import Contents, Engine, EngineInfo, Step, median_steps
-from ..manifest import Operator, count_operators
+from ..machine import Machine
+from ..manifest import Operator, Target, count_operators
 from ..spec import Precision, Tensor
 
 _KERNEL = "_kernel_time"
@@ -49,6 +51,30 @@ class OnnxRuntimeEngine(Engine):
             onnx_operators(model),
             {name: existing(file.parent / name, "external data file") for name in names},
         )
+
+    @classmethod
+    def entries_for(
+        cls,
+        machine: Machine,
+        version: str | None,
+        devices: Sequence[str],
+        known: Mapping[str, Target],
+    ) -> list[str]:
+        return ["onnx"]
+
+    @classmethod
+    def profiled_layers(cls, steps: Sequence[Step], bundle: Bundle) -> list[tuple[str, ...]]:
+        """A fused convolution is named after its activation, so look upstream in the file."""
+        nodes = require("onnx", "export").load(bundle.model_files[0]).graph.node
+        upstream = {node.output[0]: node.input[0] for node in nodes if node.input}
+        layers = {layer.name for layer in bundle.manifest.layers}
+        names: list[tuple[str, ...]] = []
+        for step in steps:
+            name = re.sub(r"^fused |(_bn|_mul)?_nchwc$", "", step.name)
+            while step.kind.endswith("Conv") and name not in layers and name in upstream:
+                name = upstream[name]
+            names.append((name,))
+        return names
 
     def __init__(self, bundle: Bundle, threads: int | None) -> None:
         super().__init__(bundle, threads)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Iterator, Sequence
+from typing import Any, Iterator, Mapping, Sequence
 
 from ...core.arrays import Array, Feed, arrays_of
 from ...core.errors import require
@@ -36,6 +36,20 @@ class OpenVinoEngine(Engine):
         return Contents(
             inputs, outputs, count_operators(_operators(model)), {cls.files[1]: weights}
         )
+
+    @classmethod
+    def entries_for(
+        cls,
+        machine: Machine,
+        version: str | None,
+        devices: Sequence[str],
+        known: Mapping[str, Target],
+    ) -> list[str]:
+        if machine.arch.lower() not in ("x86_64", "amd64"):
+            return []
+        kinds = {device.partition(".")[0] for device in devices}
+        others = (f"intel-{kind.lower()}" for kind in ("GPU", "NPU") if kind in kinds)
+        return ["intel" if machine.vnni else "intel-avx2", *others]
 
     def __init__(self, bundle: Bundle, threads: int | None) -> None:
         super().__init__(bundle, threads)

@@ -166,7 +166,7 @@ def _object(where: str, line: str, description: Description) -> Annotation:
     if not values or not (polygon or len(values) == 4 + count * width):
         wanted = f"a box and {count} keypoints" if count else "five numbers"
         raise EdgeCNNError(
-            f"{where}: expected {wanted}, `class x y width height{' ...' * bool(count)}`, not "
+            f"{where}: expected {wanted}, `class x y width height{' ...' if count else ''}`, not "
             f"'{line[:60]}'. Export the labels as YOLO boxes or outlines. Keypoints need "
             "`kpt_shape` in data.yaml."
         )

@@ -114,11 +114,12 @@ def _read_matmul(b: Builder, n: Call) -> str:
     row, column = n.rank == 1, len(n.shape(1)) == 1
     y = product(
         b,
-        b.reshape(n.x, (1,) * row + n.shape()),
-        b.reshape(n.inputs[1], n.shape(1) + (1,) * column),
+        b.reshape(n.x, (1, *n.shape()) if row else n.shape()),
+        b.reshape(n.inputs[1], (*n.shape(1), 1) if column else n.shape(1)),
     )
     *stack, rows, columns = b.shape(y)
-    return b.reshape(y, (*stack, *[rows] * (not row), *[columns] * (not column)))
+    kept = (size for size, added in ((rows, row), (columns, column)) if not added)
+    return b.reshape(y, (*stack, *kept))
 
 
 def _write_linear(writer: OnnxWriter, node: Node, inputs: list[str]) -> str:

@@ -1,4 +1,4 @@
-"""Whole numbers, comparisons and choices. A truth is 0 or 1."""
+"""Whole numbers, comparisons and choices. A boolean is 0 or 1."""
 
 from functools import partial
 

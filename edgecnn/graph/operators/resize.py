@@ -1,4 +1,4 @@
-"""Resizing a map."""
+"""Resizing a feature map."""
 
 import math
 from collections.abc import Callable

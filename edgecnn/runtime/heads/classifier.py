@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,13 +11,12 @@ from edgecnn.board.head import HeadSpec
 from edgecnn.board.outputs import OutputMap
 from edgecnn.board.spec import Preprocessing, Tensor
 from edgecnn.core.arrays import Array, Shape
+from edgecnn.core.errors import option
 from edgecnn.runtime import _native
 from edgecnn.runtime.answers import Labels, Limits, Outputs, Prediction, Size, label_of
 from edgecnn.runtime.draw import Canvas
-from edgecnn.runtime.head import Decode, Example, Head, Row, Score
+from edgecnn.runtime.head import Decode, Example, Head, Row, Score, Values
 from edgecnn.runtime.structs import Output, in_source_order, output_struct
-
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 _Code = IntEnum("_Code", {"SCORES": 1, "LOGITS": 2})
 _TOP = 5
@@ -54,6 +53,11 @@ class Classifier(Head):
     def parts(self, shape: Shape) -> tuple[int, Array, Array]:
         return 1, np.zeros(shape[1], int), np.full(shape[1], not self.spec.softmax)
 
+    def centred(self, outputs: Values) -> Values:
+        if not self.spec.softmax:
+            return outputs
+        return cast(Values, outputs - outputs.mean(tuple(range(1, outputs.ndim)), keepdims=True))
+
     def c_output(self, tensor: Tensor) -> Output:
         return output_struct(_Code.LOGITS if self.spec.softmax else _Code.SCORES, self.spec, tensor)
 
@@ -78,6 +82,17 @@ class Classifier(Head):
         ranks = [np.argmax(order == index) for order, index in orders]
         top1, top5 = (float(np.mean(np.less(ranks, k))) for k in (1, 5))
         return Score(top1, len(ranks), {"top5": top5}, f"top-1 {top1:.2%}, top-5 {top5:.2%}")
+
+    def refuted_by(self, score: Score, labelled_classes: int) -> str | None:
+        classes = self.spec.classes
+        by_chance = score.value <= 2 / classes + 1 / score.images
+        if not (self.spec.softmax and by_chance and labelled_classes < classes):
+            return None
+        return (
+            f"As {classes} class scores, the model's outputs are right no more often than by "
+            f"chance. Say what they are, with {option('head', 'embedding')} or "
+            f"{option('head', self.name)}."
+        )
 
     def draw(self, canvas: Canvas, answers: Sequence[Prediction]) -> None:
         for rank, answer in reversed(list(enumerate(answers))):

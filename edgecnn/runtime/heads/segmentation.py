@@ -30,6 +30,7 @@ _ROWS = 256  # that are counted at once, since counting takes 8 bytes a pixel
 
 class Segmenter(Head):
     name, tasks = "segmentation", ("semantic",)
+    per_pixel = True
     layout = "a first output of shape [1, classes, rows, columns], or [1, rows, columns]"
     key, columns = "segments", (("label",), ("share",))
     agreement = ("pixel_agreement", "The classes of the pixels agree")
@@ -42,19 +43,22 @@ class Segmenter(Head):
             return None
         last = y.ndim == 4 and y.shape[3] < y.shape[1] and 4 * y.shape[3] <= y.shape[2]
         channels = 1 if y.ndim == 3 else y.shape[3 if last else 1]
-        traits = ("classes_last",) * last
+        traits: tuple[str, ...] = ("classes_last",) if last else ()
         if y.dtype.kind != "f":
             classes = len(labels or ()) or max(int(y.max()) + 1, 2)
             known = y.dtype.name in ("bool", "uint8", "int32", "int64") and channels == 1
             return HeadSpec(cls.name, classes, traits=(*traits, "indices")) if known else None
-        return HeadSpec(
-            cls.name, max(channels, 2), traits=traits + ("logits",) * (not are_scores(y))
-        )
+        traits = traits if are_scores(y) else (*traits, "logits")
+        return HeadSpec(cls.name, max(channels, 2), traits=traits)
 
     def fits(self, shapes: Sequence[Shape]) -> bool:
         axis = self._axis(shapes[0])
         channels = shapes[0][axis] if axis else 1
-        return self.spec.classes == max(channels, 2) or "indices" in self.spec.traits
+        return self.spec.classes == max(channels, 2) or not self.knows_its_classes
+
+    @property
+    def knows_its_classes(self) -> bool:
+        return "indices" not in self.spec.traits
 
     def named(self, labels: Labels) -> Labels:
         return (

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import Callable, Sequence
+import shlex
+from typing import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -12,10 +13,12 @@ from ....core.errors import EdgeCNNError, option
 from ...bundle import Bundle
 from ...engine import Engine, EngineInfo, Step, median_steps
 from ...machine import Machine
-from ...manifest import DLA, Target
+from ...manifest import DLA, Manifest, Target
 from ...scales import SCALES
 from .build import TensorRt, repair
+from .jetsons import jetson_entries
 from .misread import check_half_constants
+from .options import TIE, parse_version
 
 
 class TensorRtEngine(Engine):
@@ -43,6 +46,44 @@ class TensorRtEngine(Engine):
     @classmethod
     def check_known_faults(cls, bundle: Bundle) -> None:
         check_half_constants(bundle, str(bundle.manifest.target.version))
+
+    @classmethod
+    def entries_for(
+        cls,
+        machine: Machine,
+        version: str | None,
+        devices: Sequence[str],
+        known: Mapping[str, Target],
+    ) -> list[str]:
+        return jetson_entries(machine, version, known)
+
+    @classmethod
+    def too_old(cls, version: str) -> str | None:
+        return "Upgrade to TensorRT 8.5 or later." if parse_version(version) < (8, 5) else None
+
+    @classmethod
+    def facts(cls, manifest: Manifest) -> Iterator[tuple[str, str]]:
+        layers: dict[str, list[str]] = {}
+        for fallback in manifest.fallbacks:
+            layers.setdefault(fallback.reason, []).append(fallback.layer)
+        lines = (f"{', '.join(names)}: {reason}" for reason, names in layers.items())
+        if manifest.target.device == DLA:
+            yield "on the GPU", "\n".join(lines) or "no layer, by NVIDIA's stated limits"
+
+    @classmethod
+    def next_step(cls, bundle: Bundle) -> str | None:
+        manifest, folder = bundle.manifest, shlex.quote(bundle.path.name)
+        if manifest.verification and manifest.verification.runtime.startswith(cls.runtime):
+            return None  # this machine has built it
+        command = f"edgecnn build {folder}"
+        if "--workspace" in str(manifest.trtexec):  # JetPack 4, whose Python is too old for edgecnn
+            command = f"cd {folder} && {cls.build_by_hand(manifest)}"
+        start = "The TensorRT engine is built on the board. Copy the bundle there, and run"
+        return f"{start}:\n  {command}"
+
+    @classmethod
+    def build_by_hand(cls, manifest: Manifest) -> str | None:
+        return manifest.trtexec and f"{manifest.trtexec} && {TIE}"
 
     def __init__(self, bundle: Bundle, threads: int | None) -> None:
         super().__init__(bundle, threads)

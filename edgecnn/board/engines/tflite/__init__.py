@@ -7,7 +7,7 @@ import importlib.util
 import re
 import sys
 from pathlib import Path
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -70,6 +70,17 @@ class TfliteEngine(Engine):
                 for op in model._get_ops_details()
             ),
         )
+
+    @classmethod
+    def entries_for(
+        cls,
+        machine: Machine,
+        version: str | None,
+        devices: Sequence[str],
+        known: Mapping[str, Target],
+    ) -> list[str]:
+        own = f"rpi{machine.pi}"
+        return [own if own in known else "arm"] if machine.is_arm else []
 
     def __init__(self, bundle: Bundle, threads: int | None) -> None:
         super().__init__(bundle, threads)

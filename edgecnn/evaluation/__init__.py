@@ -1,0 +1,158 @@
+"""Private: a model's accuracy on labelled images, by the measure of its head."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+from pathlib import Path
+
+from edgecnn.board.head import HeadSpec
+from edgecnn.board.manifest import Manifest
+from edgecnn.board.spec import BloomFilter, Preprocessing, Tensor
+from edgecnn.core.arrays import Array
+from edgecnn.core.errors import EdgeCNNError, UsageError, option
+from edgecnn.core.files import sha256
+from edgecnn.core.progress import track
+from edgecnn.data.datasets import open_data
+from edgecnn.data.samples import Sample
+from edgecnn.data.seen import among, false_positive_rate, fingerprint
+from edgecnn.data.splits import HELD_OUT_NAMES
+from edgecnn.evaluation.annotations import Annotations, annotations_for, has_objects
+from edgecnn.runtime.answers import Labels, Size
+from edgecnn.runtime.head import Example, Head, Score
+from edgecnn.runtime.heads import head_of
+from edgecnn.runtime.matching import Truth
+from edgecnn.runtime.preprocess import Preprocessor
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Labelled samples that are known to suit a model. `indices` gives each label's class.
+
+    `left_out` counts the data set's other samples, which the model has learned from.
+    """
+
+    samples: Sequence[Sample]
+    indices: Mapping[str, int]
+    head: Head
+    preprocessing: Preprocessing
+    labels: Labels = None
+    split: str = ""
+    batch: int = 1
+    left_out: int = 0
+
+    @cached_property
+    def sha256(self) -> str:
+        """Equal for the same images with the same labels, whatever their names and order."""
+        return hashlib.sha256(b"".join(sorted(map(content_of, self.samples)))).hexdigest()
+
+    def score(
+        self, infer: Callable[[Array], Sequence[Array]], description: str = "Evaluating"
+    ) -> Score:
+        """`infer` takes one preprocessed image, `[1, C, H, W]`, and gives the float outputs."""
+        preprocess = Preprocessor(
+            self.preprocessing, Tensor("", (self.batch, *self.preprocessing.shape[1:]))
+        )
+        images = (sample.pixels() for sample in track(self.samples, description, len(self.samples)))
+        runs = ((infer(preprocess(x)), (x.shape[1], x.shape[0])) for x in images)
+        if self.batch > 1:
+            runs = (([y[:1] for y in outputs], size) for outputs, size in runs)
+        return self.measure(runs)
+
+    def measure(self, runs: Iterable[tuple[Sequence[Array], Size]]) -> Score:
+        """From the outputs for each sample, in order, with its image's size."""
+        examples = (self._example(s, *run) for s, run in zip(self.samples, runs, strict=True))
+        return self.head.score(examples, self.preprocessing, self.labels)
+
+    def _example(self, sample: Sample, outputs: Sequence[Array], size: Size) -> Example:
+        objects = [
+            Truth(
+                x.box, self.indices[x.label], x.difficult, x.crowd, x.area, x.outline, x.keypoints
+            )
+            for x in (item.placed(*size) for item in sample.objects or ())
+        ]
+        index = None if sample.label is None else self.indices[sample.label]
+        classes = self._annotations.pixel_classes(sample, objects, size)
+        return Example(outputs, size, index, objects, classes)
+
+    @cached_property
+    def _annotations(self) -> Annotations:
+        return annotations_for(self.head, self.samples, self.labels)
+
+
+def content_of(sample: Sample) -> bytes:
+    """A hash of its picture and its labels."""
+    digest = hashlib.sha256(repr((sample.label, sample.objects)).encode())
+    with suppress(EdgeCNNError, OSError):  # which whoever uses the sample will report
+        file = Path(sample.name)
+        digest.update(sha256(file).encode() if file.is_file() else fingerprint(sample.pixels()))
+        if sample.mask:
+            digest.update(fingerprint(sample.mask()))
+    return digest.digest()
+
+
+def prepare_evaluation(
+    data: str | Path,
+    head: HeadSpec,
+    labels: Sequence[str] | None,
+    preprocessing: Preprocessing,
+    split: str | None = None,
+) -> Evaluation:
+    """Reads no image yet, but fails now if the labels do not suit the model."""
+    if not (kind := head_of(head)).labelled_by:
+        raise UsageError(
+            "This model's outputs are not decoded, so it has no accuracy to measure. "
+            f"Export it with {option('head')}, or compare its outputs with infer()."
+        )
+    keypoints = "keypoints" in (kind.outlines or ())
+    found = open_data(data, split, by_pixel=kind.per_pixel, keypoints=keypoints)
+    name = found.choose(split, HELD_OUT_NAMES)
+    annotations = annotations_for(kind, samples := found.labelled(name, labels), labels)
+    annotations.check(found.root)
+    return Evaluation(samples, annotations.indices(), kind, preprocessing, labels, name)
+
+
+def evaluation_for(manifest: Manifest, data: str | Path, split: str | None) -> Evaluation:
+    """On the images that the model's weights have not learned from."""
+    if manifest.preprocessing is None:
+        raise UsageError(
+            "This model takes arrays, so labelled images cannot score it. Compare its outputs "
+            "with infer()."
+        )
+    evaluation = prepare_evaluation(
+        data, manifest.head, manifest.labels, manifest.preprocessing, split
+    )
+    if manifest.weights.seen:
+        evaluation = _on_unseen(evaluation, manifest.weights.seen, data)
+    return replace(evaluation, batch=manifest.batch)
+
+
+def _on_unseen(evaluation: Evaluation, seen: Sequence[BloomFilter], data: str | Path) -> Evaluation:
+    samples = evaluation.samples
+    read = track(samples, "Looking for training images", len(samples))
+    unseen = list(compress(samples, ~among([fingerprint(x.pixels()) for x in read], seen)))
+    if not can_score(unseen):
+        part = f"the split '{evaluation.split}' of " if evaluation.split else ""
+        raise EdgeCNNError(
+            f"The weights were trained on every image {'with objects ' if unseen else ''}in "
+            f"{part}'{data}', so a score on it would be too high. Give images that they have not "
+            f"seen, or another {option('split')}."
+        )
+    if left_out := len(samples) - len(unseen):
+        note = (
+            f"Left out {left_out} of the {len(samples)} images: the weights were trained on them."
+        )
+        rate = false_positive_rate(seen)
+        if mistaken := min(round(len(unseen) * rate / (1 - rate)), left_out):
+            note += f" About {mistaken} of those are false matches, which do not bias the score."
+        log.info("%s", note)
+    return replace(evaluation, samples=unseen, left_out=left_out)
+
+
+def can_score(samples: Sequence[Sample]) -> bool:
+    return any(x.label is not None or x.mask for x in samples) or has_objects(samples)

@@ -1,0 +1,121 @@
+"""Quantising a graph for a backend, by the measure that verification will apply."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from edgecnn.board.manifest import PREQUANTISED, Calibration, LayerError, Manifest
+from edgecnn.calibration.calibrate import Calibrator
+from edgecnn.calibration.effort import EFFORTS, Effort
+from edgecnn.calibration.images import Images, ImageSets, run_all
+from edgecnn.calibration.mixed_precision import before_logarithms, with_floats
+from edgecnn.calibration.prequantised import prequantised_numbers
+from edgecnn.calibration.scheme import Form, Quantisation
+from edgecnn.calibration.sensitivity import Measure, Site
+from edgecnn.core.arrays import Array
+from edgecnn.core.memory import give_back_memory
+from edgecnn.export.checks import Checks
+from edgecnn.export.mixed_precision import fewest_in_float
+from edgecnn.export.options import Job
+from edgecnn.export.target_model import TargetModel
+from edgecnn.graph.core import Graph
+from edgecnn.graph.execute import Executor
+from edgecnn.runtime.heads import head_for
+from edgecnn.verification.errors import listed
+from edgecnn.verification.sqnr import judged_scales
+
+log = logging.getLogger(__name__)
+
+_FOR_MEASURE, _TO_ADAPT = 16, 64
+
+
+def quantised(
+    model: TargetModel, images: ImageSets, job: Job, checks: Checks | None, scratch: Path
+) -> TargetModel:
+    """With the target's numbers, and the graph that they belong to."""
+    sample, options, accuracy, mixed = images.calibration, job.options, None, None
+    if not job.precision.integer:
+        return model.planned(Quantisation(), sample)
+    if model.weight_scales is not None:
+        return _prequantised(model, model.weight_scales, images)
+    calibrator = _calibrator(model, sample, EFFORTS[options.effort])
+    model, quantisation = replace(model, graph=calibrator.form.graph), calibrator.quantise()
+    if checks and model.may_use_float(options):
+        with checks.advice.given(None):
+            quantisation, accuracy, _, mixed = fewest_in_float(
+                calibrator,
+                lambda trial: model.planned(trial, sample).trial(scratch),
+                checks,
+                {*model.graph.inputs, *model.graph.outputs.values()},
+            )
+    give_back_memory()
+    errors = _layer_errors(model.graph, calibrator.sites(quantisation))
+    record = Calibration(
+        len(sample), sample.generated, images.sha256, options.effort, mixed, errors
+    )
+    manifest = replace(model.manifest, calibration=record)
+    return replace(model.planned(quantisation, sample), manifest=manifest, accuracy=accuracy)
+
+
+def _prequantised(
+    model: TargetModel, weight_scales: Sequence[Array], images: ImageSets
+) -> TargetModel:
+    form, sample = model.backend.given_form(model.graph), images.calibration
+    quantisation, ranged = prequantised_numbers(form, weight_scales, sample)
+    record = Calibration(
+        len(sample) * ranged, sample.generated and ranged, images.sha256, PREQUANTISED
+    )
+    model = replace(model, graph=form.graph, manifest=replace(model.manifest, calibration=record))
+    return model.planned(quantisation, sample)
+
+
+def _calibrator(model: TargetModel, images: Images, effort: Effort) -> Calibrator:
+    backend = model.backend
+    graph = backend.adapt(model.graph, images[:_TO_ADAPT], images.generated)
+
+    crowded = [model.manifest.outputs[index].name for index in sorted(model.offsets.crowded)]
+
+    def form_of(graph: Graph) -> Form:
+        return with_floats(backend.form(graph), crowded, images[:_FOR_MEASURE])
+
+    def with_gains(only: Collection[str] | None) -> Form | None:
+        other = backend.open_gates(graph, only)
+        more = only is not None or len(other.nodes) > len(graph.nodes)
+        return form_of(other) if more else None
+
+    samples = run_all(Executor(graph), images[:_FOR_MEASURE], "Looking at the outputs")
+    measure = _measure(model.manifest, model.offsets.removed_from(samples))
+    if before_logarithms(graph):
+        log.warning("The model computes a log spectrum, which int8 cannot hold. It stays in float.")
+    if crowded and backend.integer_outputs:
+        log.warning(
+            "%s varies little beside its distance from zero, so int8 would leave it few levels. "
+            "It stays in float, with the layer that makes it.",
+            listed(crowded),
+        )
+    return Calibrator(form_of(graph), images, effort, measure, images.generated, with_gains)
+
+
+def _measure(manifest: Manifest, samples: Sequence[Array]) -> Measure:
+    """Each part of each output counts alike, and a shift of all logits not at all."""
+    heads = [head_for(manifest, index) for index in range(len(samples))]
+    weights = [torch.tensor(1 / x) for x in map(judged_scales, manifest.outputs, samples, heads)]
+    return lambda outputs: [
+        head.centred(y[None])[0] * weight
+        for y, head, weight in zip(outputs, heads, weights, strict=False)
+    ]
+
+
+def _layer_errors(graph: Graph, sites: Sequence[Site]) -> tuple[LayerError, ...]:
+    """Each of the user's layers with its share of the noise, worst first."""
+    producers, total = graph.producers(), sum(site.noise for site in sites) or 1
+    shares: defaultdict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
+    for site in sites:
+        layer = producers[site.name].layer if site.name in producers else site.name
+        shares[layer or site.name][not site.weights] += site.noise / total
+    ranked = sorted(shares.items(), key=lambda item: -sum(item[1]))
+    return tuple(LayerError(name, round(w, 5), round(a, 5)) for name, (w, a) in ranked)
