@@ -144,7 +144,7 @@ def _calibration(calibration: Calibration) -> list[tuple[str, object]]:
 
 
 def _check(check: OutputCheck, half: bool, scores: bool) -> str:
-    text = f"{check.name}: {check.snr_db:.1f} dB signal to noise, which is {grade(check, scores)}"
+    text = f"{check.name}: {check.snr_db:.1f} dB SQNR, which is {grade(check, scores)}"
     if half and check.simulated_snr_db < check.snr_db - _WORTH_SHOWING_DB:
         text += f"; {check.simulated_snr_db:.1f} dB with fp16 arithmetic simulated"
     worst = check.worst_channel_snr_db

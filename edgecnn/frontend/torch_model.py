@@ -1,5 +1,9 @@
 """A torch model as a source."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
+
 import numpy as np
 import onnx_ir as ir
 import torch
@@ -35,7 +39,10 @@ def torch_source(
     def to_onnx() -> ir.Model:
         zeros = tuple(torch.from_numpy(np.zeros(tensor.shape, tensor.dtype)) for tensor in inputs)
         try:
-            program = torch.onnx.export(module, zeros, dynamo=True, optimize=False, verbose=False)
+            with _unchanged(module):
+                program = torch.onnx.export(
+                    module, zeros, dynamo=True, optimize=False, verbose=False
+                )
         except torch.onnx.OnnxExporterError as error:
             reason = str(error.__cause__ or error).strip().splitlines()[0]
             raise EdgeCNNError(
@@ -52,3 +59,23 @@ def torch_source(
         return program.model
 
     return Source(name, inputs, weights, run, to_onnx)
+
+
+@contextmanager
+def _unchanged(module: torch.nn.Module) -> Iterator[None]:
+    """A module that caches a tensor, such as a detector's grid, would keep the tracer's fake."""
+    torchs_own = vars(torch.nn.Module())
+    before = {
+        each: {
+            name: copy(value)
+            if isinstance(value, list | dict) and name not in torchs_own
+            else value
+            for name, value in vars(each).items()
+        }
+        for each in module.modules()
+    }
+    try:
+        yield
+    finally:
+        for each, attributes in before.items():
+            each.__dict__ = attributes

@@ -9,6 +9,13 @@ from edgecnn.calibration.calibrate import Calibrator
 from edgecnn.calibration.mixed_precision import with_float
 from edgecnn.export import export_model
 
+# For each seed. Beyond 60 dB, every layer is in float.
+LEAST_DB = {
+    "arm": (37, 15, 33.5, 39, 28, 32.5, 60, 25.5, 40, 36),
+    "intel": (43, 23.5, 35.5, 35.5, 31, 36.5, 23.5, 60, 51, 35.5),
+    "jetson": (37.5, 32, 39, 34.5, 28, 50.5, 43, 36, 50.5, 42),
+}
+
 
 @pytest.fixture
 def export(tmp_path, monkeypatch):
@@ -32,7 +39,8 @@ def export(tmp_path, monkeypatch):
 @pytest.mark.parametrize("seed", range(10))
 def test_random_graphs(export, tmp_path, seed, target):
     manifest = export(random_graph(seed, tmp_path / "graph.onnx"), target, 0.3)
-    assert min(check.snr_db for check in manifest.verification.outputs) > 10
+    worst = min(check.snr_db for check in manifest.verification.outputs)
+    assert worst > LEAST_DB[target][seed]
 
 
 def test_a_table_becomes_its_float_operators_again(export, tmp_path):

@@ -83,7 +83,7 @@ def test_int8_that_is_wrong_only_there_stays_in_float(capfd, deep, lab, pictures
     assert {("TANH", "fp32", 1), ("CONV_2D", "int8", 2)} <= {
         (each.name, each.precision, each.count) for each in manifest.operators
     }
-    x = np.random.default_rng(0).normal(0, 0.5, (1, 3, 16, 16)).astype(np.float32)
+    x = np.random.default_rng(0).random((1, 3, 16, 16), np.float32)
     assert snr(run(str(deep), x), load("out").infer(x)) > 20
 
 

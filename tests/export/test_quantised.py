@@ -104,7 +104,7 @@ def test_a_trained_classifier_from_onnx_runtimes_quantiser(tmp_path, target):
     symmetric = {"ActivationSymmetric": target == "jetson"}
     quantization.quantize_static(source, file, reader, per_channel=True, extra_options=symmetric)
 
-    bundle = export_model(file, target, tmp_path / "out", precision="int8")
+    bundle = export_model(file, target, tmp_path / "out", precision="int8", scale=1 / 255)
     assert bundle.manifest.calibration.images == 0
     theirs, ours = both_outputs(file, bundle, (x.pixels() for x in digits[50:550]))
     assert snr(theirs, ours) > (34 if target == "intel" else 35)  # 34.6 on a CPU without VNNI

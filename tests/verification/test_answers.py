@@ -176,4 +176,4 @@ def test_a_few_images_give_a_count_and_no_percentage(capfd, images, said):
     usual = ("export", file, "--target", "arm", "--calib", greys(images), "--effort", "fast")
     result = invoke(capfd, *usual)
     assert said in result.out and ("%" in result.out + result.err) == (images > 5)
-    assert re.search(r"dB signal to noise, which is (good|excellent)", result.out)
+    assert re.search(r"dB SQNR, which is (good|excellent)", result.out)

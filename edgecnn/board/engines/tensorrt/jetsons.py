@@ -18,12 +18,17 @@ _JETSONS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "": (("jetson", "jetson-orin-jp5", "jetson-nano"), ()),
 }
 # For a board that only gives its name. The first word that it has decides.
-_SOCS = {"thor": "tegra264", "orin": "tegra234", "xavier": "tegra194", "jetson-agx": "tegra194"}
-_SOCS |= {"tx2": "tegra186", "quill": "tegra186", "nano": "tegra210"}
-_JETPACKS: dict[str | None, str] = {
-    "32": "8.2",
-    "35": "8.5",
-}  # TensorRT, by Linux for Tegra's release
+_SOCS = {
+    "thor": "tegra264",
+    "orin": "tegra234",
+    "xavier": "tegra194",
+    "jetson-agx": "tegra194",
+    "tx2": "tegra186",
+    "quill": "tegra186",
+    "nano": "tegra210",
+}
+# TensorRT, by Linux for Tegra's release.
+_JETPACKS: dict[str | None, str] = {"32": "8.2", "35": "8.5"}
 
 
 def jetson_entries(
