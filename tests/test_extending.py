@@ -13,6 +13,7 @@ from onnx_models import Net
 from pictures import picture_folder
 
 from edgecnn.runtime import _native
+from edgecnn.runtime.sdk import SDK
 
 TESTS = Path(__file__).parent
 _COMMANDS = """
@@ -28,6 +29,7 @@ for words in json.loads(sys.argv[1]):
 def test_new_files_are_all_that_it_takes(tmp_path):
     package = shutil.copytree(TESTS.parent / "edgecnn", tmp_path / "edgecnn")
     shutil.copy(_native.__file__, package / "runtime")
+    shutil.copytree(SDK, package / "sdk")
     added = [file.relative_to(TESTS / "extensions") for file in TESTS.glob("extensions/**/*.py")]
     assert len(added) == 5 and not any((package / file).exists() for file in added)
     shutil.copytree(TESTS / "extensions", package, dirs_exist_ok=True)

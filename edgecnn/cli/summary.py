@@ -42,7 +42,7 @@ _AGREEING = {
 
 def document(bundle: Bundle) -> dict[str, Any]:
     """The manifest as it is stored, and any keys that it leaves out."""
-    stored = json.loads((bundle.path / MANIFEST).read_bytes())
+    stored = json.loads((bundle.path / MANIFEST).read_bytes(), parse_constant=lambda _: None)
     own = {"bundle": str(bundle.path), "bytes": bundle.model_bytes}
     return own | dict(_overlaid(asdict(bundle.manifest), stored))
 

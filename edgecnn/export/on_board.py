@@ -11,13 +11,14 @@ import numpy as np
 
 from edgecnn.board.bundle import Bundle
 from edgecnn.board.manifest import BoardCheck, Verification
+from edgecnn.board.spec import Precision
 from edgecnn.core.errors import option
 from edgecnn.core.files import sha256
 from edgecnn.core.progress import stage
 from edgecnn.export.checks import Checks
 from edgecnn.export.reference_input import plain
 from edgecnn.export.target_model import TargetModel, open_written, seal
-from edgecnn.graph.core import Graph
+from edgecnn.graph.core import Graph, Node
 from edgecnn.remote.board import Board
 from edgecnn.remote.engine import BoardEngine, Subject, loaded
 from edgecnn.remote.opening import opened
@@ -41,19 +42,18 @@ class OnBoard:
 
     def passed(self, model: TargetModel) -> tuple[TargetModel, Verification]:
         """The model in its fastest spelling, with a higher precision where the board needs it."""
-        repairs: list[list[str]] = []
+        in_float: list[Node] = []
         with self.board.locked():
-            model = self._fastest(model)
+            model, repairs = self._fastest(model), 0
             while True:
-                kept = [layer for layers in repairs for layer in layers]
+                kept = [node.layer for node in in_float]
                 try:
                     return model, self._verified(model, kept)
                 except ArithmeticMismatch as error:
-                    if len(repairs) == _MOST_REPAIRS:
+                    if (repairs := repairs + 1) > _MOST_REPAIRS:
                         where = f"That is with {listed(kept)} in float already."
                         raise self._failure(error, where) from None
-                    model, layers = self._mended(model, error)
-                    repairs.append(layers)
+                    model, in_float = self._mended(model, in_float, error)
 
     def _fastest(self, model: TargetModel) -> TargetModel:
         """The usual one, unless the board runs another measurably faster."""
@@ -82,20 +82,23 @@ class OnBoard:
         return replace(verification, board=check)
 
     def _mended(
-        self, model: TargetModel, error: ArithmeticMismatch
-    ) -> tuple[TargetModel, list[str]]:
+        self, model: TargetModel, in_float: list[Node], error: ArithmeticMismatch
+    ) -> tuple[TargetModel, list[Node]]:
         graph, plan, images = model.graph, model.plan, self.checks.reference.images.checked
         nodes = suspects(error, graph, plan, images, lambda part: self._opened(model, part))
         layers = [node.layer for node in nodes]
-        better = model.backend.more_precise(graph, plan, nodes) if nodes else None
-        if better is None or set(better.fp32_layers) == set(plan.fp32_layers):
+        in_float = list(dict.fromkeys([*in_float, *nodes]))
+        better = model.with_in_float(in_float, self.checks.reference.images.calibration)
+        if model.manifest.precision is Precision.FP32 or set(better.plan.fp32_layers) == set(
+            plan.fp32_layers
+        ):
             where = f"The error arises in {listed(layers)}." if nodes else ""
             raise self._failure(error, where) from None
         log.warning(
             "%s computes %s wrongly in %s, so they stay in float. %s",
             *(self.board.host.name, listed(layers), model.manifest.precision, error.finding),
         )
-        return replace(model, plan=better), layers
+        return better, in_float
 
     def _failure(self, error: ArithmeticMismatch, where: str) -> VerificationError:
         """Not a mismatch, for which the workstation would try other weights."""

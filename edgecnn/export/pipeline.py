@@ -109,9 +109,7 @@ def _converted(source: Source, job: Job) -> tuple[TargetModel, ImageSets]:
     )
     model = TargetModel(graph, manifest, backend, weight_scales=source.weight_scales)
     model = with_outputs(model, imported, images.calibration)
-    model = replace(model, backend=backend.serving(model.manifest))
-    model.backend.check_room(model.graph)
-    return model, images
+    return replace(model, backend=backend.sized_for(model.graph, model.manifest)), images
 
 
 def _prepared(opened: Callable[[], Source], job: Job) -> tuple[list[TargetModel], Checks]:

@@ -17,6 +17,7 @@ from edgecnn.calibration.prequantised import prequantised_numbers
 from edgecnn.calibration.scheme import Form, Quantisation
 from edgecnn.calibration.sensitivity import Measure, Site
 from edgecnn.core.arrays import Array
+from edgecnn.core.errors import TooLarge
 from edgecnn.core.memory import give_back_memory
 from edgecnn.export.checks import Checks
 from edgecnn.export.mixed_precision import fewest_in_float
@@ -24,13 +25,15 @@ from edgecnn.export.options import Job
 from edgecnn.export.target_model import TargetModel
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor
+from edgecnn.passes.gains import add_gains, split_products
+from edgecnn.passes.softmax import refine_softmaxes
 from edgecnn.runtime.heads import head_for
 from edgecnn.verification.errors import listed
 from edgecnn.verification.sqnr import judged_scales
 
 log = logging.getLogger(__name__)
 
-_FOR_MEASURE, _TO_ADAPT = 16, 64
+_FOR_MEASURE, _FOR_SOFTMAXES = 16, 64
 
 
 def quantised(
@@ -64,7 +67,7 @@ def quantised(
 def _prequantised(
     model: TargetModel, weight_scales: Sequence[Array], images: ImageSets
 ) -> TargetModel:
-    form, sample = model.backend.given_form(model.graph), images.calibration
+    form, sample = model.backend.form(model.graph, prequantised=True), images.calibration
     quantisation, ranged = prequantised_numbers(form, weight_scales, sample)
     record = Calibration(
         len(sample) * ranged, sample.generated and ranged, images.sha256, PREQUANTISED
@@ -74,18 +77,19 @@ def _prequantised(
 
 
 def _calibrator(model: TargetModel, images: Images, effort: Effort) -> Calibrator:
-    backend = model.backend
-    graph = backend.adapt(model.graph, images[:_TO_ADAPT], images.generated)
-
+    backend, graph = model.backend, model.graph
+    if backend.integer_outputs:
+        graph = refine_softmaxes(graph, images[:_FOR_SOFTMAXES], images.generated)
     crowded = [model.manifest.outputs[index].name for index in sorted(model.offsets.crowded)]
 
     def form_of(graph: Graph) -> Form:
         return with_floats(backend.form(graph), crowded, images[:_FOR_MEASURE])
 
     def with_gains(only: Collection[str] | None) -> Form | None:
-        other = backend.open_gates(graph, only)
-        more = only is not None or len(other.nodes) > len(graph.nodes)
-        return form_of(other) if more else None
+        other = (split_products if backend.rounds_before_activations else add_gains)(graph, only)
+        if only is None and (len(other.nodes) <= len(graph.nodes) or not _fits(model, other)):
+            return None
+        return form_of(other)
 
     samples = run_all(Executor(graph), images[:_FOR_MEASURE], "Looking at the outputs")
     measure = _measure(model.manifest, model.offsets.removed_from(samples))
@@ -98,6 +102,18 @@ def _calibrator(model: TargetModel, images: Images, effort: Effort) -> Calibrato
             listed(crowded),
         )
     return Calibrator(form_of(graph), images, effort, measure, images.generated, with_gains)
+
+
+def _fits(model: TargetModel, with_gains: Graph) -> bool:
+    try:
+        model.backend.sized_for(with_gains, model.manifest)
+    except TooLarge:
+        log.warning(
+            "The gains that keep its activations accurate would not fit, so it does without. More "
+            "memory, or a smaller input, would make room for them."
+        )
+        return False
+    return True
 
 
 def _measure(manifest: Manifest, samples: Sequence[Array]) -> Measure:

@@ -1,5 +1,6 @@
 """A model on its way to a bundle, and writing it out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,7 +17,7 @@ from edgecnn.core.progress import stage
 from edgecnn.export.destination import write_manifest
 from edgecnn.export.header import HEADER, render_header
 from edgecnn.export.options import ExportOptions
-from edgecnn.graph.core import Graph
+from edgecnn.graph.core import Graph, Node
 from edgecnn.runtime.heads import RAW
 from edgecnn.verification.offsets import Offsets
 
@@ -44,6 +45,19 @@ class TargetModel:
         return replace(
             self, plan=self.backend.plan(self.graph, quantisation, images[:_FOR_OVERFLOW])
         )
+
+    def with_in_float(self, nodes: Sequence[Node], images: Images) -> "TargetModel":
+        """Also without any Q/DQ pair that only those nodes read."""
+        names, readers = {node.output for node in nodes}, self.graph.readers()
+        marks = (node.output for node in self.graph.nodes if node.op == "Quantize")
+        idle = {mark for mark in marks if names.issuperset(n.output for n in readers[mark])}
+        idle, old = set() if self.backend.integer_outputs else idle, self.plan.quantisation
+        quantisation = Quantisation(
+            {name: grid for name, grid in old.tensors.items() if name not in idle},
+            {name: layer for name, layer in old.layers.items() if name not in names},
+        )
+        plan = self.backend.plan(self.graph, quantisation, images[:_FOR_OVERFLOW], nodes)
+        return replace(self, plan=plan)
 
     def write(self, folder: Path) -> Bundle:
         """The model file alone, with a manifest in memory that says what it holds."""

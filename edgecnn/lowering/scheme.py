@@ -9,7 +9,8 @@ from edgecnn.lowering.rules import FACTS, fusions
 _ANY_SCALE = Affine(0.05, 0)
 
 
-def integer_form(graph: Graph) -> Form:
+def integer_form(graph: Graph, prequantised: bool = False) -> Form:
+    """Every tensor is rounded, so the roundings of a `prequantised` graph need nothing more."""
     graph = rewrite(graph, _rescale_before_sharing)
     fused = fusions(graph)
     ends = tuple(n for n in (*graph.inputs, *graph.outputs.values()) if n not in graph.exact)
@@ -52,7 +53,8 @@ def _is_integer(graph: Graph, node: Node) -> bool:
 
 
 def _rescale_before_sharing(b: Rewriter, node: Node) -> str | None:
-    """A scale that an operator or the source dictates cannot grow to cover its neighbours."""
+    """A scale that an operator or the source dictates cannot grow to cover its neighbours, and an
+    output's should not."""
     if node.op not in ("Concat", "Max", "Min", "Pad") or node.attrs.get("value") == 0:
         return None
     if node.output in b.source.exact:
@@ -62,8 +64,11 @@ def _rescale_before_sharing(b: Rewriter, node: Node) -> str | None:
 
 
 def _has_fixed_scale(b: Rewriter, name: str) -> bool:
-    while (node := b.producer(name)) and FACTS[node.op].same_scale:
+    outputs = b.source.outputs.values()
+    while (node := b.producer(name)) and FACTS[node.op].same_scale and name not in outputs:
         name = node.inputs[0]
+    if name in outputs:
+        return True
     return node is not None and (_fixed_output(node) is not None or "zero_point" in node.attrs)
 
 

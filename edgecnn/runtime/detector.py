@@ -86,6 +86,12 @@ class Detector(Head):
 
         return detect
 
+    def c_scratch(self, outputs: OutputMap) -> int:
+        if isinstance(layout := self.c_layout(outputs), Objects):
+            return _native.objects_scratch(layout)
+        output = self.c_output(outputs.tensors[0])
+        return _native.detect_scratch(output) if output else 0
+
     def _objects(
         self, given: Given, options: tuple[float, float, bool], most: int, labels: Labels
     ) -> list[Detection]:

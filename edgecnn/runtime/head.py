@@ -126,7 +126,7 @@ class Head:
     def decode(
         self, outputs: Outputs, spec: Preprocessing, size: Size, limits: Limits
     ) -> list[Any]:
-        """From float outputs, with or without the batch axis."""
+        """From float outputs."""
         return self.decoder(OutputMap.of_floats(outputs), spec, None)(outputs, size, limits)
 
     def c_output(self, tensor: Tensor) -> Output | None:
@@ -136,6 +136,10 @@ class Head:
     def c_layout(self, outputs: OutputMap) -> Objects | Segmentation | View | None:
         """For the C functions that take all of a model's outputs."""
         return None
+
+    def c_scratch(self, outputs: OutputMap) -> int:
+        """The bytes of working memory that the C library needs for its answers."""
+        return 0
 
     def agrees(self, first: Outputs, second: Outputs, spec: Preprocessing) -> tuple[bool, ...]:
         """For each answer to one image, whether two runs both give it."""

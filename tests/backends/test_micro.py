@@ -306,7 +306,7 @@ def test_patches_come_only_where_they_must_and_give_the_same_answers(capfd, pict
 
 def test_what_cannot_fit_fails_before_calibration_with_a_size_that_does(monkeypatch, pictures):
     with monkeypatch.context() as patch:
-        patch.setattr("edgecnn.export.pipeline.split_images", None)
+        patch.setattr("edgecnn.export.pipeline.quantised", None)
         with pytest.raises(EdgeCNNError, match=r"has 1\.0 KiB of flash"):
             export_model(mobile_net(), board(flash="1K"), **QUICK)
         with pytest.raises(EdgeCNNError, match="No input size would fit"):

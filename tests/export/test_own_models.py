@@ -63,7 +63,7 @@ def test_an_ordinary_cnn_exports_to_the_three_targets(name, tmp_path):
     assert all(tensorrt_rtx_builder.build(bundle.model_files[0]) for bundle in (half, jetson))
     assert {op.precision for op in arm.manifest.operators} <= {"int8", "int32"}
     [(_, there, here)] = boards.run_references(boards.old_python(), [arm], tmp_path)
-    print("MEASURED", name, list(map(snr, here, there)))
+    assert min(map(snr, here, there)) > int8 + 1.5  # closer to each other than to the source
 
 
 @pytest.mark.slow

@@ -15,9 +15,11 @@ from onnx_models import Net
 from overwriting import NANO_BUNDLES, OVERWRITES, exported, with_reference
 from released.questions import BUNDLES
 
+from edgecnn.board.bundle import open_bundle
 from edgecnn.board.engines.tensorrt.options import TIE
 from edgecnn.export import export_model
 from edgecnn.runtime import load
+from edgecnn.runtime.preprocess import preprocess
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
@@ -174,7 +176,7 @@ def test_an_engine_that_was_stored_with_a_release_needs_no_hashes(jetson):
     """Those releases wrote none. The reference outputs still show another model's engine."""
     stored = BUNDLES["doubled-jetson"]
     shutil.copytree(stored, jetson.folder, dirs_exist_ok=True)
-    jetson.expected = np.float32(numbers(load(stored).predict(PIXELS)))
+    jetson.expected = 2 * preprocess(PIXELS, open_bundle(stored).manifest.frame).ravel()[:20]
     engine, plan = jetson.folder / "model.engine", "x 192 Mul2_0 20"
     engine.write_text(f"{plan} 3")
     assert "gives the wrong" in jetson.refusal()

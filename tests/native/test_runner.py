@@ -112,7 +112,8 @@ def test_a_fixed_batch(runner, scene, tmp_path):
     layers = torch.nn.Conv2d(3, 7, 8), torch.nn.Flatten()
     file = tmp_path / "batch.onnx"
     torch.onnx.export(torch.nn.Sequential(*layers), torch.zeros(3, 3, 8, 8), file, dynamo=False)
-    check_runner(runner, export_model(file, "arm", tmp_path / "b", effort="fast"), scene, tmp_path)
+    bundle = export_model(file, "arm", tmp_path / "b", effort="fast", head="classifier", mean=0)
+    check_runner(runner, bundle, scene, tmp_path)
 
 
 def test_a_heads_members_are_found_by_name(runner, bundle, scene, tmp_path):

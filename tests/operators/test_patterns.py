@@ -97,7 +97,7 @@ def runs(tail, dynamo, photos, folder, targets=TARGETS):
     opset = None if dynamo else 17
     torch.onnx.export(net, (torch.rand(SHAPE),), file, dynamo=dynamo, opset_version=opset)
     for target, precision in targets:
-        options = {"precision": precision, "calib": photos, "head": "raw"}
+        options = {"precision": precision, "calib": photos, "head": "raw", "scale": 1 / 255}
         bundle = export_model(file, target, folder / "out", **options)
         spec = bundle.manifest.preprocessing
         images = [preprocess(read_image(each), spec) for each in sorted(photos.iterdir())]
@@ -117,7 +117,7 @@ def test_a_pattern(name, dynamo, photos, tmp_path):
         assert snr(expected, actual) > floor, bundle.manifest.target
         if (bundle.manifest.target.name, bundle.manifest.precision) == ("arm", "int8"):
             [(_, there, here)] = boards.run_references(boards.old_python(), [bundle], tmp_path)
-            assert snr(here, there) > least - 1
+            assert min(map(snr, here, there)) > least - 1
 
 
 def test_a_class_for_each_pixel_stays_in_integers(photos, tmp_path):

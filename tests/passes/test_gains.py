@@ -16,6 +16,7 @@ from edgecnn.export.convert import Imported
 from edgecnn.export.source import open_source
 from edgecnn.frontend.importer import import_graph
 from edgecnn.graph.execute import Executor
+from edgecnn.passes.gains import add_gains, split_products
 from edgecnn.runtime import load
 from edgecnn.runtime.preprocess import preprocess
 
@@ -55,7 +56,7 @@ def test_opening_the_gates_keeps_the_function(activation, target, tmp_path):
     backend = backend_for(device, Precision.INT8)
     graph = Imported.of(open_source(str(file), None, None), backend).for_target()
     nodes, image = len(graph.nodes), np.random.default_rng(0).normal(size=SHAPE).astype(np.float32)
-    graph = backend.open_gates(graph)
+    graph = (split_products if backend.rounds_before_activations else add_gains)(graph)
     assert len(graph.nodes) > nodes
     assert snr(run(str(file), image), Executor(graph)(image)) > 100
 

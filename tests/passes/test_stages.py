@@ -16,6 +16,8 @@ from edgecnn.devices import find_device
 from edgecnn.export.convert import COMMON_PASSES, Imported
 from edgecnn.frontend.importer import import_graph
 from edgecnn.frontend.onnx_file import onnx_source
+from edgecnn.passes.gains import add_gains, split_products
+from edgecnn.passes.softmax import refine_softmaxes
 
 
 def contents(graph):
@@ -32,15 +34,17 @@ def test_no_stage_changes_the_graph_that_it_is_given(seed, target, tmp_path):
     backend = backend_for(find_device(target), Precision.INT8)
     images = list(np.random.default_rng(0).random((2, *shape), np.float32))
 
+    gains = split_products if backend.rounds_before_activations else add_gains
+
     def adapt(graph):
-        return backend.adapt(graph, images, False)
+        return refine_softmaxes(graph, images, False)
 
     def calibrate_and_write(graph):
         calibrator = Calibrator(backend.form(graph), images, EFFORTS["default"], list)
         plan = backend.plan(calibrator.form.graph, calibrator.quantise(), images)
         backend.write(calibrator.form.graph, plan, tmp_path)
 
-    for each in (*COMMON_PASSES, *backend.passes(), adapt, backend.open_gates, calibrate_and_write):
+    for each in (*COMMON_PASSES, *backend.passes(), adapt, gains, calibrate_and_write):
         before, result = contents(graph), each(graph)
         assert contents(graph) == before, each.__name__
         graph = result

@@ -83,7 +83,7 @@ def test_a_box_comes_back_to_where_its_pixels_came_from(resize, width, height):
     pixels[110:150, 90:120] = 255
     ys, xs = np.nonzero(preprocess(pixels, spec)[0, 0] > 0.5)
     low, high = np.array([xs.min(), ys.min()]), np.array([xs.max(), ys.max()]) + 1
-    output = np.array([*(low + high) / 2, *(high - low), 1])[:, None]
+    output = np.array([*(low + high) / 2, *(high - low), 1])[None, :, None]
     (found,) = decode_detections(
         [output], HeadSpec("yolov8", 1), spec, None, width=width, height=height
     )

@@ -1,6 +1,6 @@
 """An Ethos-U beside a Cortex-M. Arm's Vela compiles the file, and plans its memory."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -16,34 +16,31 @@ from edgecnn.core.errors import require
 from edgecnn.graph.core import Graph
 from edgecnn.lowering.passes import passes_for
 from edgecnn.lowering.scheme import integer_form
-from edgecnn.passes import Pass, softmax
+from edgecnn.passes import Pass
 
 
 @dataclass(frozen=True)
 class EthosBackend(Backend):
     library: Library = field(default_factory=Library)
 
-    runtime, processor, reads_onnx, integer_outputs = "tflite-micro", "NPU", False, True
+    runtime, processor, reads_onnx = "tflite-micro", "NPU", False
+    integer_outputs = rounds_before_activations = True
     objections = staticmethod(firmware.objections)
-    adapt = staticmethod(softmax.refine_softmaxes)
-    form = given_form = staticmethod(integer_form)
+    form = staticmethod(integer_form)
 
     def passes(self) -> Sequence[Pass]:
         return passes_for(self.precision.integer, microcontroller=True)
 
-    def serving(self, manifest: Manifest) -> Backend:
-        return replace(self, library=Library.of(manifest, self.device))
+    def sized_for(self, graph: Graph, manifest: Manifest) -> Backend:
+        sized = replace(self, library=Library.of(manifest, self.device))
 
-    def check_room(self, graph: Graph) -> None:
         def compiled(graph: Graph, plan: Plan, folder: Path) -> None:
             shape = self.write(graph, plan, folder).inputs[0].shape
-            compile_for(self.device, self.library, folder, shape)
+            compile_for(self.device, sized.library, folder, shape)
 
         require("ethosu.vela", "ethos")
         fitting.check_memory(graph, self.device, compiled)
-
-    def open_gates(self, graph: Graph, only: Collection[str] | None = None) -> Graph:
-        return fitting.split_if_it_fits(graph, only, self.check_room)
+        return sized
 
     def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:
         program, inputs, outputs = cmsis.lowered(graph, plan, self.device)

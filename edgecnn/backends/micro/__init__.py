@@ -1,6 +1,6 @@
 """TFLite Micro on a Cortex-M: a TFLite file with fewer operators, and a plan for its RAM."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -14,29 +14,25 @@ from edgecnn.calibration.scheme import Plan
 from edgecnn.graph.core import Graph
 from edgecnn.lowering.passes import passes_for
 from edgecnn.lowering.scheme import integer_form
-from edgecnn.passes import Pass, softmax
+from edgecnn.passes import Pass
 
 
 @dataclass(frozen=True)
 class MicroBackend(Backend):
     library: Library = field(default_factory=Library)
 
-    runtime, reads_onnx, integer_outputs = "tflite-micro", False, True
+    runtime, reads_onnx = "tflite-micro", False
+    integer_outputs = rounds_before_activations = True
     objections = staticmethod(firmware.objections)
-    adapt = staticmethod(softmax.refine_softmaxes)
-    form = given_form = staticmethod(integer_form)
+    form = staticmethod(integer_form)
 
     def passes(self) -> Sequence[Pass]:
         return passes_for(self.precision.integer, microcontroller=True)
 
-    def serving(self, manifest: Manifest) -> Backend:
-        return replace(self, library=Library.of(manifest, self.device))
-
-    def check_room(self, graph: Graph) -> None:
-        fitting.check_memory(graph, self.device, self.write)
-
-    def open_gates(self, graph: Graph, only: Collection[str] | None = None) -> Graph:
-        return fitting.split_if_it_fits(graph, only, self.check_room)
+    def sized_for(self, graph: Graph, manifest: Manifest) -> Backend:
+        sized = replace(self, library=Library.of(manifest, self.device))
+        fitting.check_memory(graph, self.device, sized.write)
+        return sized
 
     def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:
         program, inputs, outputs = cmsis.lowered(graph, plan, self.device)

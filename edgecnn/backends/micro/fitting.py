@@ -1,10 +1,9 @@
 """Making a program fit a microcontroller's RAM, or saying why it cannot."""
 
-import logging
 import math
 import subprocess
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -24,9 +23,6 @@ from edgecnn.lowering import patches
 from edgecnn.lowering.memory import MemoryPlan, aligned, needs, peak, reordered
 from edgecnn.lowering.program import CONVOLUTIONS, Program
 from edgecnn.lowering.scheme import uncalibrated
-from edgecnn.passes.gains import split_products
-
-log = logging.getLogger(__name__)
 
 # What the interpreter keeps beside the tensors, roughly: for an operator, a tensor and a channel.
 _FOR_OPERATOR, _FOR_TENSOR, _FOR_CHANNEL = 170, 24, 8
@@ -51,23 +47,6 @@ def check_memory(
     if device.ram is not None or device.flash is not None:
         with TemporaryDirectory() as folder:
             write(*uncalibrated(graph), Path(folder))
-
-
-def split_if_it_fits(
-    graph: Graph, only: Collection[str] | None, check: Callable[[Graph], None]
-) -> Graph:
-    """With its gated activations split for cross-layer equalisation."""
-    split = split_products(graph, only)
-    try:
-        if only is None and len(split.nodes) > len(graph.nodes):
-            check(split)
-    except TooLarge:
-        log.warning(
-            "The operators that keep its gated activations accurate would not fit, so it does "
-            "without. More memory, or a smaller input, would make room for them."
-        )
-        return graph
-    return split
 
 
 def save(

@@ -10,7 +10,6 @@ from edgecnn.lowering.program import Program, Tensor
 from edgecnn.runtime import _native
 from edgecnn.runtime.heads import head_of
 from edgecnn.runtime.structs import input_struct
-from edgecnn.runtime.views import Objects
 
 _USUAL_FRAME = (320, 240)
 
@@ -30,11 +29,7 @@ class Library:
             return Library()
         width, height = device.frame or _USUAL_FRAME
         picture = input_struct(manifest.preprocessing, manifest.input)
-        head, outputs, after = head_of(manifest.head), manifest.sample_outputs, 0
-        if isinstance(layout := head.c_layout(outputs), Objects):
-            after = _native.objects_scratch(layout)
-        elif head.detects and (output := head.c_output(outputs.tensors[0])):
-            after = _native.detect_scratch(output)
+        after = head_of(manifest.head).c_scratch(manifest.sample_outputs)
         return Library((width, height), _native.preprocess_scratch(picture, width, height), after)
 
     def placed(self, program: Program, offsets: Offsets, span: int) -> tuple[Scratch | None, int]:

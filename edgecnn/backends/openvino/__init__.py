@@ -1,7 +1,7 @@
 """OpenVINO IR, converted by OpenVINO itself from our ONNX."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +22,6 @@ from edgecnn.graph.unsupported import Objection
 from edgecnn.passes import Pass
 from edgecnn.passes.convolutions import plain_transposed
 from edgecnn.passes.functions import expand_fused
-from edgecnn.passes.gains import add_gains
 
 # Opset 13's operators that OpenVINO's ONNX reader lacks.
 _MISSING = ("Det", "MaxRoiPool", "NegativeLogLikelihoodLoss", "StringNormalizer", "TfIdfVectorizer")
@@ -32,15 +31,16 @@ class OpenVinoBackend(Backend):
     runtime = "openvino"
 
     def passes(self) -> Sequence[Pass]:
-        return [expand_fused, *([plain_transposed, maximum_as_pool] * self.precision.integer)]
+        if self.precision.integer:
+            return [expand_fused, plain_transposed, maximum_as_pool]
+        return [expand_fused]
 
     def objections(self, graph: Graph) -> list[Objection]:
         return [Objection(f.op, node.layer) for node, f in foreign_nodes(graph) if f.op in _MISSING]
 
-    def open_gates(self, graph: Graph, only: Collection[str] | None = None) -> Graph:
-        return add_gains(graph, only)
-
-    def form(self, graph: Graph) -> Form:
+    def form(self, graph: Graph, prequantised: bool = False) -> Form:
+        if prequantised:
+            return prequantised_form(graph, 63 if self.device.vnni is False else 127)
         skips, chosen = skip_branches(graph), integer_layers(graph)
         wanted = {node.inputs[0] for node in chosen} | set(skips.values())
         wanted |= {
@@ -58,11 +58,8 @@ class OpenVinoBackend(Backend):
             n.output for n in chosen if self._is_paired(graph, n) and n.op != "ConvTranspose"
         )
         graph, marks = mark(graph, lambda node: wanted.intersection(node.inputs))
-        groups = _joined_across_pools(graph, marks)
+        groups = _shared_across_pools(graph, marks)
         return Form(graph, Scheme(groups, layers, "asymmetric", paired=paired))
-
-    def given_form(self, graph: Graph) -> Form:
-        return prequantised_form(graph, 63 if self.device.vnni is False else 127)
 
     def _limit(self, graph: Graph, node: Node, unsigned: set[str]) -> int:
         """Without VNNI, x86 adds two 8×8-bit products in 16 bits, which 7-bit weights never exceed.
@@ -80,11 +77,18 @@ class OpenVinoBackend(Backend):
         unknown = self.device.vnni is None and self.device.device not in ("GPU", "NPU")
         return unknown and node.weighted and not graph.is_depthwise(node)
 
-    def plan(self, graph: Graph, quantisation: Quantisation, images: Sequence[Feed]) -> Plan:
+    def plan(
+        self,
+        graph: Graph,
+        quantisation: Quantisation,
+        images: Sequence[Feed],
+        in_float: Sequence[Node] = (),
+    ) -> Plan:
         """GPUs and NPUs compute in fp16 even between int8 layers. CPUs only store weights so."""
         stored = (HALF_TINY, HALF_MAX) if self.precision is Precision.FP16 else None
         half = self.device.device in ("GPU", "NPU") and self.precision is not Precision.FP32
-        return Plan(quantisation, (), stored, half)
+        floats = sorted(node.output for node in in_float) if self.precision.integer else ()
+        return Plan(quantisation, tuple(floats), stored, half)
 
     def fallback(self) -> tuple[Backend, str] | None:
         if not self.precision.integer or self.device.vnni is False or _runs_with_vnni():
@@ -120,7 +124,7 @@ def _runs_with_vnni() -> bool:
     return bool(Sensors().machine()["vnni"]) and "ONEDNN_MAX_CPU_ISA" not in os.environ
 
 
-def _joined_across_pools(graph: Graph, marks: Sequence[str]) -> tuple[tuple[str, ...], ...]:
+def _shared_across_pools(graph: Graph, marks: Sequence[str]) -> tuple[tuple[str, ...], ...]:
     """A max-pool copies rounded values, which a scale of its own would round a second time."""
     group_of = {name: [name] for name in marks}
     for node in graph.nodes:

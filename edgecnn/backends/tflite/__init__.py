@@ -11,18 +11,17 @@ from edgecnn.graph.core import Graph
 from edgecnn.lowering import lower
 from edgecnn.lowering.passes import passes_for
 from edgecnn.lowering.scheme import integer_form
-from edgecnn.passes import Pass, gains, softmax
+from edgecnn.passes import Pass
 
 
 @dataclass(frozen=True)
 class TfliteBackend(Backend):
     pairs_pixels: bool = True
 
-    runtime, reads_onnx, integer_outputs = "tflite", False, True
+    runtime, reads_onnx = "tflite", False
+    integer_outputs = rounds_before_activations = True
     objections = staticmethod(lower.objections)
-    adapt = staticmethod(softmax.refine_softmaxes)
-    open_gates = staticmethod(gains.split_products)
-    form = given_form = staticmethod(integer_form)
+    form = staticmethod(integer_form)
 
     def passes(self) -> Sequence[Pass]:
         return passes_for(self.precision.integer)
