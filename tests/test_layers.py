@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from edgecnn.backends.base import Backend
 from edgecnn.board.engine import engines
 from edgecnn.cli import edgecnn
+from edgecnn.core.plugins import modules_in
 from edgecnn.runtime.heads import kinds
 
 PACKAGE = Path(__file__).parents[1] / "edgecnn"
@@ -131,7 +133,7 @@ def asks(tree, names, modules, attributes):
             yield ast.unparse(node)
 
 
-def modules_in(package):
+def names_in(package):
     return tuple(
         f"edgecnn.{package}.{file.stem}."
         for file in (PACKAGE / package.replace(".", "/")).glob("[a-z]*")
@@ -140,12 +142,12 @@ def modules_in(package):
 
 HEADS = (
     {*kinds(), "pairs", "objects"},
-    (*modules_in("runtime.heads"), "edgecnn.runtime.detector.Detector"),
+    (*names_in("runtime.heads"), "edgecnn.runtime.detector.Detector"),
     r"(head|head\.spec)\.(softmax|traits|grid|boxes|keypoints)$",
 )
 RUNTIMES = (
     set(engines()),
-    modules_in("board.engines") + tuple(x for x in modules_in("backends") if ".base" not in x),
+    names_in("board.engines") + tuple(x for x in names_in("backends") if ".base" not in x),
     r"manifest\.(trtexec|fallbacks|tiling|npu)$",
 )
 
@@ -192,6 +194,11 @@ def test_nothing_else_asks_which_kind_it_has(kind, allowed):
 )
 def test_each_way_of_asking_is_seen(kind, line):
     assert list(asks(ast.walk(ast.parse(line)), *kind))
+
+
+def test_no_backend_inherits_from_another():
+    found = [x.BACKEND for x in modules_in("edgecnn.backends") if hasattr(x, "BACKEND")]
+    assert len(found) == 7 and {backend.__bases__ for backend in found} == {(Backend,)}
 
 
 @pytest.mark.parametrize("module", ["edgecnn.runtime", "edgecnn.export", "edgecnn.models"])
