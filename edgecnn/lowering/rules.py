@@ -37,8 +37,8 @@ FACTS: dict[str, lowers] = {}
 def as_activation(node: Node) -> Activation | None:
     """`node` as the last step of another operator, if it can be one."""
     if node.op == "Clip":
-        bounds = node.attrs["min"], node.attrs["max"]
-        return next((a for a in Activation if a.value == bounds and a is not a.RELU), None)
+        clips = {each.value: each for each in (Activation.RELU6, Activation.RELU_N1_TO_1)}
+        return clips.get((node.attrs["min"], node.attrs["max"]))
     return Activation.RELU if node.op == "Relu" else None
 
 

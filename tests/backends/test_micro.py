@@ -338,7 +338,7 @@ def test_sizes_as_people_write_them():
 @pytest.mark.slow
 @pytest.mark.parametrize("model", ["lenet5", "mobilenetv2", "timm:mobilenetv3_small_100"])
 def test_vela_places_the_whole_model(capfd, model):
-    size = ("--input-shape", "1,3,64,64") * (model != "lenet5")
+    size = () if model == "lenet5" else ("--input-shape", "1,3,64,64")
     quick = "--weights", "random", "--effort", "fast", "--min-agreement", "0"
     done = invoke(capfd, "export", model, "--target", "ethos-u55", *size, *quick, "-o", "out")
     assert "100% of the operators" in done.out and "Vela's estimate" in done.out, (
