@@ -207,3 +207,9 @@ def test_a_public_module_loads_no_framework_and_turns_telemetry_off(module):
     words = subprocess.check_output([sys.executable, "-c", script], text=True, env={}).split()
     assert {"torch", "onnx", "click"}.isdisjoint(words)
     assert {"ORT_DISABLE_TELEMETRY=1", "OPENVINO_TELEMETRY_OPTOUT=1"} <= set(words)
+
+
+def test_nor_does_the_command_line_before_a_command_needs_one():
+    script = "import sys, edgecnn.cli; print(*sys.modules)"
+    words = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "click" in words and {"torch", "onnx"}.isdisjoint(words)

@@ -21,7 +21,8 @@ from edgecnn.graph.scaling import compact
 from edgecnn.passes.cut import Cutter, Undecoder
 from edgecnn.runtime.head import Head
 from edgecnn.runtime.heads import head_of
-from edgecnn.verification.parts import Quantities, sliced, spans_of
+from edgecnn.verification.parts import Quantities
+from edgecnn.verification.spans import sliced, spans_of
 
 _TOLERANCE = 2e-3  # of a cell
 _MOST_SPANS_IN_A_NAME = 3

@@ -72,13 +72,20 @@ class Cutter(Builder):
         return self._select(name, tuple(each if size > 1 else (0,) for size, each in sides))
 
     def _rows(self, node: Node, kept: Selection) -> str | None:
+        """Of a grouped layer, it keeps the groups that are needed, and the same rows in each."""
         axis, (x, weight, bias) = self.graph.channel_axis(node), node.inputs
-        if node.attrs.get("group", 1) > 1 or len(rows := kept[axis]) == self.shape(bias)[0]:
+        groups, count = node.attrs.get("group", 1), self.shape(bias)[0]
+        needed, places = map(np.unique, np.divmod(kept[axis], count // groups))
+        rows = (needed[:, None] * (count // groups) + places).ravel()
+        if len(rows) == count or (groups > 1 and node.facts.weight_axis):
             return None
-        self.layer, constants = node.layer, self.constants
+        self.layer, constants, attrs = node.layer, self.constants, node.attrs
+        if len(needed) < groups:
+            inputs = np.arange(self.shape(x)[axis]).reshape(groups, -1)[needed].ravel()
+            x, attrs = gather(self, x, axis, inputs), attrs | {"group": len(needed)}
         taken = constants[weight].take(rows, node.facts.weight_axis), constants[bias].take(rows)
-        y = self.add(node.op, x, *taken, **node.attrs)
-        return self._gathered(y, _with(kept, axis, np.arange(len(rows))))
+        y = self.add(node.op, x, *taken, **attrs)
+        return self._gathered(y, _with(kept, axis, np.searchsorted(rows, kept[axis])))
 
     def _of_concat(self, node: Node, kept: Selection) -> str:
         axis, indices, parts = node.attrs["axis"], np.array(kept[node.attrs["axis"]]), []

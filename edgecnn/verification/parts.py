@@ -1,14 +1,14 @@
 """The quantities in an output: the parts that are judged each on its own scale, and the groups of
 them that can share one int8 scale."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgecnn.board.spec import Part, Spans, Tensor
+from edgecnn.board.spec import Part, Tensor
 from edgecnn.core.arrays import Array
 from edgecnn.runtime.head import Head
+from edgecnn.verification.spans import count_spans, spans_of
 from edgecnn.verification.structure import Structure
 
 _GAP = 4  # sizes this many times apart, with none between them, are different quantities
@@ -17,8 +17,6 @@ _TO_SCORES = 2  # a spread: further images may widen it until the scores' steps 
 _MOST_ORIGINS = 16  # more than this are the joined features of a backbone
 # Sizes that take more slices to tell apart are uneven features, and not a record.
 _MOST_SPANS, _MOST_SPANS_TO_CUT, _MOST_SPANS_OF_SCORES = 8, 32, 4096
-
-_LONGEST_STEP = 32
 
 
 @dataclass(frozen=True)
@@ -134,31 +132,3 @@ def _levels(sizes: Array) -> Array:
     """For each size, how many gaps lie below it. A zero says nothing, and joins the smallest."""
     ordered = np.sort(sizes[sizes > 0])
     return np.searchsorted(ordered[1:][ordered[1:] >= _GAP * ordered[:-1]], sizes, "right")
-
-
-def spans_of(indices: Sequence[int] | Array) -> Spans:
-    """`indices` are in order."""
-    every = np.asarray(indices)
-    best = _runs(every, 1)
-    for step in range(2, _LONGEST_STEP + 1):
-        if len(best) <= 2:
-            break
-        found = [run for rest in range(step) for run in _runs(every[every % step == rest], step)]
-        best = min(best, sorted(found), key=len)
-    return tuple(best)
-
-
-def _runs(indices: Array, step: int) -> list[tuple[int, ...]]:
-    pieces = np.split(indices, np.flatnonzero(np.diff(indices) != step) + 1)
-    return [(int(p[0]), int(p[-1]) + 1, step if len(p) > 1 else 1) for p in pieces if len(p)]
-
-
-def count_spans(labels: Array) -> int:
-    """How many slices it takes to tell the labels apart: few for a record, many for features."""
-    return sum(len(spans_of(np.flatnonzero(labels == label))) for label in np.unique(labels))
-
-
-def sliced(name: str, axis: int, spans: Spans) -> str:
-    """Such as `output[:, 4:9]`, or `output[:, 5:56:3 and 4:5]`."""
-    texts = (":".join(map(str, span[:2] if span[2] == 1 else span)) for span in spans)
-    return f"{name}[{':, ' * axis}{' and '.join(texts)}]"

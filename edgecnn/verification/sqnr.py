@@ -16,7 +16,7 @@ from edgecnn.core.arrays import Array
 from edgecnn.runtime.answers import DEFAULT_SCORE
 from edgecnn.runtime.head import Head
 from edgecnn.runtime.heads import head_for
-from edgecnn.verification.parts import sliced
+from edgecnn.verification.spans import sliced
 
 EXACT_DB = 150.0  # stands for no error at all, which JSON cannot hold
 CONFIDENT = DEFAULT_SCORE
