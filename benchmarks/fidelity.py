@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgecnn.board.head import HeadSpec
+from edgecnn.board.spec import HeadSpec
 from edgecnn.core.arrays import Array
 from edgecnn.verification.sqnr import decibels
 

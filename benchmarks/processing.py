@@ -26,9 +26,8 @@ from rich.console import Console
 from rich.table import Table
 from torchvision import transforms
 
-from edgecnn.board.head import HeadSpec
 from edgecnn.board.outputs import OutputMap, Piece, SourceOutput
-from edgecnn.board.spec import Preprocessing, Tensor
+from edgecnn.board.spec import HeadSpec, Preprocessing, Tensor
 from edgecnn.core.arrays import Array
 from edgecnn.runtime import Model
 

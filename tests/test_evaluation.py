@@ -11,8 +11,7 @@ import pytest
 from data_sets import save_image, save_text, save_voc, voc_object
 from PIL import Image
 
-from edgecnn.board.head import HeadSpec
-from edgecnn.board.spec import Preprocessing
+from edgecnn.board.spec import HeadSpec, Preprocessing
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.data.datasets import read_labelled
 from edgecnn.data.layouts.voc import from_inclusive

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from edgecnn.board.engine import engines
+from edgecnn.board.engine import Installed, engines
 from edgecnn.board.machine import Machine
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.devices import Device
@@ -83,6 +83,6 @@ def fitting(
         name
         for found in findings
         for name in engines()[found.runtime].entries_for(
-            machine, found.version, found.devices, known
+            machine, Installed(found.version, found.devices, known)
         )
     )

@@ -12,9 +12,8 @@ import numpy as np
 
 from edgecnn.board.bundle import MANIFEST, Bundle, reference_files
 from edgecnn.board.engine import Contents, Engine, engines
-from edgecnn.board.head import HeadSpec
 from edgecnn.board.manifest import FORMAT, Manifest, Target
-from edgecnn.board.spec import Tensor, Weights, check_shape
+from edgecnn.board.spec import HeadSpec, Tensor, Weights, check_shape
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.core.errors import EdgeCNNError, UsageError, option
 from edgecnn.core.files import existing, in_utf8, sha256

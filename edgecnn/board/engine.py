@@ -10,7 +10,16 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Callable, ClassVar, Iterable, Iterator, Mapping, Sequence
+from typing import (
+    TYPE_CHECKING,
+    Callable,
+    ClassVar,
+    Iterable,
+    Iterator,
+    Mapping,
+    NamedTuple,
+    Sequence,
+)
 
 from ..core.arrays import Array, Feed, arrays_of
 from ..core.errors import EdgeCNNError, UsageError
@@ -72,6 +81,14 @@ class Contents:
         return next((p for p in reversed(Precision) if p.value in found), Precision.FP32)
 
 
+class Installed(NamedTuple):
+    """What a runtime says of itself on a machine, if it is there, and all of devices.yaml."""
+
+    version: str | None
+    devices: Sequence[str]
+    entries: Mapping[str, Target]
+
+
 def median_steps(steps: Iterable[Step]) -> list[Step]:
     """From the steps of many calls, each step once."""
     by_name: dict[str, list[Step]] = {}
@@ -110,15 +127,8 @@ class Engine(ABC):
         return True
 
     @classmethod
-    def entries_for(
-        cls,
-        machine: Machine,
-        version: str | None,
-        devices: Sequence[str],
-        known: Mapping[str, Target],
-    ) -> list[str]:
-        """Those of devices.yaml that suit the hardware, the best first. `version` and `devices` are
-        what the runtime says there, if it is installed."""
+    def entries_for(cls, machine: Machine, found: Installed) -> list[str]:
+        """Those of devices.yaml that suit the hardware, the best first."""
         return []
 
     @classmethod

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from typing import Dict, Iterable, Optional, Tuple
 
 from ..core.arrays import Feed, arrays_of, feed_of
-from .head import CHead, HeadSpec
 from .machine import Machine
 from .outputs import OutputMap, SourceOutput
-from .spec import Precision, Preprocessing, Tensor, Weights
+from .spec import CHead, HeadSpec, Precision, Preprocessing, Tensor, Weights
 
 FORMAT = 3
 DLA = "DLA"  # as a target's device

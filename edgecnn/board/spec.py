@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from enum import Enum
-from typing import Optional, Tuple
+from typing import Dict, Optional, Tuple
 
 import numpy as np
 
@@ -179,3 +179,24 @@ class Tensor:
         if self.scale is not None:
             real = (real - np.float32(self.zero_point)) * np.float32(self.scale)
         return real
+
+
+@dataclass(frozen=True)
+class HeadSpec:
+    """How to read the outputs. The file in `runtime/heads` of that `kind` explains the rest."""
+
+    kind: str
+    classes: int = 0
+    softmax: bool = False
+    grid: Tuple[int, ...] = ()
+    boxes: int = 0
+    keypoints: Tuple[int, ...] = ()
+    traits: Tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class CHead:
+    """A struct of edgecnn.h that describes the outputs, with its members by name."""
+
+    struct: str
+    members: Dict[str, object]

@@ -22,7 +22,7 @@ from edgecnn.core.arrays import Array
 from edgecnn.graph.channels import FIXED, Channels
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import as_tensor
-from edgecnn.graph.sections import sections, size_of
+from edgecnn.passes.gains import sections, size_of
 
 _NORM = 4  # stands in for the maximum that sets a scale
 _ROUNDS = 24

@@ -1,17 +1,39 @@
 """What all commands share: --json, --verbose, and how they fail."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
-from edgecnn.cli.completion import Completed
 from edgecnn.cli.terminal import harmless, take_terminal
 from edgecnn.core.errors import EdgeCNNError, UsageError
+from edgecnn.devices import load_devices
 
 WANTS_JSON = "edgecnn.json"  # in click's `meta`, until a command has started
+
+
+class Completed(click.types.StringParamType):
+    """Text that completes to a target, to a choice in its metavar, or else to a path.
+
+    click offers nothing for plain text, and turns off the shell's own completion of paths.
+    """
+
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        words = []
+        if "--target" in param.opts:
+            with contextlib.suppress(EdgeCNNError):  # the command itself will explain
+                words = list(load_devices(ctx.params.get("devices")))
+        elif param.metavar and param.metavar.islower():
+            words = param.metavar.split("|")
+        else:
+            return [CompletionItem(incomplete, type="file")]
+        return [CompletionItem(word) for word in words if word.startswith(incomplete)]
 
 
 class Reported(EdgeCNNError):

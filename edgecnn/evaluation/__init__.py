@@ -9,9 +9,8 @@ from functools import cached_property
 from itertools import compress
 from pathlib import Path
 
-from edgecnn.board.head import HeadSpec
 from edgecnn.board.manifest import Manifest
-from edgecnn.board.spec import BloomFilter, Preprocessing, Tensor
+from edgecnn.board.spec import BloomFilter, HeadSpec, Preprocessing, Tensor
 from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError, UsageError, option
 from edgecnn.core.files import sha256

@@ -11,8 +11,7 @@ from edgecnn.export.options import ExportOptions
 from edgecnn.frontend.source import Source
 from edgecnn.runtime.heads import metric_title
 from edgecnn.verification.errors import TooInexact
-from edgecnn.verification.evidence import Reference
-from edgecnn.verification.simulation import Simulated
+from edgecnn.verification.evidence import Reference, Simulated
 from edgecnn.verification.verdict import verify
 
 

@@ -12,9 +12,8 @@ import numpy as np
 
 from edgecnn.backends.base import plain_ends
 from edgecnn.board.engine import engines
-from edgecnn.board.head import HeadSpec
 from edgecnn.board.manifest import FORMAT, Manifest
-from edgecnn.board.spec import Preprocessing
+from edgecnn.board.spec import HeadSpec, Preprocessing
 from edgecnn.calibration.images import generated_feed
 from edgecnn.core.arrays import Array, Feed
 from edgecnn.core.errors import EdgeCNNError, UsageError, option

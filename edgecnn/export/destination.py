@@ -20,7 +20,7 @@ from edgecnn.board.manifest import FORMAT, Manifest
 from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.core.files import check_unprotected, in_utf8
 from edgecnn.export.header import HEADER
-from edgecnn.runtime.c_head import c_head
+from edgecnn.runtime.heads import c_head
 
 log = logging.getLogger(__name__)
 

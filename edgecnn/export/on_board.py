@@ -23,8 +23,8 @@ from edgecnn.remote.board import Board
 from edgecnn.remote.engine import BoardEngine, Subject, loaded
 from edgecnn.remote.opening import opened
 from edgecnn.verification.errors import ArithmeticMismatch, VerificationError, listed
-from edgecnn.verification.locate import suspects
-from edgecnn.verification.simulation import simulate
+from edgecnn.verification.evidence import simulate
+from edgecnn.verification.parity import suspects
 
 log = logging.getLogger(__name__)
 

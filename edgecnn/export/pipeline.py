@@ -38,10 +38,9 @@ from edgecnn.remote.board import Board
 from edgecnn.remote.opening import connected
 from edgecnn.verification.board import best_reference
 from edgecnn.verification.errors import ArithmeticMismatch
-from edgecnn.verification.evidence import Reference
-from edgecnn.verification.locate import located, suspects
+from edgecnn.verification.evidence import Reference, Simulated, simulate
+from edgecnn.verification.parity import located, suspects
 from edgecnn.verification.rewritten import check_rewritten, check_source
-from edgecnn.verification.simulation import Simulated, simulate
 from edgecnn.verification.sqnr import Runs
 
 log = logging.getLogger(__name__)

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from edgecnn.board.head import HeadSpec
-from edgecnn.board.spec import Preprocessing
+from edgecnn.board.spec import HeadSpec, Preprocessing
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.core.errors import UsageError, option
 from edgecnn.data.samples import Sample

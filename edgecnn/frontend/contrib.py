@@ -13,7 +13,7 @@ import numpy as np
 import onnx_ir as ir
 
 from edgecnn.core.errors import EdgeCNNError
-from edgecnn.frontend.norms import standardise
+from edgecnn.frontend.composed import standardise
 from edgecnn.graph.build import Builder
 from edgecnn.graph.operators.arithmetic import binary
 from edgecnn.graph.reading import Call, reads

@@ -11,7 +11,7 @@ from onnx_ir.passes import common
 
 from edgecnn.core.arrays import Shape
 from edgecnn.core.errors import EdgeCNNError, option
-from edgecnn.frontend import composed, einsum  # noqa: F401  (for their readers)
+from edgecnn.frontend import composed  # noqa: F401  (for its readers)
 from edgecnn.frontend.contrib import check_portable, unfuse
 from edgecnn.frontend.upgrade import upgraded
 from edgecnn.graph.build import Builder

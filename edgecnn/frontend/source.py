@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from edgecnn.board.head import HeadSpec
-from edgecnn.board.spec import Preprocessing, Tensor, Weights, check_shape, is_picture
+from edgecnn.board.spec import HeadSpec, Preprocessing, Tensor, Weights, check_shape, is_picture
 from edgecnn.core.arrays import Array, Feed, Shape
 from edgecnn.core.errors import EdgeCNNError
 

@@ -7,8 +7,7 @@ from typing import Literal
 
 from torch import Tensor, nn
 
-from edgecnn.board.head import HeadSpec
-from edgecnn.board.spec import Preprocessing, Weights
+from edgecnn.board.spec import HeadSpec, Preprocessing, Weights
 from edgecnn.models.weights import PublicWeights
 
 State = dict[str, Tensor]

@@ -8,8 +8,7 @@ from typing import Any
 
 from torch import nn
 
-from edgecnn.board.head import HeadSpec
-from edgecnn.board.spec import Preprocessing, Weights
+from edgecnn.board.spec import HeadSpec, Preprocessing, Weights
 from edgecnn.core.arrays import Shape
 from edgecnn.core.errors import UsageError, require, unknown
 from edgecnn.core.files import sha256

@@ -1,17 +1,28 @@
 """From what the user calls a model to a torch module and its description."""
 
-from collections.abc import Sequence
+import importlib.util
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
-from edgecnn.board.spec import Tensor
+import torch
+from torch import nn
+
+from edgecnn.board.spec import Preprocessing, Tensor, Weights, is_picture
 from edgecnn.core.arrays import Shape
-from edgecnn.core.errors import UsageError, nearest, option, unknown
+from edgecnn.core.errors import EdgeCNNError, UsageError, nearest, option, unknown
 from edgecnn.core.files import existing
 from edgecnn.models.base import Choice, LoadedModel
 from edgecnn.models.builtin import load_builtin
-from edgecnn.models.factory import load_factory
+from edgecnn.models.card import weights_in
+from edgecnn.models.checkpoint import read_state
 from edgecnn.models.libraries import load_timm, load_torchvision
+from edgecnn.models.random_weights import randomise, seeded, timing_only
 from edgecnn.models.registry import registry
+from edgecnn.models.shapes import in_order_of, running
+from edgecnn.models.state import load_strictly, unwrapped
 
 _LIBRARIES = {"timm": load_timm, "torchvision": load_torchvision}
 OWN_MODELS = "Your own model is timm:NAME, torchvision:NAME, FILE.py:FACTORY or FILE.onnx."
@@ -54,3 +65,84 @@ def weights_choice(weights: str | Path | None) -> Choice:
     if word.isalpha() and not Path(word).exists() and nearest(word, ["random"]):
         raise UsageError(f"The weights file '{word}' does not exist. Did you mean 'random'?")
     return existing(weights, "weights file")
+
+
+def load_factory(file: Path, name: str, weights: Choice, inputs: Sequence[Tensor]) -> LoadedModel:
+    with _users_code(file):
+        factory = _find(file, name)
+        module = _call(factory, file, name, seed=0)
+        # A factory may load weights itself. If it does, the seed makes no difference to them.
+        untrained = weights is None and _differ(module, _call(factory, file, name, seed=1))
+
+    if isinstance(weights, Path):
+        state = unwrapped(read_state(weights), module.state_dict(), dict)
+        load_strictly(module, state, weights, f"{file.name}:{name}")
+        origin = weights_in(weights)
+    elif weights == "random":
+        shape = inputs[0].shape
+        pictures = len(inputs) == 1 and is_picture(shape) and shape[0] == 1
+        with running(f"{file.name}:{name}", shape):
+            randomise(
+                module,
+                Preprocessing(shape[2], shape[3], shape[1])
+                if pictures
+                else in_order_of(module, inputs),
+            )
+        origin = timing_only()
+    elif untrained:
+        origin = timing_only(f"random as {name}() leaves them")
+    else:
+        origin = Weights(f"{file.name}:{name}")
+    return LoadedModel(module, file.stem, None, None, None, origin)
+
+
+@contextmanager
+def _users_code(file: Path) -> Iterator[None]:
+    """Lets the file import its neighbours, as a script can, and says where it failed."""
+    folder = str(file.resolve().parent)
+    sys.path.insert(0, folder)
+    try:
+        yield
+    except EdgeCNNError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f", line {f.lineno}" for f in frames if Path(f.filename) == file.resolve()]
+        raise EdgeCNNError(
+            f"'{file}'{''.join(lines[-1:])}: {type(error).__name__}: {error}\nThe file must import "
+            "without arguments, and its factory must take none."
+        ) from error
+    finally:
+        sys.path.remove(folder)
+
+
+def _find(file: Path, name: str) -> Callable[[], object]:
+    # A name of its own keeps a file called, say, timm.py from replacing that library.
+    spec = importlib.util.spec_from_file_location(f"_edgecnn_{file.stem}", file.resolve())
+    assert spec is not None and spec.loader is not None
+    code = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(code)
+    factory: Callable[[], object] | None = getattr(code, name, None)
+    if isinstance(factory, nn.Module):
+        raise UsageError(
+            f"'{name}' in '{file}' is a model already. Name a function or class that makes it."
+        )
+    if not callable(factory):
+        own = [k for k, v in vars(code).items() if getattr(v, "__module__", None) == spec.name]
+        raise unknown(f"factory in '{file}':", name, own or ["(it defines none)"])
+    return factory
+
+
+def _call(factory: Callable[[], object], file: Path, name: str, seed: int) -> nn.Module:
+    with seeded(seed):
+        module = factory()
+    if not isinstance(module, nn.Module):
+        raise EdgeCNNError(
+            f"{name}() in '{file}' returned {type(module).__name__}. Make it return an nn.Module."
+        )
+    return module.cpu().float().eval()
+
+
+def _differ(first: nn.Module, second: nn.Module) -> bool:
+    pairs = zip(first.parameters(), second.parameters(), strict=True)
+    return any(nn.parameter.is_lazy(a) or not torch.equal(a, b) for a, b in pairs)

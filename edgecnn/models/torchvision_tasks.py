@@ -8,8 +8,7 @@ from unittest.mock import patch
 import torch
 from torch import Tensor, nn
 
-from edgecnn.board.head import HeadSpec
-from edgecnn.board.spec import Preprocessing
+from edgecnn.board.spec import HeadSpec, Preprocessing
 from edgecnn.core.errors import require
 from edgecnn.models.base import State
 

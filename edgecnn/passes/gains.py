@@ -5,6 +5,7 @@ networks that use those, a few large channels would otherwise set the scale for 
 Each function can be limited to `only` some of the graph's sections.
 """
 
+import math
 from collections.abc import Callable, Collection
 
 import numpy as np
@@ -14,7 +15,6 @@ from torch.nn import functional as F
 from edgecnn.graph.build import Rewriter, rewrite
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.scaling import scale_outputs
-from edgecnn.graph.sections import sections
 from edgecnn.passes import affine
 from edgecnn.passes.functions import Chain, as_multiple, find_chains
 
@@ -95,3 +95,19 @@ def _excites(graph: Graph, node: Node) -> bool:
         return False
     small, large = sorted((graph.shapes[name] for name in node.inputs), key=np.prod)
     return len(large) == 4 and large[1] > 1 and small == (*large[:2], 1, 1) != large
+
+
+def size_of(graph: Graph, name: str) -> int:
+    return math.prod(graph.shapes[name])
+
+
+def sections(graph: Graph, starts: Collection[str] | None = None) -> dict[str, str]:
+    """For each node's output, the last of `starts` up to there. By default, those are the outputs
+    of the layers that give a whole feature map. A squeeze-and-excite gate so goes with its own."""
+    if starts is None:
+        channels = {n.output: graph.shapes[n.output][graph.channel_axis(n)] for n in graph.layers()}
+        starts = {name for name, count in channels.items() if size_of(graph, name) > count}
+    found, current = {}, ""
+    for node in graph.nodes:
+        found[node.output] = current = node.output if node.output in starts else current
+    return found

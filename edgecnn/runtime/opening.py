@@ -12,8 +12,7 @@ from edgecnn.board.engine import Engine, open_engine
 from edgecnn.core.arrays import Array
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.runtime.answers import Limits
-from edgecnn.runtime.c_head import c_head
-from edgecnn.runtime.heads import head_of
+from edgecnn.runtime.heads import c_head, head_of
 from edgecnn.runtime.sdk import RUNNER
 
 

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgecnn.board.head import HeadSpec
-from edgecnn.board.spec import Preprocessing, Tensor
+from edgecnn.board.spec import HeadSpec, Preprocessing, Tensor
 from edgecnn.core.arrays import Array
 
 # Each name is that of a constant in edgecnn.h, less its prefix.

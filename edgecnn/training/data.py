@@ -11,8 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from edgecnn.board.head import HeadSpec
-from edgecnn.board.spec import Preprocessing
+from edgecnn.board.spec import HeadSpec, Preprocessing
 from edgecnn.board.spec import Tensor as Layout
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.progress import track

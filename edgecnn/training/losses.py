@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from edgecnn.board.head import HeadSpec
-from edgecnn.board.spec import Preprocessing
+from edgecnn.board.spec import HeadSpec, Preprocessing
 from edgecnn.models.architectures import capsnet
 from edgecnn.models.architectures.lenet import LeNet5
 from edgecnn.models.base import Network

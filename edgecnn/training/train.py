@@ -20,18 +20,18 @@ from edgecnn.data.labels import class_names, match_labels
 from edgecnn.data.samples import Sample
 from edgecnn.data.seen import among, remembering
 from edgecnn.evaluation import Evaluation, can_score
-from edgecnn.models.base import Architecture, Network
-from edgecnn.models.builtin import input_for, skeleton
+from edgecnn.models.base import Architecture, Choice, Network
+from edgecnn.models.builtin import input_for, load_backbone, load_builtin, skeleton
 from edgecnn.models.card import Card
 from edgecnn.models.loading import weights_choice
+from edgecnn.models.random_weights import randomise
 from edgecnn.models.registry import registry
 from edgecnn.runtime.answers import Size
 from edgecnn.runtime.heads import head_of
 from edgecnn.training.data import Cache, divide
 from edgecnn.training.loop import Trainer, choose_device
 from edgecnn.training.losses import objective
-from edgecnn.training.recipes import recipe_for
-from edgecnn.training.start import starting_model
+from edgecnn.training.recipes import Recipe, recipe_for
 from edgecnn.training.state import (
     Epoch,
     Run,
@@ -43,6 +43,8 @@ from edgecnn.training.state import (
     state_path,
     unfinished_path,
 )
+
+log = logging.getLogger(__name__)
 
 log = logging.getLogger(__name__)
 
@@ -216,3 +218,34 @@ def _check_same(run: Run, name: str, training: Sequence[Sample], options: TrainO
             f"{option('resume')}, or start a new run from its weights with {option('weights')} "
             f"and another {option('output')}."
         )
+
+
+def starting_model(
+    model: Architecture,
+    weights: Choice,
+    shape: Shape | None,
+    labels: tuple[str, ...],
+    recipe: Recipe,
+) -> tuple[Network, Card]:
+    """Trained weights give all but the layers that count classes, and their preprocessing."""
+    module = model.build(len(labels))
+    if weights == "random" or (weights is None and not model.public):
+        card = Card(model.name, labels, input_for(model, model.preprocessing, shape))
+        if weights is None and model.backbone:
+            load_backbone(module, model.backbone)
+            log.info("Starting from the backbone %s.", model.backbone.source)
+        elif recipe.standardise:
+            randomise(module, card.preprocessing)
+        return module, card
+
+    # A darknet file must be of this very layout, since the card names it.
+    exact = replace(model, darknet=tuple(name for name in model.darknet if name == model.name))
+    source = load_builtin(exact, weights, shape)
+    assert source.preprocessing is not None
+    log.info("Starting from %s.", source.weights.source)
+    own = module.state_dict()
+    kept = {k: v for k, v in source.module.state_dict().items() if v.shape == own[k].shape}
+    module.load_state_dict(kept, strict=False)
+    if source.labels and sorted(source.labels) == sorted(labels):
+        labels = source.labels  # the order that its head has learnt
+    return module, Card(model.name, labels, source.preprocessing, source.weights.seen)

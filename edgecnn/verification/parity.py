@@ -1,4 +1,4 @@
-"""Parity: whether a file computes what its simulation does.
+"""Parity: whether a file computes what its simulation does, and at which layers it departs.
 
 Two right kernels that differ in one rounding drift apart through a deep network, until they are as
 far from each other as from float. So the two are never required to match. The file must be about
@@ -6,13 +6,24 @@ as close to the source as the simulation is, and must have no systematic error.
 """
 
 import math
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
 import numpy as np
 
+from edgecnn.board.engine import Engine
 from edgecnn.board.spec import Precision
+from edgecnn.calibration.images import Images, run_all
+from edgecnn.calibration.scheme import Plan
 from edgecnn.core.arrays import Array
+from edgecnn.core.errors import EdgeCNNError
+from edgecnn.graph.core import Graph, Node
+from edgecnn.graph.execute import Executor
+from edgecnn.verification.errors import ArithmeticMismatch, listed
+from edgecnn.verification.evidence import simulate
 from edgecnn.verification.significance import sign_test
-from edgecnn.verification.sqnr import NEAR_TIES, Comparison, energy, has_channel_scales
+from edgecnn.verification.sqnr import NEAR_TIES, Comparison, compare, energy, has_channel_scales
 
 # Noise under this level is that of the kernels, such as the order of a sum or a table's size.
 KERNEL_DB = {Precision.FP32: 66.0, Precision.FP16: 40.0, Precision.INT8: 40.0}
@@ -26,6 +37,11 @@ _LEAST_SCALE_ERROR, _LEAST_OFFSET = 0.02, 0.01  # of the values' size
 # A rounding that every image shares is systematic too, but only as large as a share of the noise.
 _SCALE_IN_NOISE, _OFFSET_IN_NOISE, _CHANNEL_ALLOWANCE = 0.2, 0.5, 2
 _OFFSET_IN_STEPS = 0.75  # kernels may break ties, or truncate, in one direction
+
+_IMAGES = 8
+
+
+Load = Callable[[Graph], AbstractContextManager[Engine]]  # writes a file, and opens it
 
 
 def difference(actual: Comparison, expected: Comparison, kernel_db: float) -> str | None:
@@ -140,3 +156,40 @@ def _consistent(effects: Array, least: Array) -> Array:
     """For each channel, whether the images' mean effect is over `least`, and beyond chance."""
     mean, error = np.abs(effects.mean(0)), effects.std(0, ddof=1) / math.sqrt(len(effects))
     return np.asarray((mean > least + error) & (mean > _STANDARD_ERRORS * error))
+
+
+def located(error: ArithmeticMismatch, nodes: Sequence[Node]) -> ArithmeticMismatch:
+    where = f"The error arises in {listed(node.layer for node in nodes)}. " if nodes else ""
+    return ArithmeticMismatch(error.output, error.finding, where)
+
+
+def suspects(
+    error: ArithmeticMismatch, graph: Graph, plan: Plan, images: Images, load: Load
+) -> list[Node]:
+    """By bisection over files that end early: before a layer with weights, where every target
+    stores a tensor anyway. There are none if such a file cannot be written."""
+    whole = _up_to(graph, graph.outputs[error.output])
+    ends = [n.inputs[0] for n in whole.nodes if n.weighted and n.inputs[0] in whole.producers()]
+    ends = list(dict.fromkeys(ends))
+
+    def departs(end: str) -> bool:
+        part = _up_to(graph, end)
+        some = images[:_IMAGES]
+        with load(part) as engine:
+            manifest, both = engine.bundle.manifest, (Executor(part), engine.infer)
+            runs = [run_all(run, some, "Looking for the fault") for run in both]
+        [(exported, simulated)] = compare(manifest, *runs, simulate(part, plan, some).outputs)
+        return difference(exported, simulated, KERNEL_DB[manifest.precision]) is not None
+
+    try:
+        first = bisect_left(ends, True, key=departs)
+    except EdgeCNNError:
+        return []
+    sound = {node for end in ends[max(first - 1, 0) : first] for node in _up_to(graph, end).nodes}
+    faulty = _up_to(graph, ends[first]) if first < len(ends) else whole
+    found = [node for node in faulty.nodes if node not in sound and node.op != "Quantize"]
+    return found or list(faulty.nodes[-1:])
+
+
+def _up_to(graph: Graph, tensor: str) -> Graph:
+    return graph.ending_at({f"{tensor}.end": tensor})

@@ -11,7 +11,7 @@ from onnx_models import Net
 from sources import exporter
 
 from edgecnn import EdgeCNNError
-from edgecnn.backends.tensorrt.check import check_model
+from edgecnn.backends.tensorrt.parsers import check_model
 from edgecnn.board.bundle import open_bundle
 from edgecnn.export import export_model
 from edgecnn.models.loading import load_model

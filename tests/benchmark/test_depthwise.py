@@ -9,7 +9,7 @@ import pytest
 from cli_runner import invoke
 from onnx_models import Net, small_classifier
 
-from edgecnn.benchmark.depthwise import blocks, bounds, exports
+from edgecnn.benchmark.depthwise import blocks, exports, verdicts
 from edgecnn.benchmark.depthwise.blocks import EXTRA_BLOCKS, KINDS, Block, build, stacks
 from edgecnn.benchmark.depthwise.study import make_row
 from edgecnn.benchmark.depthwise.verdicts import advice, verdict
@@ -212,7 +212,7 @@ def test_what_cannot_be_studied_is_said_before_any_export(capfd, lab, tmp_path, 
 def test_what_bounds_a_block(block, slowdown, expected):
     """On a device of 200 GMAC/s and 10 GB/s."""
     macs, values = 128 * 128 * 9 * 28 * 28, 64 * (2 * 112 * 112 + 3)
-    peaks = bounds.peaks_from([macs / 200e6, values / 10e6, 0.004], 1)
+    peaks = verdicts.peaks_from([macs / 200e6, values / 10e6, 0.004], 1)
     assert (peaks.gmacs_per_s, peaks.gb_per_s) == pytest.approx((200, 10))
-    floors = bounds.floors_ms(block, peaks, 1)
-    assert bounds.bound(slowdown * max(*floors, 0.004), *floors, peaks) == expected
+    floors = verdicts.floors_ms(block, peaks, 1)
+    assert verdicts.bound(slowdown * max(*floors, 0.004), *floors, peaks) == expected

@@ -15,7 +15,7 @@ from cli_runner import invoke
 from edgecnn.benchmark import storage
 from edgecnn.benchmark.bench import BenchOptions, run_bench
 from edgecnn.benchmark.report import charts, render, tradeoff
-from edgecnn.benchmark.report.groups import comparable
+from edgecnn.benchmark.report.tradeoff import comparable
 from edgecnn.benchmark.results import Bench
 from edgecnn.board.bundle import open_bundle
 from edgecnn.board.manifest import Accuracy

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from edgecnn.board.head import HeadSpec
-from edgecnn.board.spec import Preprocessing
+from edgecnn.board.spec import HeadSpec, Preprocessing
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.models import darknet
 from edgecnn.models.architectures.yolo import POOL, Conv, Darknet

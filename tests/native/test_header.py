@@ -7,8 +7,7 @@ import needs
 import numpy as np
 import pytest
 
-from edgecnn.board.head import HeadSpec
-from edgecnn.board.spec import Tensor, Weights
+from edgecnn.board.spec import HeadSpec, Tensor, Weights
 from edgecnn.export.header import render_header
 
 INCLUDE = Path(__file__).parents[2] / "native/include"

@@ -4,9 +4,8 @@ import pytest
 import torch
 import torchvision
 
-from edgecnn.board.head import HeadSpec
 from edgecnn.board.outputs import OutputMap
-from edgecnn.board.spec import Preprocessing, Tensor
+from edgecnn.board.spec import HeadSpec, Preprocessing, Tensor
 from edgecnn.core.errors import EdgeCNNError, UsageError
 from edgecnn.runtime.answers import Detection, Limits
 from edgecnn.runtime.heads import head_of

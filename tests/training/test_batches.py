@@ -9,8 +9,7 @@ import torch
 from data_sets import save_image, save_text, save_voc, voc_object
 from PIL import Image
 
-from edgecnn.board.head import HeadSpec
-from edgecnn.board.spec import Preprocessing
+from edgecnn.board.spec import HeadSpec, Preprocessing
 from edgecnn.data.datasets import read_labelled
 from edgecnn.runtime.preprocess import preprocess
 from edgecnn.training.augment import augment

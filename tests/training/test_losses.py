@@ -6,8 +6,7 @@ import pytest
 import torch
 from torch import nn
 
-from edgecnn.board.head import HeadSpec
-from edgecnn.board.spec import Preprocessing
+from edgecnn.board.spec import HeadSpec, Preprocessing
 from edgecnn.models.registry import registry
 from edgecnn.runtime.answers import Limits
 from edgecnn.runtime.heads import head_of

@@ -9,8 +9,7 @@ from fidelity import snr_db
 
 from edgecnn import EdgeCNNError
 from edgecnn.board.bundle import read_manifest
-from edgecnn.board.head import HeadSpec
-from edgecnn.board.spec import Part, Precision, Preprocessing, Tensor, Weights
+from edgecnn.board.spec import HeadSpec, Part, Precision, Preprocessing, Tensor, Weights
 from edgecnn.runtime.heads import head_of
 from edgecnn.verification.board import best_reference, findings
 from edgecnn.verification.errors import ArithmeticMismatch, TooInexact

@@ -8,8 +8,8 @@ import onnx
 
 from edgecnn.backends.base import Written, plain_ends
 from edgecnn.backends.onnx import file as onnx_file
-from edgecnn.backends.tensorrt.check import check_model, operator_objection
 from edgecnn.backends.tensorrt.half import overflowing
+from edgecnn.backends.tensorrt.parsers import check_model, operator_objection
 from edgecnn.board.engines.onnxruntime import onnx_operators
 from edgecnn.board.engines.tensorrt.options import (
     build_options,

@@ -12,7 +12,7 @@ import numpy as np
 
 from edgecnn.benchmark import cautions
 from edgecnn.benchmark.choose import NoRuntime, Timers
-from edgecnn.benchmark.depthwise import blocks, bounds, exports
+from edgecnn.benchmark.depthwise import blocks, exports, verdicts
 from edgecnn.benchmark.depthwise.blocks import EXTRA_BLOCKS, KINDS, Block, Stack, stacks
 from edgecnn.benchmark.depthwise.verdicts import advice, speed_up, verdict
 from edgecnn.benchmark.results import Depthwise, Peaks, Row, Study, Whole
@@ -110,7 +110,7 @@ def _export(
     half = precision is Precision.FP16 and not device.on_cpu
     exported = _Exported(device, 1 if precision.integer else 2 if half else 4)
     try:
-        probes = [stack for probe in bounds.PROBES for stack in stacks(*probe)]
+        probes = [stack for probe in verdicts.PROBES for stack in stacks(*probe)]
         exported.probes = [
             exports.export_stack(stack, device, precision, folder)
             for stack in progress.track(probes, f"Exporting probes for {device.name}", len(probes))
@@ -159,7 +159,7 @@ class _Sitting:
                 each = [medians(series.rounds) for series in self._time(exported.probes, seconds)]
                 pairs = zip(each[::2], each[1::2], strict=True)
                 costs = [float(np.median(long - short)) / EXTRA_BLOCKS for short, long in pairs]
-                self._peaks = bounds.peaks_from(costs, exported.value_bytes)
+                self._peaks = verdicts.peaks_from(costs, exported.value_bytes)
             for block in progress.track(exported.stacks, label, len(exported.stacks)):
                 bundles = exported.stacks[block]
                 found = dict(zip(bundles, self._time(list(bundles.values()), seconds), strict=True))
@@ -183,8 +183,8 @@ class _Sitting:
     def _with_bound(self, row: Row, block: Block) -> Row:
         if self._peaks is None or row.separable_ms <= 0:
             return row
-        arithmetic, memory = bounds.floors_ms(block, self._peaks, self._exported.value_bytes)
-        found = bounds.bound(row.separable_ms, arithmetic, memory, self._peaks)
+        arithmetic, memory = verdicts.floors_ms(block, self._peaks, self._exported.value_bytes)
+        found = verdicts.bound(row.separable_ms, arithmetic, memory, self._peaks)
         return replace(row, bound=found, arithmetic_ms=arithmetic, memory_ms=memory)
 
     def _time(self, bundles: Sequence[Bundle], seconds: float) -> list[Series]:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from edgecnn.benchmark import wording
 from edgecnn.benchmark.report import charts, tradeoff
-from edgecnn.benchmark.report.groups import comparable, data_set_of
+from edgecnn.benchmark.report.tradeoff import comparable, data_set_of
 from edgecnn.benchmark.results import Bench, Depthwise, Timing
 from edgecnn.benchmark.storage import Result
 from edgecnn.runtime.heads import metric_title

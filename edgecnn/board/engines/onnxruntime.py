@@ -6,7 +6,7 @@ import json
 import re
 import tempfile
 from pathlib import Path
-from typing import Any, Iterable, Mapping, Sequence
+from typing import Any, Iterable, Sequence
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from ...core.arrays import Array, Feed, arrays_of
 from ...core.errors import require
 from ...core.files import existing
 from ..bundle import Bundle
-from ..engine import Contents, Engine, EngineInfo, Step, median_steps
+from ..engine import Contents, Engine, EngineInfo, Installed, Step, median_steps
 from ..machine import Machine
-from ..manifest import Operator, Target, count_operators
+from ..manifest import Operator, count_operators
 from ..spec import Precision, Tensor
 
 _KERNEL = "_kernel_time"
@@ -53,13 +53,7 @@ class OnnxRuntimeEngine(Engine):
         )
 
     @classmethod
-    def entries_for(
-        cls,
-        machine: Machine,
-        version: str | None,
-        devices: Sequence[str],
-        known: Mapping[str, Target],
-    ) -> list[str]:
+    def entries_for(cls, machine: Machine, found: Installed) -> list[str]:
         return ["onnx"]
 
     @classmethod

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Any, Iterator, Sequence
 
 from ...core.arrays import Array, Feed, arrays_of
 from ...core.errors import require
 from ...core.files import existing
 from ..bundle import Bundle
-from ..engine import Contents, Engine, EngineInfo, Step
+from ..engine import Contents, Engine, EngineInfo, Installed, Step
 from ..machine import Machine
 from ..manifest import Target, count_operators
 from ..spec import Precision, Tensor
@@ -38,16 +38,10 @@ class OpenVinoEngine(Engine):
         )
 
     @classmethod
-    def entries_for(
-        cls,
-        machine: Machine,
-        version: str | None,
-        devices: Sequence[str],
-        known: Mapping[str, Target],
-    ) -> list[str]:
+    def entries_for(cls, machine: Machine, found: Installed) -> list[str]:
         if machine.arch.lower() not in ("x86_64", "amd64"):
             return []
-        kinds = {device.partition(".")[0] for device in devices}
+        kinds = {device.partition(".")[0] for device in found.devices}
         others = (f"intel-{kind.lower()}" for kind in ("GPU", "NPU") if kind in kinds)
         return ["intel" if machine.vnni else "intel-avx2", *others]
 

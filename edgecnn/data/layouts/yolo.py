@@ -18,8 +18,8 @@ import yaml
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.files import read_text
 from edgecnn.core.images import is_image
-from edgecnn.data.class_list import read_classes
 from edgecnn.data.folders import child, entries, files_below, image_files, lines, name_key
+from edgecnn.data.labels import read_classes
 from edgecnn.data.samples import Annotation, Sample, Splits, file_sample
 from edgecnn.data.splits import is_split_name, kind_of
 

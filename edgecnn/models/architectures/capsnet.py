@@ -9,8 +9,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from edgecnn.board.head import HeadSpec
-from edgecnn.board.spec import Preprocessing
+from edgecnn.board.spec import HeadSpec, Preprocessing
 from edgecnn.models.base import Architecture, Network
 from edgecnn.models.layers import per_position, squared_length
 

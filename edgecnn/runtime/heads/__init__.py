@@ -1,9 +1,10 @@
 """One file for each head, which lists its classes as `HEADS`."""
 
 from functools import cache
+from typing import Any
 
-from edgecnn.board.head import HeadSpec
 from edgecnn.board.manifest import Manifest
+from edgecnn.board.spec import CHead, HeadSpec
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.plugins import modules_in
 from edgecnn.runtime.head import Head
@@ -37,3 +38,18 @@ def head_for(manifest: Manifest, tensor: int) -> Head:
 
 def metric_title(metric: str) -> str:
     return next((kind.title for kind in kinds().values() if kind.metric == metric), metric)
+
+
+def c_head(manifest: Manifest) -> CHead | None:
+    """What the C runner needs of a head, so that it need not know the heads itself."""
+    head, outputs = head_of(manifest.head), manifest.sample_outputs
+    struct = head.c_layout(outputs) or head.c_output(outputs.tensors[0])
+    return struct and CHead(f"edgecnn_{type(struct).__name__.lower()}", _as_json(struct))
+
+
+def _as_json(member: Any) -> Any:
+    if hasattr(member, "_fields"):
+        return {name: _as_json(value) for name, value in member._asdict().items()}
+    if isinstance(member, tuple):
+        return list(map(_as_json, member))
+    return int(member) if isinstance(member, int) else float(member)

@@ -7,9 +7,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from edgecnn.board.head import HeadSpec
 from edgecnn.board.outputs import OutputMap
-from edgecnn.board.spec import Preprocessing, Tensor
+from edgecnn.board.spec import HeadSpec, Preprocessing, Tensor
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.core.errors import option
 from edgecnn.runtime import _native

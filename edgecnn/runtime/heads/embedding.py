@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from edgecnn.board.head import HeadSpec
 from edgecnn.board.outputs import OutputMap
-from edgecnn.board.spec import Preprocessing
+from edgecnn.board.spec import HeadSpec, Preprocessing
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.runtime import _native

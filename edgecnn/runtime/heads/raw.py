@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from edgecnn.board.head import HeadSpec
 from edgecnn.board.outputs import OutputMap
-from edgecnn.board.spec import Preprocessing
+from edgecnn.board.spec import HeadSpec, Preprocessing
 from edgecnn.runtime.answers import Labels, Outputs
 from edgecnn.runtime.head import Decode, Head, Row
 

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from edgecnn.board.head import HeadSpec
 from edgecnn.board.outputs import OutputMap
-from edgecnn.board.spec import Preprocessing, Tensor
+from edgecnn.board.spec import HeadSpec, Preprocessing, Tensor
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.runtime import _native
 from edgecnn.runtime.answers import Labels, Limits, Outputs, Segment, Size, label_of

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgecnn.board.head import HeadSpec
 from edgecnn.board.outputs import OutputMap
+from edgecnn.board.spec import HeadSpec
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.runtime.answers import Labels, Outputs
 from edgecnn.runtime.detector import Detector, are_scores

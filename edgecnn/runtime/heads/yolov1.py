@@ -8,8 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from edgecnn.board.head import HeadSpec
-from edgecnn.board.spec import Tensor
+from edgecnn.board.spec import HeadSpec, Tensor
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.runtime.answers import Labels, Outputs
 from edgecnn.runtime.detector import Detector

@@ -7,9 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from edgecnn.board.head import HeadSpec
 from edgecnn.board.outputs import OutputMap
-from edgecnn.board.spec import Tensor
+from edgecnn.board.spec import HeadSpec, Tensor
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.runtime.answers import Labels, Outputs
 from edgecnn.runtime.detector import Detector, are_scores

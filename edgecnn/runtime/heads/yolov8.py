@@ -14,9 +14,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from edgecnn.board.head import HeadSpec
 from edgecnn.board.outputs import OutputMap
-from edgecnn.board.spec import Tensor
+from edgecnn.board.spec import HeadSpec, Tensor
 from edgecnn.core.arrays import Array, Shape
 from edgecnn.runtime import _native
 from edgecnn.runtime.answers import Detection, Instance, Labels, Outputs, Pose

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 import shlex
-from typing import Callable, Iterator, Mapping, Sequence
+from typing import Callable, Iterator, Sequence
 
 import numpy as np
 
 from ....core.arrays import Array, Feed
 from ....core.errors import EdgeCNNError, option
 from ...bundle import Bundle
-from ...engine import Engine, EngineInfo, Step, median_steps
+from ...engine import Engine, EngineInfo, Installed, Step, median_steps
 from ...machine import Machine
 from ...manifest import DLA, Manifest, Target
 from ...scales import SCALES
@@ -48,14 +48,8 @@ class TensorRtEngine(Engine):
         check_half_constants(bundle, str(bundle.manifest.target.version))
 
     @classmethod
-    def entries_for(
-        cls,
-        machine: Machine,
-        version: str | None,
-        devices: Sequence[str],
-        known: Mapping[str, Target],
-    ) -> list[str]:
-        return jetson_entries(machine, version, known)
+    def entries_for(cls, machine: Machine, found: Installed) -> list[str]:
+        return jetson_entries(machine, found.version, found.entries)
 
     @classmethod
     def too_old(cls, version: str) -> str | None:

@@ -1,4 +1,7 @@
-"""Building a TensorRT engine from a bundle, and keeping it in the user's cache."""
+"""Building a TensorRT engine from a bundle, and keeping it in the user's cache.
+
+The builder's callbacks derive from TensorRT's own classes, so they are made once it is imported.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Iterator
 
+from ....core import progress
 from ....core.errors import EdgeCNNError
 from ....core.files import cache_folder, sha256, write_atomically
 from ...bundle import Bundle
@@ -17,11 +21,12 @@ from ...engine import Unavailable
 from ...scales import SCALES, as_cache
 from ...spec import Precision
 from ..onnxruntime import OnnxRuntimeEngine
-from .callbacks import calibrator, reporting
 from .cuda import Gpu
 from .options import WORKSPACE_MIB, options_for, parse_version
 
 log = logging.getLogger(__name__)
+
+_BUILDING = "Building the engine"
 
 
 def on_jetson() -> bool:
@@ -160,3 +165,49 @@ class TensorRt:
                 break
         yield
         write_atomically(file, bytes(config.get_timing_cache().serialize()))
+
+
+def calibrator(trt: Any, cache: bytes) -> Any:
+    class Stored(trt.IInt8EntropyCalibrator2):  # type: ignore[misc]
+        def get_batch_size(self) -> int:
+            return 1
+
+        def get_batch(self, names: list[str]) -> None:
+            return None
+
+        def read_calibration_cache(self) -> bytes:
+            return cache
+
+        def write_calibration_cache(self, content: bytes) -> None:
+            return None
+
+    return Stored()
+
+
+@contextmanager
+def reporting(trt: Any, config: Any) -> Iterator[None]:
+    """TensorRT 8 does not tell how far it has come."""
+    if not hasattr(trt, "IProgressMonitor"):
+        with progress.stage(_BUILDING):
+            yield
+        return
+    phases: dict[str, list[float]] = {}  # where each begins, one step's share, and the steps done
+
+    class Monitor(trt.IProgressMonitor):  # type: ignore[misc]
+        def phase_start(self, phase_name: str, parent_phase: str | None, num_steps: int) -> None:
+            start, share, steps = phases.get(parent_phase or "", (0, 1, 0))
+            phases[phase_name] = [start + share * steps, share / max(num_steps, 1), 0]
+
+        def step_complete(self, phase_name: str, step: int) -> bool:
+            if phase_name in phases:
+                start, share, _ = phases[phase_name]
+                phases[phase_name][2] = step + 1
+                done(min(start + share * (step + 1), 1))
+            return True
+
+        def phase_finish(self, phase_name: str) -> None:
+            phases.pop(phase_name, None)
+
+    with progress.percent_bar(_BUILDING) as done:
+        config.progress_monitor = Monitor()
+        yield

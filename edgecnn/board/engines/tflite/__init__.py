@@ -7,7 +7,7 @@ import importlib.util
 import re
 import sys
 from pathlib import Path
-from typing import Any, Callable, Mapping, Sequence
+from typing import Any, Callable, Sequence
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from ....core.arrays import Array, Feed
 from ....core.errors import missing_extra
 from ....core.progress import track
 from ...bundle import Bundle
-from ...engine import Contents, Engine, EngineInfo, Step
+from ...engine import Contents, Engine, EngineInfo, Installed, Step
 from ...machine import Machine
 from ...manifest import Target, count_operators
 from ...spec import Precision, Tensor
@@ -72,15 +72,9 @@ class TfliteEngine(Engine):
         )
 
     @classmethod
-    def entries_for(
-        cls,
-        machine: Machine,
-        version: str | None,
-        devices: Sequence[str],
-        known: Mapping[str, Target],
-    ) -> list[str]:
+    def entries_for(cls, machine: Machine, found: Installed) -> list[str]:
         own = f"rpi{machine.pi}"
-        return [own if own in known else "arm"] if machine.is_arm else []
+        return [own if own in found.entries else "arm"] if machine.is_arm else []
 
     def __init__(self, bundle: Bundle, threads: int | None) -> None:
         super().__init__(bundle, threads)

@@ -1,6 +1,6 @@
 """A classifier whose lowest output wins."""
 
-from edgecnn.board.head import HeadSpec
+from edgecnn.board.spec import HeadSpec
 from edgecnn.runtime.answers import Prediction, label_of
 from edgecnn.runtime.head import Head, Score
 
