@@ -153,7 +153,7 @@ class Fallback:
 
 @dataclass(frozen=True)
 class Tiling:
-    """The file's first `operators` run in so many `tiles`, for that share more of its MACs."""
+    """The file's first `operators` run in so many patches, for that share more of its MACs."""
 
     tiles: int
     operators: int

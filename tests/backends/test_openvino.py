@@ -67,6 +67,18 @@ def test_a_workstation_that_saturates_gets_7_bit_weights(tmp_path, target):
     assert check.snr_db > check.simulated_snr_db - 0.2 > 16
 
 
+@pytest.mark.parametrize("size", [3e-12, 1e-20])
+def test_channels_that_weight_decay_has_all_but_killed(tmp_path, size):
+    net, sizes = Net(), np.float32([1] * 5 + [size, 10 * size, size / 10])
+    rows, biases = sizes.reshape(-1, 1, 1, 1), np.where(sizes < 1, size, 0.1)
+    x = net.LeakyRelu(net.conv("x", 8), alpha=0.1)
+    x = net.LeakyRelu(net.Conv(x, net.weight(8, 8, 1, 1) * rows, biases), alpha=0.1)
+    x = net.Conv(x, net.weight(8, 1, 3, 3) * rows, biases, group=8)
+    y = net.Conv(x, net.weight(4, 8, 1, 1) * sizes.reshape(1, -1, 1, 1))
+    bundle = export_model(net.save(tmp_path / "net.onnx", y), "intel", tmp_path / "out")
+    assert bundle.manifest.verification.outputs[0].snr_db > 28
+
+
 @pytest.mark.parametrize("axes", [[2, 3], [1]])
 def test_a_maximum_before_a_layer(tmp_path, axes):
     net = Net(opset=13)

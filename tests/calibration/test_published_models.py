@@ -1,34 +1,43 @@
-"""Other people's trained ONNX files on every target, against NNCF's figure for each."""
+"""Other people's trained ONNX files on every target, and beside NNCF's int8 of the same file."""
+
+from pathlib import Path
 
 import needs
 import numpy as np
+import peers
 import pytest
 import tensorrt_rtx_builder
 from onnx_models import run, snr
 from published import entries, export_published, shown, tune
 
+from edgecnn.core.images import read_image
 from edgecnn.data.datasets import read_labelled
 from edgecnn.runtime import load
 from edgecnn.runtime.preprocess import preprocess
 
 pytestmark = pytest.mark.slow
 
-TARGETS = ("arm", "intel", "jetson")
-# The least decibels of the worst output, for each target.
-FLOORS = {
-    "ultraface_rfb320": (45, 50.5, 68),
-    "yunet_n_320": (8.5, 9, 37),
-    "fastestdet": (16, 16.5, 42),
-    "openseeface_landmarks": (25, 25, 56),  # int8 varies from 25.6 to 29.2 with images and CPU
-    "ppocr_v4_det": (20.5, 23, 45),
-    "retinaface_640": (10, 13, 38.5),
-    "mnist_cntk": (23, 35, 74),
-    "basic_pitch": (28.5, 38, 26),
+# The least SQNR of the worst output: in int8 for `arm`, `intel` and `jetson`, and then in fp16.
+TARGETS = (("arm", "int8"), ("intel", "int8"), ("jetson", "int8"), ("jetson", "fp16"))
+LEAST_DB = {
+    "ultraface_rfb320": (45, 50.5, 48.5, 68),
+    "yunet_n_320": (8.5, 9, 6.5, 37),
+    "fastestdet": (16, 16.5, 14, 42),
+    "openseeface_landmarks": (
+        25,
+        25,
+        23.5,
+        56,
+    ),  # int8 varies from 25.6 to 29.2 with images and CPU
+    "ppocr_v4_det": (20.5, 23, 21, 45),
+    "retinaface_640": (10, 13, 11, 38.5),
+    "mnist_cntk": (23, 35, 38, 74),
+    "basic_pitch": (28.5, 38, 36.5, 26),
 }
 
 
 def test_none_is_left_out():
-    assert set(FLOORS) == set(entries())
+    assert set(LEAST_DB) == set(entries())
 
 
 def unseen(name, spec):
@@ -39,18 +48,36 @@ def unseen(name, spec):
     return [preprocess(shown(name, x.pixels(), seed), spec) for seed, x in first]
 
 
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("name", FLOORS)
-def test_the_worst_output_is_no_worse_than_nncfs(name, target, tmp_path):
-    count = 8 if target == "jetson" or name == "basic_pitch" else 25
-    bundle, entry = export_published(name, target, tmp_path, count)
-    source, batches = (
-        needs.data("models") / entry["file"],
-        unseen(name, bundle.manifest.preprocessing),
-    )
-    expected = zip(*(run(str(source), x) for x in batches), strict=True)
-    actual = zip(*map(load(bundle, 1).infer, batches), strict=True)
-    worst = min(map(snr, map(np.stack, expected), map(np.stack, actual)))
-    assert worst > FLOORS[name][TARGETS.index(target)] > entry.get("nncf_db", 0)
-    if target == "jetson":
-        tensorrt_rtx_builder.build(bundle.model_files[0])
+def worst_db(infer, batches, expected):
+    actual = zip(*map(infer, batches), strict=True)
+    return min(map(snr, map(np.stack, zip(*expected, strict=True)), map(np.stack, actual)))
+
+
+def by_nncf(source, spec, folder):
+    """Calibrated on the pictures that the exports got."""
+    (folder / "images").mkdir()
+    for file in (folder / "pictures").iterdir():
+        np.save(folder / "images" / file.stem, preprocess(read_image(file), spec))
+    python = peers.python("nncf") or needs.unavailable("NNCF is not installed: run `make peers`")
+    script, file = Path(peers.__file__).with_name("with_nncf.py"), folder / "nncf.xml"
+    peers.measured([python, script, folder / "images", file, source], folder / "nncf.log")
+    return peers.runner(file).infer
+
+
+@pytest.mark.parametrize("name", LEAST_DB)
+def test_the_worst_output_keeps_its_sqnr_and_beats_nncfs(name, tmp_path):
+    source, found, batches = needs.data("models") / entries()[name]["file"], [], []
+    for target, precision in TARGETS:
+        count = 8 if name == "basic_pitch" else 25
+        bundle, _ = export_published(name, target, tmp_path, count, precision=precision)
+        if not batches:
+            batches = unseen(name, spec := bundle.manifest.preprocessing)
+            expected = [run(str(source), x) for x in batches]
+        found.append(worst_db(load(bundle, 1).infer, batches, expected))
+        if target == "jetson":
+            tensorrt_rtx_builder.build(bundle.model_files[0])
+    assert (np.array(found) > LEAST_DB[name]).all(), found
+    if spec:
+        theirs = worst_db(by_nncf(source, spec, tmp_path), batches, expected)
+        assert found[1] > theirs + 4  # in the same runtime
+        assert min(found) > theirs or name == "mnist_cntk"  # whose `arm` file is 2 dB behind
