@@ -31,7 +31,6 @@ MODELS = (
     "timm:efficientnet_b0.ra_in1k",
     "timm:mobilenetv3_small_100.lamb_in1k",
     "resnet18",
-    "resnet50",
 )
 
 
