@@ -42,13 +42,12 @@ def with_outputs(model: TargetModel, imported: Imported, images: Images) -> Targ
     graph, manifest = model.graph, model.manifest
     samples = _run(model, images[:_IMAGES])
     check_source(manifest, samples)
-    found = [
-        quantities_in(
-            *(tensor, samples[index], head_of(manifest.head, index), imported.structures[index]),
-            graph.outputs[tensor.name] not in graph.exact,
-        )
-        for index, tensor in enumerate(manifest.outputs)
-    ]
+    found = []
+    for index, tensor in enumerate(manifest.outputs):
+        rank = 0 if graph.outputs[tensor.name] in graph.exact else len(tensor.shape)
+        axes = range(1 if manifest.batch > 1 else 0, rank)  # a batch's rows stay together
+        head, structure = head_of(manifest.head, index), imported.structures[index]
+        found.append(quantities_in(tensor, samples[index], head, structure, axes))
     parted = (each.described(tensor) for each, tensor in zip(found, manifest.outputs, strict=True))
     model = replace(model, manifest=replace(manifest, outputs=tuple(parted)))
     rounded = (

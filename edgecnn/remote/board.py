@@ -130,7 +130,7 @@ class Board:
             return
         deadline = time.monotonic() + TURN_S
         with progress.stage(self.label("Waiting for another job")):
-            while not self.ask("waiting for a turn", SHORT_S, op="take_turn")["taken"]:
+            while not self.ask("waiting for a turn", SHORT_S, op="lock")["taken"]:
                 if time.monotonic() > deadline:
                     raise EdgeCNNError(
                         f"Another edgecnn job has held the board for {TURN_S:.0f} s. "
@@ -140,7 +140,7 @@ class Board:
         try:
             yield
         finally:
-            self._tidy("end_turn")
+            self._tidy("unlock")
 
     def place(self, bundle: Bundle, keep: bool = True) -> str:
         """The bundle's path on the machine. Unless `keep`, it is removed there at the end, as is

@@ -50,15 +50,15 @@ def _indices_by(labels: Array) -> dict[int, Array]:
 
 
 def quantities_in(
-    tensor: Tensor, values: Array, head: Head, structure: Structure, rounded: bool
+    tensor: Tensor, values: Array, head: Head, structure: Structure, axes: range
 ) -> Quantities:
     """`values` are the output for a few images, stacked. `head` is how this output is decoded.
-    Unless it may be `rounded`, its ranges do not matter."""
+    It may be cut along one of the `axes`."""
     if not tensor.integer and (known := head.parts(tensor.shape)):
         axis, labels, scores = known
-        mixes = rounded and bool(head.quantities) and not head.output
+        mixes = axis in axes and bool(head.quantities) and not head.output
         return Quantities(axis, labels, labels * mixes, scores, np.zeros_like(scores))
-    ranges = _by_range(tensor, values, structure) if rounded and not head.decodes else None
+    ranges = None if head.decodes else _by_range(tensor, values, structure, axes)
     along = ranges[0] if ranges else structure.channel_axis(tensor.shape)
     if along is None or tensor.integer:
         one, score = np.zeros(1, int), not tensor.integer and structure.score.all()
@@ -68,11 +68,13 @@ def quantities_in(
     return Quantities(along, labels, _numbered(peaks), scores, guessed)
 
 
-def _by_range(tensor: Tensor, values: Array, structure: Structure) -> tuple[int, Array] | None:
+def _by_range(
+    tensor: Tensor, values: Array, structure: Structure, axes: range
+) -> tuple[int, Array] | None:
     """The axis along which the ranges differ most, if they differ enough, and for each index the
     peak of its group."""
     best, widest = None, 0.0
-    for axis in range(len(tensor.shape)):
+    for axis in axes:
         _, scores = structure.along(axis, tensor.shape)
         ranges = _ranges(values, axis, scores)
         # The graph knows its scores even where the other ranges leave no gap down to them.

@@ -119,3 +119,11 @@ def test_the_bins_of_a_distance_are_weighed_exactly(pictures, tmp_path):
     [weight] = (t for t in runner.get_tensor_details() if t["shape"].tolist() == [1, 1, 1, 16])
     stored = runner.get_tensor(weight["index"]).ravel() * weight["quantization"][0]
     assert stored.tolist() == list(range(16))
+
+
+def test_the_rows_of_a_fixed_batch_stay_together(pictures, tmp_path):
+    net = onnx_models.Net((2, 3, 12, 10))
+    y = net.Mul(net.conv("x", 4), np.float32([1, 9]).reshape(2, 1, 1, 1))
+    file = net.save(tmp_path / "net.onnx", y)
+    bundle = export_model(file, "arm", tmp_path / "out", calib=pictures, effort="fast")
+    assert load(bundle).infer(np.zeros((3, 3, 12, 10), np.float32))[0].shape == (3, 4, 12, 10)

@@ -105,7 +105,7 @@ class Agent:
     def do_stop_meter(self, earliest: float, latest: float) -> Header:
         return {"watts": self._meter and self._meter.stop(earliest, latest)}
 
-    def do_take_turn(self) -> Header:
+    def do_lock(self) -> Header:
         descriptor = open_lock()
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -115,7 +115,7 @@ class Agent:
         self._turn = descriptor
         return {"taken": True}
 
-    def do_end_turn(self) -> None:
+    def do_unlock(self) -> None:
         if self._turn is not None:
             os.close(self._turn)
             self._turn = None
