@@ -79,10 +79,9 @@ def fitting(
 ) -> tuple[str, ...]:
     """By the hardware, so a board that has no runtime yet still learns which one it needs."""
     known = {name: entry.target for name, entry in entries.items()}
-    return tuple(
-        name
-        for found in findings
-        for name in engines()[found.runtime].entries_for(
-            machine, Installed(found.version, found.devices, known)
-        )
-    )
+    said = {each.runtime: (each.version, each.devices) for each in findings}
+    names = []
+    for runtime in dict.fromkeys(entry.runtime for entry in entries.values()):
+        found = Installed(*said.get(runtime, (None, ())), known)
+        names += engines()[runtime].entries_for(machine, found)
+    return tuple(names)
