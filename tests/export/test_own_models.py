@@ -27,7 +27,6 @@ MODELS = {  # each with the least decibels in int8
     f"{OWN}:UNet": 37,
     f"{OWN}:AnchorFree": 37,
 }
-CLASSIFIER = {"head": "classifier", "mean": IMAGENET_MEAN, "std": IMAGENET_STD}
 CACHING = """
 import torch
 
@@ -48,7 +47,9 @@ SATURATING = {f"{OWN}:small_densenet": 28.5}  # for `intel`, since some sums do 
 @pytest.mark.parametrize("name", MODELS, ids=lambda name: name.split(":")[1])
 def test_an_ordinary_cnn_exports_to_the_three_targets(name, tmp_path):
     weights = None if name.endswith(("UNet", "AnchorFree")) else "random"
-    stated = CLASSIFIER if weights else {"scale": 1 / 255}
+    stated = {} if weights else {"scale": 1 / 255}
+    if name.endswith("small_densenet"):  # the libraries' models state this themselves
+        stated = {"head": "classifier", "mean": IMAGENET_MEAN, "std": IMAGENET_STD}
     export = exporter(load_model(name, weights, SHAPE), tmp_path, SHAPE, **stated)
     half = export("jetson", "fp16")
     jetson, intel, arm = (export(target, "int8") for target in ("jetson", "intel", "arm"))
