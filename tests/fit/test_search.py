@@ -133,7 +133,7 @@ def test_a_board_is_timed_until_it_has_stopped_heating_up(monkeypatch):
 
     monkeypatch.setattr(clocks.Clock, "_time", timed)
     clock = object.__new__(clocks.Clock)
-    clock._options = clocks.Options()
+    clock._options = clocks.BenchOptions()
     assert clock.warm(None, 30).p90_ms == 20
 
 
