@@ -293,6 +293,7 @@ def test_kernels_are_widened_only_where_ram_needs_it():
     assert np.array_equal(roomy.reference()[1], tight.reference()[1])
 
 
+@pytest.mark.slow
 def test_patches_come_only_where_they_must_and_give_the_same_answers(capfd, pictures):
     whole, patched = (
         export_model(mobile_net(), board(ram=ram), ram, calib=pictures, **QUICK)
@@ -304,6 +305,7 @@ def test_patches_come_only_where_they_must_and_give_the_same_answers(capfd, pict
     assert "% more MACs" in invoke(capfd, "inspect", patched).out
 
 
+@pytest.mark.slow
 def test_what_cannot_fit_fails_before_calibration_with_a_size_that_does(monkeypatch, pictures):
     with monkeypatch.context() as patch:
         patch.setattr("edgecnn.export.pipeline.quantised", None)

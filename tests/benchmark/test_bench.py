@@ -19,6 +19,7 @@ QUICK = ("--duration", 0.05, "--threads", 1)
 no_tensorrt = pytest.mark.skipif(bool(importlib.util.find_spec("tensorrt")), reason="has TensorRT")
 
 
+@pytest.mark.slow
 def test_each_runtime_with_its_layers(capfd, bundle, tmp_path):
     paths = [bundle(target) for target in ("intel", "onnx", "arm")]
     files = tmp_path / "new" / "result.json", tmp_path / "result.csv"

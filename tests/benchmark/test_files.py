@@ -45,6 +45,7 @@ def test_mlperf_tinys_files_are_described(capfd, name, shape, operator):
     assert operator in {(each["name"], each["count"]) for each in said["operators"]}
 
 
+@pytest.mark.slow
 def test_files_are_timed_beside_a_bundle(capfd, model, bundle, open_sizes):
     shutil.copy(bundle("arm") / "model.tflite", "Theirs.TFLITE")
     names = [str(bundle("arm")), "Theirs.TFLITE", "net.onnx", "open.onnx", "open.xml"]

@@ -40,6 +40,7 @@ def test_the_engine_is_built_once_on_the_board_and_checked(capfd, bundle, lab, j
     assert len(builds(orin)) == 1
 
 
+@pytest.mark.slow
 def test_jetpack_4_is_timed_through_trtexec(capfd, bundle, nano):
     path = bundle("jetson-nano")
     run = invoke(capfd, "bench", path, "--host", "nano", "--duration", 2, "--layers", "--json")

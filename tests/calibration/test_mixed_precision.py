@@ -35,6 +35,7 @@ def export(tmp_path, monkeypatch):
     return export
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["arm", "intel", "jetson"])
 @pytest.mark.parametrize("seed", range(10))
 def test_random_graphs(export, tmp_path, seed, target):

@@ -343,6 +343,7 @@ def test_only_a_live_source_drops_what_is_stale(live):
     assert seen == ([0, 2] if live else [0, 1, 2])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("through", ["stdin", "socket"])
 def test_ctrl_c_ends_a_stream_that_has_stalled(finder, tmp_path, through):
     with socket.create_server(("127.0.0.1", 0)) as server:

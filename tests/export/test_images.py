@@ -89,6 +89,7 @@ def test_calibration_predict_and_eval_see_the_same_tensor(model, monkeypatch):
     assert calibrated[0, 2].min() > 2  # red is last
 
 
+@pytest.mark.slow
 def test_calibration_holds_no_more_images_when_it_is_given_more(model, tmp_path, monkeypatch):
     alive, most, preprocess = weakref.WeakValueDictionary(), [], images.preprocess
 

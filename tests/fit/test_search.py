@@ -82,6 +82,7 @@ def search(world, budget):
     return Search(request, world, world, world).run()
 
 
+@pytest.mark.slow
 def test_the_choice_is_that_of_trying_all_for_a_fraction_of_the_work():
     scored = 0
     for seed in range(100):

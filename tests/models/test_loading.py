@@ -207,6 +207,7 @@ def test_a_shape_that_the_model_cannot_take_is_refused(name, shape):
         load_model(name, "random", shape)
 
 
+@pytest.mark.slow
 def test_the_models_command_gives_the_published_costs(capfd):
     models = {model["name"]: model for model in invoke(capfd, "models", "--json").json}
     assert models["lenet5"]["parameters"] == 60_000

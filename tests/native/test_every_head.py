@@ -178,6 +178,7 @@ def test_the_runner_gets_pythons_answers(finder, sanitised, scene, tmp_path, nam
     check_runner([sanitised / "runner"], finder(name, target), read_image(scene)[:120], tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_a_c_program_gets_pythons_answers(finder, build, run, tmp_path, name):
     path, [library] = finder(name), build("native")[0].glob("libedgecnn.a")

@@ -91,6 +91,7 @@ def test_emulated_32_bit_pi_os(capfd, model, pictures, lab):
     ]
 
 
+@pytest.mark.slow
 def test_each_bundle_goes_to_the_boards_that_have_its_runtime(capfd, bundle, lab, pi):
     lab.add("nuc", boards.old_python("intel"))
     paths = [bundle(target) for target in ("arm", "intel", "onnx")]
