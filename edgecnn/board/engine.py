@@ -197,7 +197,7 @@ class Engine(ABC):
     def run_real(self, real: Feed) -> list[Array]:
         """The file's outputs, with real values in and out, and in the source model's layout."""
         manifest = self.bundle.manifest
-        return [y.decode(x) for y, x in zip(manifest.outputs, self.run(manifest.encode(real)))]
+        return manifest.output_map.real(self.run(manifest.encode(real)))
 
     def infer(self, real: Feed) -> list[Array]:
         """As the source model is run."""

@@ -49,9 +49,11 @@ class TargetModel:
     def with_in_float(self, nodes: Sequence[Node], images: Images) -> "TargetModel":
         """Also without any Q/DQ pair that only those nodes read."""
         names, readers = {node.output for node in nodes}, self.graph.readers()
-        marks = (node.output for node in self.graph.nodes if node.op == "Quantize")
+        marks = [node.output for node in self.graph.nodes if node.op == "Quantize"]
+        if self.backend.integer_outputs:  # there a Quantize changes a scale, and is no Q/DQ pair
+            marks = []
         idle = {mark for mark in marks if names.issuperset(n.output for n in readers[mark])}
-        idle, old = set() if self.backend.integer_outputs else idle, self.plan.quantisation
+        old = self.plan.quantisation
         quantisation = Quantisation(
             {name: grid for name, grid in old.tensors.items() if name not in idle},
             {name: layer for name, layer in old.layers.items() if name not in names},
