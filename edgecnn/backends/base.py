@@ -43,10 +43,16 @@ class Backend(ABC):
     reads_onnx: ClassVar[bool] = True  # so it can be given operators that have no form of ours
     integer_outputs: ClassVar[bool] = False  # its int8 files round every tensor, the outputs too
     rounds_before_activations: ClassVar[bool] = False  # and not only after them
+    slow_gains: ClassVar[bool] = False  # with one, an activation takes four times as long
 
     @property
     def mixes_floats(self) -> bool:
         """Whether its boards are fast at float layers among int8 ones."""
+        return False
+
+    @property
+    def takes_pixels(self) -> bool:
+        """Whether it can write a plan's `pixels`."""
         return False
 
     def passes(self) -> Sequence[Pass]:
@@ -102,12 +108,14 @@ class Backend(ABC):
         return ()
 
 
-def plain_ends(graph: Graph) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
-    """The inputs and the outputs of a file that holds them as the source model does."""
+def plain_ends(
+    graph: Graph, pixels: Tensor | None = None
+) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
+    """The inputs and the outputs of a file that holds them as the source model does, but for a
+    plan's `pixels`."""
 
     def end(public: str, name: str) -> Tensor:
         return Tensor(public, graph.shapes[name], np.dtype(graph.types.get(name, np.float32)).name)
 
-    return tuple(map(end, graph.inputs, graph.inputs)), tuple(
-        end(*y) for y in graph.outputs.items()
-    )
+    first, *more = map(end, graph.inputs, graph.inputs)
+    return (pixels or first, *more), tuple(end(*y) for y in graph.outputs.items())

@@ -74,10 +74,19 @@ def _tensor(tensor: Tensor, key: str) -> Iterator[str]:
         yield f"'{key}' has a 'scale', which does not go with the 'dtype' {tensor.dtype}"
     elif not -128 <= tensor.zero_point <= 127:
         yield f"'{key}.zero_point' must be from -128 to 127"
+    if (tensor.black or tensor.white) and not _takes_pixels(tensor, key):
+        yield f"'{key}.black' and '{key}.white' are for a picture's bytes, with channels last"
     if tensor.channel_axis >= max(rank, 1):
         yield f"'{key}.channel_axis' is no axis of its 'shape'"
     if not all(_are_spans(part.spans) for part in tensor.parts):
         yield f"each of the 'spans' in '{key}.parts' needs a start, a stop and a step"
+
+
+def _takes_pixels(tensor: Tensor, key: str) -> bool:
+    if not (key == "input" and tensor.dtype == "uint8" and tensor.channels_last):
+        return False
+    rising = all(np.float32(a) < np.float32(z) for a, z in zip(tensor.black, tensor.white))
+    return rising and len(tensor.black) == len(tensor.white) == tensor.shape[1]
 
 
 def _are_spans(spans: Spans) -> bool:

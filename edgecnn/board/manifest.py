@@ -117,7 +117,8 @@ class BoardCheck:
 
 @dataclass(frozen=True)
 class Speed:
-    """How many times as fast as the fp32 file it ran, on one thread of the workstation's `cpu`."""
+    """How many times as fast as the fp32 file it ran on that `cpu`: the verifying board's, or else
+    one thread of the workstation's."""
 
     over_fp32: float
     cpu: str

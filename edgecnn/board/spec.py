@@ -145,7 +145,8 @@ class Tensor:
     """An input or output of the stored model: real = (stored - zero_point) * scale.
 
     `shape` and the axes are in the source model's order. With `channels_last`, the file holds
-    that NCHW shape as NHWC.
+    that NCHW shape as NHWC. An input with `black` and `white` takes a picture's own bytes: those
+    are each channel's real values for 0 and for 255.
     """
 
     name: str
@@ -156,11 +157,13 @@ class Tensor:
     zero_point: int = 0
     channel_axis: int = 0
     parts: Tuple[Part, ...] = ()
+    black: Tuple[float, ...] = ()
+    white: Tuple[float, ...] = ()
 
     @property
     def integer(self) -> bool:
         """Whether the values are whole numbers or booleans in themselves, such as indices."""
-        return self.scale is None and np.dtype(self.dtype).kind != "f"
+        return self.scale is None and not self.black and np.dtype(self.dtype).kind != "f"
 
     @property
     def stored_shape(self) -> tuple[int, ...]:
@@ -176,6 +179,9 @@ class Tensor:
             real = np.clip(np.rint(real / np.float32(self.scale)) + self.zero_point, -128, 127)
         if self.channels_last:
             real = real.transpose(0, 2, 3, 1)
+        if self.black:
+            black, white = np.array([self.black, self.white], np.float32)
+            real = np.clip(np.rint((real - black) * (255 / (white - black))), 0, 255)
         return np.asarray(real, self.dtype, order="C")
 
     def decode(self, stored: Array) -> Array:

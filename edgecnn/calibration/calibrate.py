@@ -3,7 +3,7 @@
 An estimate proposes each change, and it is kept only if the error on the validation images falls.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 
@@ -11,9 +11,8 @@ import torch
 
 from edgecnn.calibration import dynamic
 from edgecnn.calibration.data_free import synthesised, with_headroom
-from edgecnn.calibration.distillation import affordable_steps, distil
 from edgecnn.calibration.effort import Effort
-from edgecnn.calibration.equalisation import choose_factors, worth_gains
+from edgecnn.calibration.equalisation import choose_factors, worth_of_gains
 from edgecnn.calibration.fake_quantisation import (
     Candidate,
     Validation,
@@ -21,7 +20,6 @@ from edgecnn.calibration.fake_quantisation import (
     validation_split,
 )
 from edgecnn.calibration.gptq import gptq_layers
-from edgecnn.calibration.images import augmented
 from edgecnn.calibration.mixed_precision import cheap_floats
 from edgecnn.calibration.observers import (
     Observation,
@@ -33,15 +31,16 @@ from edgecnn.calibration.observers import (
 from edgecnn.calibration.scheme import Affine, Form, Quantisation, Scheme, dynamic_inputs
 from edgecnn.calibration.sensitivity import Measure, Probe, Site, noise_sites
 from edgecnn.calibration.weights import nearest
-from edgecnn.core.arrays import Array, Feed
+from edgecnn.core.arrays import Feed
 from edgecnn.graph.channels import rescale
 
-# A form with gains in those sections, or else in all. None if no activation needs one.
-WithGains = Callable[[Collection[str] | None], Form | None]
+# A form with gains where they pay, by each section's `worth_of_gains`, or else with all. None if no
+# activation needs one.
+WithGains = Callable[[Mapping[str, float] | None], Form | None]
 
-_WORTH_FEWER_OPERATORS = 1.25  # of the error with them all
+_WORTH_FEWER_OPERATORS = 1.5  # of the error with them all
 _WORTH_MORE_OPERATORS = 0.9  # of the error without them
-_AUGMENTED_FOR_VALIDATION = 4  # for each image: close results need more images to tell them apart
+_LARGE = 2e8  # MACs: a smaller model takes less time to calibrate than to convert
 
 
 class Calibrator:
@@ -55,7 +54,7 @@ class Calibrator:
         effort: Effort,
         measure: Measure,
         generated: bool = False,
-        with_gains: WithGains = lambda only: None,
+        with_gains: WithGains = lambda worth: None,
     ) -> None:
         self._images, self._effort, self._measure = images, effort, measure
         graph, scheme = form
@@ -111,37 +110,7 @@ def search(
     found = first.run(form, with_gains)
     if not effort.start or generated:
         return found
-    validation = Validation(
-        form.graph, augmented(aside, _AUGMENTED_FOR_VALIDATION * len(aside)), measure
-    )
-    every, more = (
-        augmented(x, max(effort.ranges, effort.weights, len(x))) for x in (images, fitting)
-    )
-    brief = replace(effort, weights=effort.start.weights)
-    further = _Search(every, Probe(more, measure), validation, brief, False)
-    found = further.refine(validation.run(found.form, found.quantisation))
-    return _distilled(found, fitting, validation, effort, measure)
-
-
-def _distilled(
-    start: Candidate,
-    images: Sequence[Feed],
-    validation: Validation,
-    effort: Effort,
-    measure: Measure,
-) -> Candidate:
-    """The weights are fitted on more images first, and learning starts from that fit."""
-    form, scales = start.form, start.quantisation.tensors
-    steps = affordable_steps(form, effort.steps, effort.work)
-    sample, fitted = augmented(images, effort.weights), dict[str, Array]()
-    layers = gptq_layers(form, scales, sample, effort, fitted if steps else None)
-    best = lowest_error(start, validation.run(form, Quantisation(scales, layers)))
-    lessons = Probe(augmented(images, steps), measure)
-    if not steps or not (learned := distil(form, scales, fitted, lessons)):
-        return best
-    form, scales = learned.form, learned.scales
-    layers = gptq_layers(form, scales, sample, effort, start=learned.weights)
-    return lowest_error(best, validation.run(form, Quantisation(scales, layers)))
+    return replace(first, _effort=effort).refine(found)
 
 
 @dataclass(frozen=True)
@@ -189,7 +158,7 @@ class _Search:
     ) -> tuple[Observation, Candidate]:
         """With only the gains that matter, if the measured error bears that out."""
         probe = self._fitting.first(self._effort.equalise)
-        some = self._with_gains(with_gains(worth_gains(plain, every[1], probe)))
+        some = self._with_gains(with_gains(worth_of_gains(plain, every[1], probe)))
         return some if some and some[1].error <= _WORTH_FEWER_OPERATORS * every[1].error else every
 
     def _equalised(self, observation: Observation) -> Observation:
@@ -211,6 +180,9 @@ class _Search:
 
     def _finished(self, observation: Observation, start: Candidate) -> Candidate:
         form, effort, images = observation.form, self._effort, self._fitting.images
+        large = sum(map(form.graph.macs, form.graph.layers())) > _LARGE
+        if large and self._validation.snr_db(start) >= effort.ample_db:
+            effort = effort.halved()
         proposed = best_scales(observation, self._fitting.first(effort.ranges))
         scales = self._with_headroom(
             form, self._validation.improved(start, proposed).quantisation.tensors

@@ -1,6 +1,7 @@
 """How hard calibration tries. Imports no framework, so that a wrong name is reported at once."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -10,8 +11,8 @@ class Effort:
     `block` is the most inputs of a layer that make up for each other's rounding. The images that
     correct the weights are held in memory together, within `memory` bytes.
 
-    An effort with a `start` goes on from that one's result, on augmented images. It then
-    learns for up to `steps`, as far as they cost no more than `work` multiply-adds.
+    An effort with a `start` goes on from that one's result. A large model that has
+    `ample_db` before its ranges are narrowed has little to gain, and gets half the effort.
     """
 
     generated: int = 32
@@ -22,23 +23,26 @@ class Effort:
     block: int = 0
     memory: int = 0
     start: "Effort | None" = None
-    steps: int = 0
-    work: float = 0
+    ample_db: float = math.inf
+
+    def halved(self) -> "Effort":
+        steps = ("ranges", "weights", "block", "memory")
+        return replace(self, **{name: getattr(self, name) // 2 for name in steps})
 
 
-_DEFAULT = Effort(equalise=12, ranges=64, weights=96, diagnose=6, block=1152, memory=400 << 20)
+_DEFAULT = Effort(
+    equalise=12, ranges=64, weights=96, diagnose=4, block=1152, memory=400 << 20, ample_db=20
+)
 EFFORTS = {
     "fast": Effort(generated=12),
     "default": _DEFAULT,
     "best": Effort(
-        equalise=48,
-        ranges=320,
-        weights=320,
-        diagnose=24,
-        block=4608,
-        memory=2 << 30,
+        equalise=24,
+        ranges=128,
+        weights=192,
+        diagnose=16,
+        block=2304,
+        memory=1 << 30,
         start=_DEFAULT,
-        steps=2000,
-        work=3.5e12,
     ),
 }

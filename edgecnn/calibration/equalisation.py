@@ -17,7 +17,7 @@ from torch import Tensor
 from edgecnn.calibration.fake_quantisation import Candidate
 from edgecnn.calibration.observers import Observation, ObservedRange
 from edgecnn.calibration.scheme import Form, rounded_tensors
-from edgecnn.calibration.sensitivity import Probe, by_channel, noise_sites, reduce_to, trace
+from edgecnn.calibration.sensitivity import Probe, Traced, by_channel, noise_sites, sum_to, trace
 from edgecnn.core.arrays import Array
 from edgecnn.graph.channels import FIXED, Channels
 from edgecnn.graph.core import Graph, Node
@@ -32,6 +32,8 @@ _HEADROOM = 1.6  # under a ReLU6's bound, for values that calibration did not se
 _LARGEST_FACTOR = 1e6
 # The noise is the same at any common factor, but runtimes take tiny scales for equal, or for zero.
 _LEAST_REACH = 1e-2
+
+_Term = tuple[dict[str, Tensor], str, Tensor]  # sums, a key of them, and what to add there
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,8 @@ def choose_factors(observation: Observation, probe: Probe) -> Array:
     if not groups:
         return np.ones(channels.count, np.float32)
     moments = _Moments(graph, ids, [name for names in groups for name in names], layers)
-    for traced in trace(graph, moments.names, probe, "Equalising the channels"):
-        moments.add(traced)
+    for terms in trace(graph, moments.names, probe, "Equalising the channels", moments.terms):
+        moments.add(terms)
     reach = _reach(graph, ids, observed, channels.count)
     roundings = [_activation(names, observation, reach, moments) for names in groups]
     logs = _filling(roundings, channels.count)
@@ -111,20 +113,25 @@ class _Moments:
         self.power: dict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
         self.images = 0
 
-    def add(self, traced: dict[str, tuple[Tensor, Tensor]]) -> None:
-        self.images += 1
+    def terms(self, traced: Traced) -> list[_Term]:
+        """One image's."""
+        found = []
         for name in traced.keys() & self._tensors:
             x, g = traced[name]
             # An exact zero is not rounded, but the channel may fire on other images.
-            energy = reduce_to(
-                g.square() * torch.where(x == 0, 0.02, 1.0), self.ids[name].shape, torch.sum
-            )
-            self.influence[name] = self.influence[name] + energy
+            energy = g.square() * torch.where(x == 0, 0.02, 1.0)
+            found.append((self.influence, name, sum_to(energy, self.ids[name].shape)))
         for node in self._layers:
             name, axis = node.output, self._graph.channel_axis(node)
             x, g = by_channel(traced[node.inputs[0]][0], axis), by_channel(traced[name][1], axis)
-            self.power[name] = self.power[name] + x.square().mean(1)
-            self.output_influence[name] = self.output_influence[name] + g.square().sum(1)
+            found.append((self.power, name, x.square().mean(1)))
+            found.append((self.output_influence, name, g.square().sum(1)))
+        return found
+
+    def add(self, terms: list[_Term]) -> None:
+        self.images += 1
+        for sums, name, value in terms:
+            sums[name] = sums[name] + value
 
 
 def _activation(
@@ -214,19 +221,19 @@ def _limits(
     return least, most
 
 
-def worth_gains(plain: Candidate, with_gains: Candidate, probe: Probe) -> set[str]:
-    """The sections that keep their gains, which take time in every frame: those where they spare a
-    larger share of the noise than the feature map has of all. Their time goes by its size."""
+def worth_of_gains(plain: Candidate, with_gains: Candidate, probe: Probe) -> dict[str, float]:
+    """Gains take time in every frame, by the size of their feature map. So this gives each section
+    the share of the noise that they spare there, over the map's share of all values."""
     graph = plain.form.graph
     starts = set(sections(graph).values()) - {""}
     (before, few), (after, many) = (
         _by_section(each, starts, probe) for each in (plain, with_gains)
     )
-    price = after.total() / max(sum(size_of(graph, name) for name in starts), 1)
+    price = max(after.total(), 1e-30) / max(sum(size_of(graph, name) for name in starts), 1)
     return {
-        name
+        name: (before[name] - after[name]) / (price * size_of(graph, name))
         for name in starts
-        if many[name] > few[name] and before[name] - after[name] > price * size_of(graph, name)
+        if many[name] > few[name]
     }
 
 

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from edgecnn.calibration.scheme import (
@@ -21,9 +20,9 @@ from edgecnn.calibration.scheme import (
 )
 from edgecnn.calibration.sensitivity import Measure
 from edgecnn.core.arrays import Array, Feed
-from edgecnn.core.progress import track
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import Executor
+from edgecnn.graph.parallel import each_image, workers_for
 from edgecnn.graph.scaling import per_output
 
 _MOST_FOR_VALIDATION, _ONE_IN = 16, 5
@@ -84,22 +83,20 @@ class Validation:
     def __init__(self, graph: Graph, images: Sequence[Feed], measure: Measure) -> None:
         self._images = list(images)
         self._measure = measure
-        with torch.no_grad():
-            self._expected = list(map(Executor(graph).run, self._images))
+        with workers_for(graph) as mapped:
+            self._expected = list(mapped(Executor(graph).run, self._images))
 
-    @torch.no_grad()
     def run(self, form: Form, quantisation: Quantisation) -> Candidate:
         """Layers that `quantisation` lacks keep their float weights."""
         quantisation = replace(quantisation, dynamic=dynamic_inputs(form))
-        simulate, error = fake_quantised(form.graph, quantisation), 0.0
-        images = track(self._images, "Measuring the error", len(self._images))
-        for image, expected in zip(images, self._expected, strict=True):
-            residuals = [
-                y.float() - x.float() for y, x in zip(simulate.run(image), expected, strict=True)
-            ]
-            error += sum(
-                float(residual.double().square().sum()) for residual in self._measure(residuals)
-            )
+        simulate, count = fake_quantised(form.graph, quantisation), len(self._images)
+
+        def error_in(index: int) -> float:
+            pairs = zip(simulate.run(self._images[index]), self._expected[index], strict=True)
+            residuals = self._measure([y.float() - x.float() for y, x in pairs])
+            return sum(float(residual.double().square().sum()) for residual in residuals)
+
+        error = sum(each_image(form.graph, error_in, range(count), "Measuring the error", count))
         return Candidate(form, quantisation, math.inf if math.isnan(error) else error)
 
     def snr_db(self, candidate: Candidate) -> float:

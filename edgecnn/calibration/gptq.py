@@ -9,8 +9,9 @@ for each other, and their covariance says how. Its bias takes up the mean of the
 import itertools
 import math
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -26,6 +27,7 @@ from edgecnn.core.arrays import Array, Feed
 from edgecnn.core.progress import track
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import Executor, as_tensor
+from edgecnn.graph.parallel import Map, workers_for
 
 _SAMPLES_PER_INPUT = 8  # of a block
 _FEWEST_ROWS = 4096
@@ -93,7 +95,7 @@ def _gather_moments(
             for x, y in pairs[start : start + batch]
         ]
         samples = torch.cat([_patches(node, weight.shape[2:], x, at) for x, _, at in picks], 1)
-        wanted = torch.cat([by_channel(y, axis)[:, at] for _, y, at in picks], 1)
+        wanted = torch.cat([by_channel(y, axis).index_select(1, at) for _, y, at in picks], 1)
         given = (rows @ samples.reshape(groups, width, -1)).flatten(0, 1) + bias[:, None]
         errors = residual(wanted, given).reshape(groups, rows.shape[1], -1).mT
         samples = samples.reshape(blocks, size, -1)
@@ -118,75 +120,69 @@ def _patches(node: Node, kernel: Sequence[int], x: Tensor, places: Tensor) -> Te
     if node.op == "Linear":
         return x.reshape(-1, x.shape[-1])[places].T
     top, left, bottom, right = node.attrs["pads"]
+    if max(*kernel, *node.attrs["strides"]) == 1 and not any(node.attrs["pads"]):
+        return by_channel(x, 1).index_select(1, places)
     x = F.pad(x, (left, right, top, bottom)) if any(node.attrs["pads"]) else x
     (down, across), strides = node.attrs["dilations"], node.attrs["strides"]
     x = x.unfold(2, (kernel[0] - 1) * down + 1, strides[0])
     x = x.unfold(3, (kernel[1] - 1) * across + 1, strides[1])[..., ::down, ::across]
-    where = torch.unravel_index(places, (x.shape[0], *x.shape[2:4]))
+    rows, columns = x.shape[2:4]
+    where = places // (rows * columns), places // columns % rows, places % columns
     return x.permute(0, 2, 3, 1, 4, 5)[where].reshape(len(places), -1).T
 
 
-@torch.no_grad()
 def gptq_layers(
-    form: Form,
-    tensors: dict[str, Affine],
-    images: Sequence[Feed],
-    effort: Effort,
-    fitted: dict[str, Array] | None = None,
-    start: Mapping[str, Array] | None = None,
+    form: Form, tensors: dict[str, Affine], images: Sequence[Feed], effort: Effort
 ) -> dict[str, IntegerLayer]:
-    """The fit begins at the weights and biases in `start`, or else at the graph's own. `fitted`
-    is given them as they were before rounding.
+    with workers_for(form.graph) as mapped:
+        return _layers(form, tensors, images, effort, mapped)
 
-    Early feature maps are large, so few images fit in memory, and few are needed. More are added
-    as they shrink.
-    """
+
+def _layers(
+    form: Form, tensors: dict[str, Affine], images: Sequence[Feed], effort: Effort, mapped: Map
+) -> dict[str, IntegerLayer]:
+    """Early feature maps are large, so few images fit in memory, and few are needed. More are added
+    as they shrink."""
     (graph, scheme), teacher = form, Executor(form.graph)
-    graph = graph.with_constants(start or {})
     student = fake_quantised(graph, Quantisation(tensors, dynamic=dynamic_inputs(form)))
     sole, shut = graph.sole_readers(), dict(gated(graph))
-    states: list[tuple[State, State]] = []
-    layers = {}
+    exact, rounded = list[State](), list[State]()
+    layers, done = {}, 0  # the nodes that those states have passed
+
     steps = track(_live_bytes(graph), "Rounding the weights", len(graph.nodes))
     for index, live in enumerate(steps):
-        node, fitting = graph.nodes[index], max(effort.memory // (2 * live), _FEWEST_IMAGES)
-        for image in images[len(states) : fitting]:
-            states.append((_run_to(teacher, image, index), _run_to(student, image, index)))
-        for exact, _ in states:
-            teacher.step(node, exact)
-        if node.output in scheme.layers:
-            x, weight, bias = node.inputs
-            bounds = Bounds.of(node, scheme, tensors)
-            pairs = [(ChainMap(own, student.constants)[x], y[node.output]) for y, own in states]
-            residual = _residual(
-                sole.get(node.output), tensors.get(node.output), shut.get(node.output)
-            )
-            step = tensors[x].scale if x in tensors else 0
-            if node.output in scheme.paired and x in tensors:
-                levels = _levels(pairs, graph.channel_axis(node), tensors[x])
-                bounds = replace(bounds, limit=127, levels=levels)
-            layer, real = _rounded(graph, node, bounds, pairs, residual, step, effort.block)
-            if fitted is not None:
-                fitted |= {
-                    weight: real.numpy(),
-                    bias: _corrected_bias(graph, node, real, pairs, residual),
-                }
-            student.constants[weight] = as_tensor(real_layer(node, layer, bounds.source)[0])
-            wanted = _corrected_bias(graph, node, student.constants[weight], pairs, residual)
-            stored = stored_bias(wanted, layer.scales, bounds.source)
-            layers[node.output] = layer = replace(layer, bias=stored)
-            student.constants[bias] = as_tensor(real_bias(layer, bounds.source))
-            del pairs, real
-        for _, own in states:
-            student.step(node, own)
-        if node.output in scheme.layers and len(states) == len(images):
-            del student.constants[weight]
+        if (node := graph.nodes[index]).output not in scheme.layers:
+            continue
+        exact = list(mapped(partial(_advanced, teacher, done + bool(layers), index + 1), exact))
+        rounded = list(mapped(partial(_advanced, student, done, index), rounded))
+        more = list(images[len(exact) : max(effort.memory // (2 * live), _FEWEST_IMAGES)])
+        exact += mapped(partial(_advanced, teacher, 0, index + 1), map(teacher.start, more))
+        rounded += mapped(partial(_advanced, student, 0, index), map(student.start, more))
+        done, (x, weight, bias) = index, node.inputs
+        bounds = Bounds.of(node, scheme, tensors)
+        inputs = (ChainMap(state, student.constants)[x] for state in rounded)
+        pairs = list(zip(inputs, (state[node.output] for state in exact), strict=True))
+        residual = _residual(sole.get(node.output), tensors.get(node.output), shut.get(node.output))
+        step = tensors[x].scale if x in tensors else 0
+        if node.output in scheme.paired and x in tensors:
+            levels = _levels(pairs, graph.channel_axis(node), tensors[x])
+            bounds = replace(bounds, limit=127, levels=levels)
+        layer = _rounded(graph, node, bounds, pairs, residual, step, effort.block)
+        if len(exact) == len(images):  # no image will pass the earlier layers again
+            for passed in (n for n in graph.nodes[:index] if n.output in layers):
+                student.constants.pop(passed.inputs[1], None)
+        student.constants[weight] = as_tensor(real_layer(node, layer, bounds.source)[0])
+        wanted = _corrected_bias(graph, node, student.constants[weight], pairs, residual, mapped)
+        stored = stored_bias(wanted, layer.scales, bounds.source)
+        layers[node.output] = layer = replace(layer, bias=stored)
+        student.constants[bias] = as_tensor(real_bias(layer, bounds.source))
+        del pairs
     return layers
 
 
-def _run_to(executor: Executor, image: Feed, stop: int) -> State:
-    state = executor.start(image)
-    for node in executor.graph.nodes[:stop]:
+def _advanced(executor: Executor, start: int, stop: int, state: State) -> State:
+    """The same state, once it has passed those nodes."""
+    for node in executor.graph.nodes[start:stop]:
         executor.step(node, state)
     return state
 
@@ -218,17 +214,16 @@ def _rounded(
     residual: Residual,
     step: float,
     block: int,
-) -> tuple[IntegerLayer, Tensor]:
-    """The layer, and the weight that it was rounded from."""
+) -> IntegerLayer:
     weight, bias = (as_tensor(graph.constants[name]) for name in node.inputs[1:])
     if node.facts.weight_axis or counts(weight.numpy(), bounds.limit):
-        return round_to_nearest(node, bounds, weight.numpy(), bias.numpy()), weight
+        return round_to_nearest(node, bounds, weight.numpy(), bias.numpy())
     moments = _gather_moments(graph, node, (weight, bias), pairs, residual, block)
     weight = moments.correction(step).reshape(weight.shape).add_(weight)
     layer = round_to_nearest(node, bounds, weight.numpy(), bias.numpy())
     scales, groups = as_tensor(layer.scales), node.attrs.get("group", 1)
     integers = _gptq(weight, scales, bounds.limit, groups, moments.covariance, moments.samples)
-    return replace(layer, weight=integers.numpy()), weight
+    return replace(layer, weight=integers.numpy())
 
 
 def _corrected_bias(
@@ -237,6 +232,7 @@ def _corrected_bias(
     rounded: Tensor,
     pairs: list[tuple[Tensor, Tensor]],
     residual: Residual,
+    mapped: Map,
 ) -> Array:
     weight, bias = (as_tensor(graph.constants[name]) for name in node.inputs[1:])
     axis = graph.channel_axis(node)
@@ -244,10 +240,11 @@ def _corrected_bias(
     exact, actual = (node.run(mean, w, None) for w in (weight, rounded))
     bias = bias + by_channel(exact - actual, axis).mean(1)
     places = exact.numel() // len(bias)
-    errors = [
-        by_channel(residual(y, node.run(x, rounded, bias)), axis).mean(1)
-        for x, y in pairs[: max(_PLACES // places, _IMAGES_FOR_BIAS)]
-    ]
+
+    def missed(pair: tuple[Tensor, Tensor]) -> Tensor:
+        return by_channel(residual(pair[1], node.run(pair[0], rounded, bias)), axis).mean(1)
+
+    errors = list(mapped(missed, pairs[: max(_PLACES // places, _IMAGES_FOR_BIAS)]))
     return (bias + torch.stack(errors).mean(0)).numpy()
 
 

@@ -9,7 +9,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from edgecnn.board.spec import Preprocessing, Tensor, is_picture
+from edgecnn.board.spec import Preprocessing, Tensor
 from edgecnn.core.arrays import Array, Feed, arrays_of, feed_of
 from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.progress import track
@@ -25,8 +25,6 @@ _FEWEST_HELD_OUT = 2
 _GENERATED_FOR_CHECKS = 8
 _FEWEST_CHECKED = 16
 _MOST_SPARE = 2048
-
-_FURTHEST = 0.25  # of a side
 
 
 @dataclass(frozen=True)
@@ -178,24 +176,3 @@ def _readable(samples: Sequence[Sample], spec: Preprocessing) -> dict[bytes, Sam
     for skipped in errors:
         log.warning("Skipped an image. %s", skipped)
     return found
-
-
-def augmented(images: Sequence[Feed], count: int) -> Images:
-    """The images themselves, and then each in turn shifted and perhaps mirrored."""
-    size = len(images)
-    return Images(
-        range(count), lambda n: images[n] if n < size else _augmented(images[n % size], n)
-    )
-
-
-def _augmented(image: Feed, seed: int) -> Feed:
-    """By whole pixels: resampling would blur them, and the first layers would adapt to that."""
-    if isinstance(image, tuple) or not is_picture(image.shape):
-        return image  # nothing tells which changes would leave such a sample a likely one
-    random = np.random.default_rng(seed)
-    for axis in (2, 3):
-        size = image.shape[axis]
-        reach = int(size * _FURTHEST)
-        indices = np.pad(np.arange(size), reach, "reflect")[random.integers(2 * reach + 1) :][:size]
-        image = image.take(indices[::-1] if axis == 3 and random.integers(2) else indices, axis)
-    return image

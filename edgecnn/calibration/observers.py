@@ -12,19 +12,27 @@ clipping share a sign, so within a channel they add in amplitude.
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from edgecnn.calibration.scheme import Affine, Form, Grid, Scheme, never_clipped, rounded_tensors
-from edgecnn.calibration.sensitivity import Probe, by_channel, channel_axis, reduce_to, trace
+from edgecnn.calibration.sensitivity import (
+    Probe,
+    Traced,
+    by_channel,
+    channel_axis,
+    reduced_axes,
+    trace,
+)
 from edgecnn.core.arrays import Array, Feed, Shape
 from edgecnn.core.errors import EdgeCNNError, option
-from edgecnn.core.progress import track
 from edgecnn.graph.channels import Channels, find_channels
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import Executor, as_tensor
+from edgecnn.graph.parallel import each_image
 
 Interval = tuple[float, float]
 Extremes = dict[str, tuple[Tensor, Tensor]]  # of each tensor, for one image
@@ -77,10 +85,11 @@ def observe(
 ) -> dict[str, ObservedRange]:
     """The range of each named activation or constant, reduced to the shape given for it."""
     constants = ((name, as_tensor(x)) for name, x in graph.constants.items() if name in shapes)
-    found = _ranges([{name: _finite(name, x, shapes[name]) for name, x in constants}])
-    executor = Executor(graph)
+    fixed = {name: _finite(name, x, shapes[name]) for name, x in constants}
+    executor, names = Executor(graph), [*graph.inputs, *graph.producers()]
+    names = [name for name in names if name in shapes]
 
-    def extremes(image: Feed, careful: bool = False) -> Extremes:
+    def extremes(image: Feed, careful: bool = False) -> Tensor:
         seen: Extremes = {}
 
         def note(name: str, x: Tensor) -> Tensor:
@@ -88,41 +97,42 @@ def observe(
                 seen[name] = _finite(name, x, shapes[name]) if careful else _ends(x, shapes[name])
             return x
 
-        executor.hook = note
-        executor(image)
-        sound = careful or not seen or bool(_joined(seen).isfinite().all())
-        return seen if sound else extremes(image, careful=True)
+        executor.with_hook(note)(image)
+        joined = _joined(seen)
+        return joined if careful or joined.isfinite().all() else extremes(image, careful=True)
 
-    return found | _ranges(map(extremes, track(images, description, len(images))))
+    found = _ranges({name: shapes[name] for name in fixed}, [_joined(fixed)]) if fixed else {}
+    if not (names and images):
+        return found
+    each = each_image(graph, extremes, images, description, len(images))
+    return found | _ranges({name: shapes[name] for name in names}, each)
 
 
-def _ranges(images: Iterable[Extremes]) -> dict[str, ObservedRange]:
-    """All tensors' channels go in one row, since a step for each would outlast the model."""
-    count, seen = 0, Extremes()
+def _ranges(shapes: Mapping[str, Shape], images: Iterable[Tensor]) -> dict[str, ObservedRange]:
+    count = 0
     least, most, power = torch.tensor(math.inf), torch.tensor(-math.inf), torch.tensor(0.0)
-    for seen in filter(None, images):
-        low, high = _joined(seen)
+    for low, high in images:
         least, most = least.minimum(low), most.maximum(high)
         power, count = power + _sides(low, high).square(), count + 1
-    if not count:
-        return {}
     typical = ((power / count).sqrt() * _sides(least, most)).sqrt().float()
-    sizes = [low.numel() for low, _ in seen.values()]
-    parts = zip(
-        seen.items(), *(x.split_with_sizes(sizes, -1) for x in (least, most, typical)), strict=True
-    )
+    sizes = list(map(math.prod, shapes.values()))
+    parts = (x.split_with_sizes(sizes, -1) for x in (least, most, typical))
     return {
-        name: ObservedRange(low.view_as(like), high.view_as(like), sides.reshape(2, *like.shape))
-        for (name, (like, _)), low, high, sides in parts
+        name: ObservedRange(low.view(shape), high.view(shape), sides.reshape(2, *shape))
+        for (name, shape), low, high, sides in zip(shapes.items(), *parts, strict=True)
     }
 
 
 def _joined(seen: Extremes) -> Tensor:
-    return torch.stack([torch.cat([x[side].ravel() for x in seen.values()]) for side in (0, 1)])
+    """All tensors' channels go in one row, since a step for each would outlast the model."""
+    sides = ([x[side].numpy().ravel() for x in seen.values()] for side in (0, 1))
+    return torch.from_numpy(np.stack([np.concatenate(side) for side in sides], dtype=np.float32))
 
 
 def _ends(value: Tensor, shape: Shape) -> tuple[Tensor, Tensor]:
-    return reduce_to(value, shape, torch.amin), reduce_to(value, shape, torch.amax)
+    """In as few calls of torch as can be: at each, threads wait for each other."""
+    axes = reduced_axes(value, shape)
+    return (value.amin(axes), value.amax(axes)) if axes else (value, value)
 
 
 def _sides(low: Tensor, high: Tensor) -> Tensor:
@@ -251,10 +261,17 @@ def best_scales(observation: Observation, probe: Probe) -> dict[str, Affine]:
         if whole.isdisjoint(group)
     }
     wanted = {name for _, names in errors for name in names}
-    for traced in trace(graph, wanted, probe, "Choosing the ranges"):
-        for (_, names), error in errors.items():
-            for name in names:
-                error.add(*traced[name], channel_axis(graph, name))
+
+    def effects(traced: Traced) -> list[tuple[_HistogramObserver, _Effect]]:
+        return [
+            (error, error.effect(*traced[name], channel_axis(graph, name)))
+            for (_, names), error in errors.items()
+            for name in names
+        ]
+
+    for found in trace(graph, wanted, probe, "Choosing the ranges", effects):
+        for error, effect in found:
+            error.add(effect)
     scales = covering_scales(scheme, observed)
     for (group, _), error in errors.items():
         if error.influence > 0:
@@ -269,6 +286,16 @@ def _bounds(group: Sequence[str], observed: dict[str, ObservedRange]) -> tuple[f
     return min(*lows, 0.0), max(*highs, 0.0)
 
 
+class _Effect(NamedTuple):
+    """What one image adds to a _HistogramObserver."""
+
+    influence: float
+    low: float
+    high: float
+    below: Array
+    above: Array
+
+
 class _HistogramObserver:
     """For one scale: the noise of rounding per squared step, and that of clipping at each edge."""
 
@@ -279,17 +306,22 @@ class _HistogramObserver:
         self.lows: list[float] = []
         self.highs: list[float] = []
 
-    def add(self, x: Tensor, gradient: Tensor, axis: int) -> None:
+    def effect(self, x: Tensor, gradient: Tensor, axis: int) -> _Effect:
         x, gradient = by_channel(x, axis), by_channel(gradient, axis)
         # No value is off by more than itself, however strongly a dead channel is amplified.
         share = x.div(self.width / 8).clamp_(-1, 1)
-        self.influence += float(share.mul_(gradient).square_().sum())
-        self.lows.append(max(float(x.min()), self.low))
-        self.highs.append(float(x.max()))
+        influence = float(share.mul_(gradient).square_().sum())
         bins = x.sub(self.low).div_(self.width).clamp_(0, _BINS - 1).long()
         sums = torch.zeros(len(x), _BINS).scatter_add_(1, bins, gradient)
-        self.below += self._clipped(sums)
-        self.above += self._clipped(sums.flip(1))
+        low, high = max(float(x.amin()), self.low), float(x.amax())
+        return _Effect(influence, low, high, self._clipped(sums), self._clipped(sums.flip(1)))
+
+    def add(self, effect: _Effect) -> None:
+        self.influence += effect.influence
+        self.lows.append(effect.low)
+        self.highs.append(effect.high)
+        self.below += effect.below
+        self.above += effect.above
 
     def _clipped(self, sums: Tensor) -> Array:
         """The noise of moving all that lies before each edge to that edge."""

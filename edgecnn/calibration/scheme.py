@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from torch import Tensor
 
+from edgecnn.board.spec import Tensor as End
 from edgecnn.core.arrays import Array
 from edgecnn.graph.core import Graph, Node
 
@@ -110,13 +111,15 @@ class Plan:
     """How a file stores its numbers, and how its target computes with them.
 
     `fp32_layers` are the nodes, by output, that fp16 cannot hold, or that a board gets wrong at a
-    lower precision. A constant is stored in fp16 if its peak is within `half_constants`.
+    lower precision. A constant is stored in fp16 if its peak is within `half_constants`. With
+    `pixels`, that is the file's first input, which the file normalises itself.
     """
 
     quantisation: Quantisation = field(default_factory=Quantisation)
     fp32_layers: tuple[str, ...] = ()
     half_constants: tuple[float, float] | None = None
     half_arithmetic: bool = False
+    pixels: End | None = None
 
 
 def dynamic_inputs(form: Form) -> dict[str, int | None]:

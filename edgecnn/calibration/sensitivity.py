@@ -7,17 +7,19 @@ sample of the error that it causes in them. Its square, averaged over images, is
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
 from edgecnn.calibration.scheme import Form, Quantisation, fake_dynamic, rounded_tensors
 from edgecnn.core.arrays import Feed
-from edgecnn.core.progress import track
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.execute import Executor, as_tensor
+from edgecnn.graph.parallel import each_image
 from edgecnn.graph.scaling import per_output
+
+T = TypeVar("T")
 
 # Brings the outputs to the units in which their errors count alike. It must be linear.
 Measure = Callable[[list[Tensor]], list[Tensor]]
@@ -34,21 +36,31 @@ class Probe(NamedTuple):
         return Probe(self.images[:count], self.measure)
 
 
-def trace(graph: Graph, names: Collection[str], probe: Probe, description: str) -> Iterator[Traced]:
-    """For each image, the value and the gradient of each named activation."""
-    values: dict[str, Tensor] = {}
+def trace(
+    graph: Graph,
+    names: Collection[str],
+    probe: Probe,
+    description: str,
+    digest: Callable[[Traced], T],
+) -> Iterator[T]:
+    """For each image, the `digest` of the value and the gradient of each named activation. Several
+    are made at once, so that function must change nothing."""
+    executor = Executor(graph)
 
-    def keep(name: str, value: Tensor) -> Tensor:
-        if name in names:
-            # A view of its own, or a Quantize would share its gradient with its input's readers.
-            value = value.view_as(value) if value.requires_grad else value.detach().requires_grad_()
-            values[name] = value
-        return value
+    def traced(numbered: tuple[int, Feed]) -> T:
+        values: dict[str, Tensor] = {}
 
-    executor, random = Executor(graph, hook=keep), torch.Generator().manual_seed(0)
-    for image in track(probe.images, description, len(probe.images)):
+        def keep(name: str, value: Tensor) -> Tensor:
+            if name in names:
+                # A view of its own, or a Quantize would share the gradient of its input's readers.
+                tracked = value.requires_grad
+                values[name] = value.view_as(value) if tracked else value.detach().requires_grad_()
+            return values.get(name, value)
+
+        random = torch.Generator().manual_seed(numbered[0])
         with torch.enable_grad():
-            outputs = [y for y in probe.measure(executor.run(image)) if y.requires_grad]
+            results = probe.measure(executor.with_hook(keep).run(numbered[1]))
+            outputs = [y for y in results if y.requires_grad]
             signs = [torch.randint(2, y.shape, generator=random) * 2.0 - 1 for y in outputs]
             found = (
                 torch.autograd.grad(outputs, list(values.values()), signs, allow_unused=True)
@@ -56,16 +68,24 @@ def trace(graph: Graph, names: Collection[str], probe: Probe, description: str) 
                 else [None] * len(values)
             )
         # No gradient crosses a foreign operator, and none is defined at the root of zero.
-        yield {
-            name: (x.detach(), torch.zeros_like(x) if g is None else g.nan_to_num(0, 0, 0))
-            for (name, x), g in zip(values.items(), found, strict=True)
-        }
+        return digest(
+            {
+                name: (x.detach(), torch.zeros_like(x) if g is None else g.nan_to_num(0, 0, 0))
+                for (name, x), g in zip(values.items(), found, strict=True)
+            }
+        )
+
+    return each_image(graph, traced, enumerate(probe.images), description, len(probe.images))
 
 
-def reduce_to(values: Tensor, shape: Sequence[int], reduction: Callable[..., Tensor]) -> Tensor:
-    """Reduce along every axis that `shape` lacks or has only one index of."""
-    axes = [a for a, size in enumerate(values.shape) if size > 1 and (not shape or shape[a] == 1)]
-    return (reduction(values, axes) if axes else values).reshape(tuple(shape))
+def reduced_axes(values: Tensor, shape: Sequence[int]) -> list[int]:
+    """Those that `shape` lacks or has only one index of."""
+    return [a for a, size in enumerate(values.shape) if size > 1 and (not shape or shape[a] == 1)]
+
+
+def sum_to(values: Tensor, shape: Sequence[int]) -> Tensor:
+    axes = reduced_axes(values, shape)
+    return (values.sum(axes) if axes else values).reshape(tuple(shape))
 
 
 def by_channel(values: Tensor, axis: int) -> Tensor:
@@ -95,25 +115,30 @@ def noise_sites(
     tensors = rounded & {name for names in rounded_tensors(graph, form.scheme) for name in names}
     layers = [n for n in graph.nodes if n.output in quantisation.layers and graph.activations(n)]
     names = {*tensors, *(name for node in layers for name in (node.inputs[0], node.output))}
+
+    def of_tensor(name: str, traced: Traced) -> float:
+        x, gradient = traced[name]
+        effect = gradient * (quantisation.tensors[name].fake_quantise(x) - x).nan_to_num(0, 0, 0)
+        return float(by_channel(effect, channel_axis(graph, name)).sum(1).square().sum())
+
+    def of_layer(node: Node, traced: Traced) -> Tensor:
+        (x, _), (y, gradient) = traced[node.inputs[0]], traced[node.output]
+        error, gradient = (
+            by_channel(values, graph.channel_axis(node))
+            for values in (_rounded_output(graph, node, quantisation, x) - y, gradient)
+        )
+        return torch.stack([(gradient * error).sum(1), gradient.sum(1), error.mean(1)])
+
+    def digest(traced: Traced) -> tuple[dict[str, float], list[Tensor]]:
+        return {x: of_tensor(x, traced) for x in tensors}, [of_layer(n, traced) for n in layers]
+
     noise = dict.fromkeys(sorted(tensors), 0.0)
     sums: defaultdict[str, list[Tensor]] = defaultdict(list)
-    for traced in trace(graph, names, probe, "Tracing the error"):
-        for name in tensors:
-            x, gradient = traced[name]
-            effect = gradient * (quantisation.tensors[name].fake_quantise(x) - x).nan_to_num(
-                0, 0, 0
-            )
-            effect = by_channel(effect, channel_axis(graph, name))
-            noise[name] += float(effect.sum(1).square().sum())
-        for node in layers:
-            (x, _), (y, gradient) = traced[node.inputs[0]], traced[node.output]
-            error, gradient = (
-                by_channel(values, graph.channel_axis(node))
-                for values in (_rounded_output(graph, node, quantisation, x) - y, gradient)
-            )
-            sums[node.output].append(
-                torch.stack([(gradient * error).sum(1), gradient.sum(1), error.mean(1)])
-            )
+    for of_tensors, of_layers in trace(graph, names, probe, "Tracing the error", digest):
+        for name, value in of_tensors.items():
+            noise[name] += value
+        for node, row in zip(layers, of_layers, strict=True):
+            sums[node.output].append(row)
     sites = [Site(name, False, value) for name, value in noise.items()]
     for name, rows in sums.items():
         effects, gradients, errors = torch.stack(rows, 1)

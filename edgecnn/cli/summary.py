@@ -196,8 +196,10 @@ def _verification(result: Verification, manifest: Manifest) -> list[tuple[str, o
     lines += _agreement(result)
     rows: list[tuple[str, object]] = [("verified", "\n".join(lines))]
     if speed := result.speed:
-        ratio = f"{speed.over_fp32:.2f}× the speed of fp32"
-        rows.append(("speed", f"{ratio}, on one thread of this machine's {speed.cpu}"))
+        where = "the board's" if result.board else "one thread of this machine's"
+        rows.append(("speed", f"{speed.over_fp32:.2f}× the speed of fp32, on {where} {speed.cpu}"))
+    elif manifest.precision is not Precision.FP32:
+        rows.append(("speed", "not timed beside fp32"))
     if board := result.board:
         times = f"p50 {number(board.p50_ms)} ms, p90 {number(board.p90_ms)} ms"
         rows.append(("board", f"{board.machine.label}: {times}"))

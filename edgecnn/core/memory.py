@@ -8,9 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # of glibc's mallopt
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -2, -3, -4  # of glibc's mallopt
 # What glibc settles on by itself, in a process that frees large blocks.
-_USUAL = {_TRIM_THRESHOLD: 64 << 20, _MMAP_THRESHOLD: 32 << 20, _MMAP_MAX: 65536}
+_USUAL = {
+    _TRIM_THRESHOLD: 64 << 20,
+    _TOP_PAD: 128 << 10,
+    _MMAP_THRESHOLD: 32 << 20,
+    _MMAP_MAX: 65536,
+}
 
 
 def give_back_memory(collect: bool = False) -> None:
@@ -28,6 +33,7 @@ def reusing_memory() -> Iterator[None]:
     tune = getattr(ctypes.CDLL(None), "mallopt", lambda setting, value: 0)
     tune(_MMAP_MAX, 0)
     tune(_TRIM_THRESHOLD, -1)
+    tune(_TOP_PAD, 64 << 20)  # or other threads' heaps would still go
     try:
         yield
     finally:

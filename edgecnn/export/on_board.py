@@ -10,9 +10,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from edgecnn.board.bundle import Bundle
-from edgecnn.board.manifest import BoardCheck, Verification
+from edgecnn.board.manifest import BoardCheck, Speed, Verification
 from edgecnn.board.spec import Precision
-from edgecnn.core.errors import option
+from edgecnn.core.errors import EdgeCNNError, option
 from edgecnn.core.files import sha256
 from edgecnn.core.progress import stage
 from edgecnn.export.checks import Checks
@@ -79,7 +79,19 @@ class OnBoard:
                 p50, p90 = np.percentile(engine.latencies(_TIMING_S), (50, 90)).round(6).tolist()
         layers = tuple(dict.fromkeys(kept))
         check = BoardCheck(self.board.machine, engine.info.threads, p50, p90, layers)
-        return replace(verification, board=check)
+        return replace(verification, board=check, speed=self._speed(p50))
+
+    def _speed(self, p50: float) -> Speed | None:
+        """None also if the board cannot take the fp32 file, which may be too large for it."""
+        if (baseline := self.checks.baseline) is None:
+            return None
+        try:
+            with self._opened(baseline.model()) as exact, stage(self.board.label("Timing fp32")):
+                fp32_ms = float(np.median(exact.latencies(_TIMING_S)))
+        except EdgeCNNError:
+            return None
+        baseline.check(fp32_ms, p50, self.board.machine)
+        return Speed(round(fp32_ms / p50, 2), self.board.machine.hardware)
 
     def _mended(
         self, model: TargetModel, in_float: list[Node], error: ArithmeticMismatch

@@ -29,12 +29,13 @@ from edgecnn.export.memory_check import check_memory
 from edgecnn.export.on_board import OnBoard
 from edgecnn.export.options import Job
 from edgecnn.export.outputs import with_outputs
+from edgecnn.export.pixels import pixel_input
 from edgecnn.export.preprocessing import with_pictures
 from edgecnn.export.quantisation import quantised
 from edgecnn.export.reference_input import candidates, plain
 from edgecnn.export.regions import best_regions
 from edgecnn.export.source import prepared
-from edgecnn.export.speed import Baseline
+from edgecnn.export.speed import Baseline, SlowerThanFloat
 from edgecnn.export.target_model import TargetModel, open_written, seal
 from edgecnn.frontend.session import with_model
 from edgecnn.frontend.source import Source
@@ -66,7 +67,15 @@ def run_export(open_source: Callable[[], Source], job: Job) -> Bundle:
         return _unverified(*_converted(opened(), job)[:2], job)
     # The board comes first, so that a fault of the connection costs no time.
     with connected(job.host, job.device.runtime) if job.host else nullcontext() as board:
-        return _export(opened, job, board)
+        try:
+            return _export(opened, job, board)
+        except SlowerThanFloat as finding:
+            insisting = option("precision", job.precision)
+            log.warning(
+                f"%s. Exporting that instead. To keep the smaller file, give {insisting}.", finding
+            )
+        exact = replace(job.device, precisions=(Precision.FP32,))
+        return _export(opened, replace(job, device=exact, precision=Precision.FP32), board)
 
 
 def described(source: Source, job: Job) -> Manifest:
@@ -121,7 +130,11 @@ def _converted(source: Source, job: Job) -> tuple[TargetModel, ImageSets, Baseli
 
     model = on_backend(backend, graph)
     model = best_regions(model, imported.graph, on_backend, images.calibration, job)
-    return model, images, Baseline(lambda: imported, manifest)
+    if model.backend.takes_pixels and source.weight_scales is None and not job.arrays:
+        model = replace(model, pixels=pixel_input(manifest))
+    user, calibrates = job.options, source.weights.trained and source.weight_scales is None
+    ours = user.precision is None and user.allow_float is not False and calibrates
+    return model, images, Baseline(lambda: imported, manifest, job.device, ours)
 
 
 def _prepared(opened: Callable[[], Source], job: Job) -> tuple[list[TargetModel], Checks]:
@@ -193,9 +206,9 @@ def _verified(file: _File, checks: Checks, board: Board | None, locate: bool) ->
     if checks.accuracy_check:
         checks.accuracy_check.check(accuracy := accuracy or checks.accuracy_check.score(engine))
 
-    baseline = None if engine.info.stand_in else checks.baseline
-    speed = baseline.speed_of(engine.bundle) if baseline else None
-    verification = replace(verification, accuracy=accuracy, speed=speed)
+    verification = replace(verification, accuracy=accuracy)
+    if checks.baseline and not (board or engine.info.stand_in):
+        verification = replace(verification, speed=checks.baseline.speed_here(engine.bundle))
     outputs = run_all(engine.run_real, file.generated, "Choosing the reference input")
     verified = replace(engine.bundle.manifest, verification=verification)
     feed = file.generated[best_reference(verified, outputs, file.on_generated)]

@@ -2,7 +2,8 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,18 +14,20 @@ from edgecnn.calibration.calibrate import Calibrator
 from edgecnn.calibration.effort import EFFORTS, Effort
 from edgecnn.calibration.images import Images, ImageSets, run_all
 from edgecnn.calibration.mixed_precision import spectrum_front, with_floats
+from edgecnn.calibration.observers import observe
 from edgecnn.calibration.prequantised import prequantised_numbers
 from edgecnn.calibration.scheme import Form, Quantisation
 from edgecnn.calibration.sensitivity import Measure, Site
 from edgecnn.core.arrays import Array
 from edgecnn.core.errors import TooLarge
-from edgecnn.core.memory import give_back_memory
+from edgecnn.core.memory import give_back_memory, reusing_memory
 from edgecnn.export.checks import Checks
 from edgecnn.export.mixed_precision import fewest_in_float
 from edgecnn.export.options import Job
 from edgecnn.export.target_model import TargetModel
 from edgecnn.graph.core import Graph
 from edgecnn.graph.execute import Executor
+from edgecnn.passes.bands import in_bands, stretches
 from edgecnn.passes.gains import add_gains, split_products
 from edgecnn.passes.softmax import refine_softmaxes
 from edgecnn.runtime.heads import head_for
@@ -34,6 +37,8 @@ from edgecnn.verification.sqnr import judged_scales
 log = logging.getLogger(__name__)
 
 _FOR_MEASURE, _FOR_SOFTMAXES = 16, 64
+_WORTH_A_SLOW_GAIN, _DIRE = 10, 100  # as `worth_of_gains` counts
+_LIGHT = 64 << 20  # bytes of weights: copies of more would leave large holes in a heap
 
 
 def quantised(
@@ -89,11 +94,15 @@ def calibrator_for(model: TargetModel, images: Images, effort: Effort, job: Job)
         form = backend.form(graph)
         return with_floats(form, _crowded(model), images[:_FOR_MEASURE]) if floats else form
 
-    def with_gains(only: Collection[str] | None) -> Form | None:
-        other = (split_products if backend.rounds_before_activations else add_gains)(graph, only)
-        if only is None and (len(other.nodes) <= len(graph.nodes) or not _fits(model, other)):
-            return None
-        return form_of(other)
+    def with_gains(worth: Mapping[str, float] | None) -> Form | None:
+        add = split_products if backend.rounds_before_activations else add_gains
+        if worth is None:
+            other = add(graph, None)
+            useful = len(other.nodes) > len(graph.nodes) and _fits(model, other)
+            return form_of(other) if useful else None
+        if backend.slow_gains:
+            return form_of(_with_few_gains(graph, worth, images))
+        return form_of(add(graph, {name for name, value in worth.items() if value > 1}))
 
     samples = run_all(Executor(graph), images[:_FOR_MEASURE], "Looking at the outputs")
     measure = _measure(model.manifest, model.offsets.removed_from(samples))
@@ -101,7 +110,18 @@ def calibrator_for(model: TargetModel, images: Images, effort: Effort, job: Job)
     if form.scheme.dynamic:  # its activations are applied in float, and need no gains
         return Calibrator(form, images, effort, measure, images.generated)
     form = (with_gains(None) if job.every_gain else None) or form
-    return Calibrator(form, images, effort, measure, images.generated, with_gains)
+    with reusing_memory() if graph.nbytes < _LIGHT else nullcontext():
+        return Calibrator(form, images, effort, measure, images.generated, with_gains)
+
+
+def _with_few_gains(graph: Graph, worth: Mapping[str, float], images: Images) -> Graph:
+    """And with bands in their place, where those can be had and the need is not dire."""
+    banded = {name for name in stretches(graph) if 1 < worth.get(name, 0) < _DIRE}
+    shapes = {name: (1, graph.shapes[name][1], 1, 1) for name in banded}
+    observed = observe(graph, shapes, images[:_FOR_MEASURE], "Calibrating")
+    kept = {name for name, value in worth.items() if value > _WORTH_A_SLOW_GAIN} - banded
+    peaks = {name: seen.high.numpy().ravel() for name, seen in observed.items()}
+    return in_bands(split_products(graph, kept), peaks)
 
 
 def _crowded(model: TargetModel) -> list[str]:

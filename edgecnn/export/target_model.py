@@ -9,6 +9,7 @@ from edgecnn.backends.base import Backend, plain_ends
 from edgecnn.board.bundle import MANIFEST, Bundle, reference_files
 from edgecnn.board.engine import Engine, open_engine
 from edgecnn.board.manifest import Accuracy, Layer, Manifest, Regions, Verification
+from edgecnn.board.spec import Tensor
 from edgecnn.calibration.calibrate import Calibrator
 from edgecnn.calibration.images import Images
 from edgecnn.calibration.scheme import Plan, Quantisation
@@ -37,6 +38,7 @@ class TargetModel:
     why: str = ""  # for the user, if this is a second attempt
     calibrator: Calibrator | None = None  # if the choice of its form has needed one
     regions: Regions | None = None
+    pixels: Tensor | None = None  # for its plan
 
     def may_use_float(self, options: ExportOptions) -> bool:
         """For its noisiest layers. A limit on accuracy allows that, unless the file would stop
@@ -70,7 +72,7 @@ class TargetModel:
         """The model file alone, with a manifest in memory that says what it holds."""
         graph = self.graph
         with stage("Writing the model"):
-            written = self.backend.write(graph, self.plan, folder)
+            written = self.backend.write(graph, replace(self.plan, pixels=self.pixels), folder)
         outputs = tuple(
             replace(stored, channel_axis=found.channel_axis, parts=found.parts)
             for stored, found in zip(written.outputs, self.manifest.outputs, strict=True)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Collection, Mapping
+from copy import copy
 
 import torch
 from torch import Tensor
@@ -15,6 +16,8 @@ Hook = Callable[[str, Tensor], Tensor]
 
 def as_tensor(array: Array) -> Tensor:
     """Shares the array's memory, which may be read-only: nothing here writes to it."""
+    if array.flags.writeable:  # as images are, which threads convert: the filters are global
+        return torch.from_numpy(array)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
         return torch.from_numpy(array)
@@ -32,6 +35,11 @@ class Executor:
         self._last_reader = {name: nodes[-1] for name, nodes in graph.readers().items()}
         self._outputs = set(graph.outputs.values())
 
+    def with_hook(self, hook: Hook) -> "Executor":
+        other = copy(self)
+        other.hook = hook
+        return other
+
     def __call__(self, feed: Feed) -> list[Array]:
         with torch.no_grad():
             return [output.numpy() for output in self.run(feed)]
@@ -45,11 +53,10 @@ class Executor:
     def tap(self, names: Collection[str], feed: Feed) -> tuple[list[Tensor], dict[str, Tensor]]:
         """The outputs, and the named activations as they were before the hook."""
         seen, hook = dict[str, Tensor](), self.hook
-        self.hook = lambda name, x: hook(name, seen.setdefault(name, x) if name in names else x)
-        try:
-            return self.run(feed), seen
-        finally:
-            self.hook = hook
+        tapped = self.with_hook(
+            lambda name, x: hook(name, seen.setdefault(name, x) if name in names else x)
+        )
+        return tapped.run(feed), seen
 
     def start(self, feed: Feed | Tensor) -> dict[str, Tensor]:
         inputs = [feed] if isinstance(feed, Tensor) else map(as_tensor, arrays_of(feed))

@@ -1,5 +1,6 @@
 """A manifest's records as the structs of edgecnn.h, for the binding and for a bundle's header."""
 
+from dataclasses import replace
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -49,6 +50,8 @@ class Output(NamedTuple):
 
 def input_struct(spec: Preprocessing, tensor: Tensor) -> Input:
     colour = Format.BGR if spec.bgr else Format.RGB
+    if tensor.black:  # the model file normalises them
+        spec = replace(spec, scale=1, mean=(0,), std=(1,))
     return Input(
         spec.width,
         spec.height,

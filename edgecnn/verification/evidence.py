@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 import torch
@@ -18,6 +19,8 @@ from edgecnn.graph.execute import Executor
 from edgecnn.verification.agreement import Pair
 from edgecnn.verification.offsets import Offsets
 from edgecnn.verification.sqnr import Runs
+
+_IN_A_ROW = 8  # images, since each runtime's threads keep the cores busy for a while after a run
 
 
 @dataclass(frozen=True)
@@ -131,5 +134,6 @@ class Reference:
         cut = engine.bundle.manifest.output_map.cut
         again = cut(source.run(self.images.checked[0]))[0]
         if np.allclose(again, known, 1e-3, 1e-3 * np.abs(known).max()):
-            for image in track(images, "Comparing more answers", len(images)):
-                yield source.run(image), engine.infer(image)
+            shown = track(images, "Comparing more answers", len(images))
+            while some := list(islice(shown, _IN_A_ROW)):
+                yield from zip(list(map(source.run, some)), map(engine.infer, some), strict=True)

@@ -138,11 +138,11 @@ enum {
     EDGECNN_AREA = 6           /* the mean of the area that a pixel covers, as cv::INTER_AREA */
 };
 enum { EDGECNN_NCHW = 1, EDGECNN_NHWC = 2 };
-enum { EDGECNN_FLOAT32 = 1, EDGECNN_INT8 = 2 };
+enum { EDGECNN_FLOAT32 = 1, EDGECNN_INT8 = 2, EDGECNN_UINT8 = 3 };
 
 /* A model's input; a bundle's header fills this in. The real value of a pixel's channel c, in the
  * model's order, is (pixel * pixel_scale - mean[c]) / std[c]. int8 stores real / scale, rounded
- * half to even, plus zero_point, saturated.
+ * half to even, plus zero_point, saturated. uint8 stores real itself, rounded and saturated alike.
  */
 typedef struct {
     int32_t width, height;
@@ -276,7 +276,7 @@ typedef struct {
     size_t size;
 } edgecnn_tensor;
 
-enum { EDGECNN_UINT8 = 3, EDGECNN_INT32 = 4, EDGECNN_INT64 = 5 }; /* for views alone */
+enum { EDGECNN_INT32 = 4, EDGECNN_INT64 = 5 }; /* for views alone */
 
 /* Where one quantity lies. Channel c of item i is element start + i * item_step + c * channel_step
  * of output number `tensor`. A view with no channels is absent. A bundle's header fills in these

@@ -42,6 +42,12 @@ static void read_preprocessing(reader *r, json spec) {
     in->type = t->scale ? EDGECNN_INT8 : !strcmp(t->shown.type, "float32") ? EDGECNN_FLOAT32 : 0;
     in->scale = t->scale ? t->scale : 1;
     in->zero_point = t->zero_point;
+    if (t->pixels) {
+        in->type = EDGECNN_UINT8;
+        in->pixel_scale = 1;
+        for (int c = 0; c < 3; c++)
+            in->mean[c] = 0, in->std[c] = 1;
+    }
     demand(r,
            t->shown.rank == 4 && channels != 2 &&
                shape[t->shown.channels_last ? 3 : 1] == channels &&

@@ -26,6 +26,21 @@ void edgecnn_read_shape(reader *r, json object, bool channels_last, edgecnn_mode
     shown->shape = stored;
 }
 
+static void read_pixels(reader *r, json object, tensor *t) {
+    json black = first(list(r, object, "black")), white = first(list(r, object, "white"));
+    if (!(t->pixels = black || white))
+        return;
+    const bool bytes = t->shown.channels_last && !strcmp(t->type->name, "uint8");
+    demand(r, t == r->model->tensors && bytes && t->shown.shape[3] <= 3, "black");
+    for (int c = 0; !r->status && c < t->shown.shape[3]; c++) {
+        t->black[c] = (float)as_real(r, black, "black");
+        t->white[c] = (float)as_real(r, white, "white");
+        demand(r, t->black[c] < t->white[c], "white");
+        black = next(black), white = next(white);
+    }
+    demand(r, !black && !white, "black");
+}
+
 static void read_tensor(reader *r, json object, int32_t index) {
     tensor *t = &r->model->tensors[index];
     edgecnn_model_tensor *shown = &t->shown;
@@ -42,6 +57,7 @@ static void read_tensor(reader *r, json object, int32_t index) {
     shown->size = shown->count * t->type->size;
     if (r->model->files)
         r->status = edgecnn_read_reference(r->model, index, NULL);
+    read_pixels(r, object, t);
     if (!get(object, "scale"))
         return;
     t->scale = (float)real(r, object, "scale");

@@ -44,6 +44,8 @@ typedef struct {
     const element *type;
     int32_t zero_point;
     float scale; /* 0 unless it has an int8 scale */
+    bool pixels; /* it takes a picture's own bytes, whose ends have these real values */
+    float black[3], white[3];
 } tensor;
 
 typedef struct {

@@ -128,7 +128,7 @@ const edgecnn_model_tensor *edgecnn_model_input(const edgecnn_model *m, int32_t 
 edgecnn_status edgecnn_check_real(const tensor *t, const float *values, size_t count) {
     if (!t || !values)
         return edgecnn_fail(EDGECNN_BAD_ARGUMENT, "There is no such tensor, or `values` is NULL.");
-    if (!t->scale && strcmp(t->shown.type, "float32"))
+    if (!t->scale && !t->pixels && strcmp(t->shown.type, "float32"))
         return edgecnn_fail(EDGECNN_BAD_ARGUMENT, "'%s' holds plain %s. Use its `data`.",
                             t->shown.name, t->shown.type);
     if (count != t->shown.count)
@@ -146,6 +146,11 @@ edgecnn_status edgecnn_model_write(edgecnn_model *m, int32_t input, const float 
         if (t->scale) {
             const float steps = rintf(values[i] / t->scale) + (float)t->zero_point;
             ((int8_t *)t->shown.data)[at] = (int8_t)fminf(fmaxf(steps, -128), 127);
+        } else if (t->pixels) {
+            const size_t c = at % (size_t)t->shown.shape[3];
+            const float gain = 255 / (t->white[c] - t->black[c]);
+            const float level = rintf((values[i] - t->black[c]) * gain);
+            ((uint8_t *)t->shown.data)[at] = (uint8_t)fminf(fmaxf(level, 0), 255);
         } else
             ((float *)t->shown.data)[at] = values[i];
     }

@@ -57,7 +57,9 @@ static inline bool is_classifier(int32_t head) {
            (head >= EDGECNN_ONE_SCORE && head <= EDGECNN_LABEL_LOGITS);
 }
 
-static inline size_t element_size(int32_t type) { return type == EDGECNN_INT8 ? 1 : sizeof(float); }
+static inline size_t element_size(int32_t type) {
+    return type == EDGECNN_INT8 || type == EDGECNN_UINT8 ? 1 : sizeof(float);
+}
 
 /* Hands out pieces of the caller's scratch. Without memory it only counts, so that the code which
  * lays out the pieces is also the code which sizes them. */

@@ -114,10 +114,11 @@ static void resize_down(arithmetic kind, const int32_t *const *rows, const int32
 
 static void normalise(const edgecnn_input *input, int32_t channel, arithmetic kind,
                       const int32_t *levels, int32_t length, int32_t *values) {
-    const vf gain = f_all(input->pixel_scale), scale = f_all(input->scale);
+    const bool bytes = input->type == EDGECNN_UINT8, quantised = input->type != EDGECNN_FLOAT32;
+    const vf gain = f_all(input->pixel_scale), scale = f_all(bytes ? 1 : input->scale);
     const vf mean = f_all(input->mean[channel]), std = f_all(input->std[channel]);
-    const bool quantised = input->type == EDGECNN_INT8;
-    const vi zero_point = i_all(input->zero_point);
+    const vi zero_point = i_all(bytes ? 0 : input->zero_point);
+    const vi least = i_all(bytes ? 0 : -128), most = i_all(bytes ? 255 : 127);
     /* Floats of this size have no fraction, so adding it rounds half to even. */
     const vf rounder = f_all(0x1.8p23f);
     for (int32_t x = 0; x < length; x += LANES) {
@@ -128,7 +129,7 @@ static void normalise(const edgecnn_input *input, int32_t channel, arithmetic ki
         if (quantised) {
             const vf steps = f_min(f_max(f_div(real, scale), f_all(-256)), f_all(256));
             value = i_add(i_sub(f_bits(f_add(steps, rounder)), f_bits(rounder)), zero_point);
-            value = i_min(i_max(value, i_all(-128)), i_all(127));
+            value = i_min(i_max(value, least), most);
         }
         i_store(values + x, value);
     }

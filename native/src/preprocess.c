@@ -33,7 +33,7 @@ static bool is_input(const edgecnn_input *input) {
     for (int32_t c = 0; c < channels_of(input->format); c++)
         if (!isfinite(input->mean[c]) || !isfinite(input->std[c]) || input->std[c] == 0)
             return false;
-    return input->type == EDGECNN_FLOAT32 ||
+    return input->type == EDGECNN_FLOAT32 || input->type == EDGECNN_UINT8 ||
            (input->type == EDGECNN_INT8 && is_quantisation(input->scale, input->zero_point));
 }
 

@@ -1,24 +1,26 @@
 #include "tensor.h"
 
-/* False unless a straight line gives each stored value, as it nearly always does. */
+/* False unless a straight line gives each stored value, as it nearly always does. Ramps end in
+ * int8, so for uint8 they give 128 less. */
 static bool fit_ramp(const edgecnn_input *input, int32_t channel, const int32_t *stored, ramp *r) {
-    const float slope = input->pixel_scale / input->std[channel] / input->scale;
+    const int32_t shift = input->type == EDGECNN_UINT8 ? 128 : 0;
+    const float slope = input->pixel_scale / input->std[channel] / (shift ? 1 : input->scale);
     if (!(slope > -3 && slope < 3)) /* which keeps the sums within 32 bits */
         return false;
     const int32_t step = 1 << RAMP_BITS;
     int32_t lowest = -1024 * step, highest = 1024 * step;
     r->gain = (int32_t)(slope * (float)step);
     for (int32_t level = 0; level < LEVELS; level++) {
-        const int32_t least = stored[level] * step - level * r->gain;
-        lowest = stored[level] > -128 ? MAX(lowest, least) : lowest;
-        highest = stored[level] < 127 ? MIN(highest, least + step - 1) : highest;
+        const int32_t value = stored[level] - shift, least = value * step - level * r->gain;
+        lowest = value > -128 ? MAX(lowest, least) : lowest;
+        highest = value < 127 ? MIN(highest, least + step - 1) : highest;
     }
     r->offset = lowest;
     return lowest <= highest;
 }
 
 void edgecnn_tabulate_levels(writer *w) {
-    w->on_ramps = w->input->type == EDGECNN_INT8 && w->kind != FLOATING;
+    w->on_ramps = w->input->type != EDGECNN_FLOAT32 && w->kind != FLOATING;
     for (int32_t c = 0; c < w->channels; c++) {
         for (int32_t level = 0; level < LEVELS; level++)
             w->stored[c][level] = level;
@@ -85,6 +87,9 @@ void edgecnn_put_levels(const writer *w, size_t pixel, const int32_t *const leve
     const bool wide = w->kernels->lanes >= 8 && w->input->type == EDGECNN_FLOAT32;
     if (w->on_ramps && w->channels == 3 && w->input->layout == EDGECNN_NHWC) {
         w->kernels->quantise(w->ramps, levels, w->pitch, (int8_t *)w->values);
+        if (w->input->type == EDGECNN_UINT8)
+            for (int32_t i = 0, words = (3 * count + 3) / 4; i < words; i++)
+                w->values[i] ^= ~0x7f7f7f7f;
         memcpy((int8_t *)w->tensor + 3 * pixel, w->values, 3 * (size_t)count);
         return;
     }

@@ -13,7 +13,7 @@ typedef struct {
     int32_t channels, pitch;
     arithmetic kind;           /* of the levels */
     int32_t *values;           /* room for `pitch` of them */
-    int32_t (*stored)[LEVELS]; /* per channel and level: a float's bits, or an int8 value */
+    int32_t (*stored)[LEVELS]; /* per channel and level: a float's bits, or a byte's value */
     ramp ramps[3];
     bool on_ramps; /* whether they give what `stored` has */
 } writer;

@@ -14,9 +14,7 @@ edgecnn_status edgecnn_check_view(const edgecnn_view *view, int32_t items,
         return EDGECNN_BAD_ARGUMENT;
     const int64_t last = view->start + (int64_t)(items - 1) * view->item_step +
                          (int64_t)(view->channels - 1) * view->channel_step;
-    const size_t size = view->type == EDGECNN_INT64   ? 8
-                        : view->type == EDGECNN_UINT8 ? 1
-                                                      : element_size(view->type);
+    const size_t size = view->type == EDGECNN_INT64 ? 8 : element_size(view->type);
     return (uint64_t)last < tensors[view->tensor].size / size ? EDGECNN_OK : EDGECNN_WRONG_SIZE;
 }
 

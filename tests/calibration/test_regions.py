@@ -137,7 +137,7 @@ def test_random_graphs_in_dynamic_int8(tmp_path, monkeypatch, seed):
 
 @pytest.mark.parametrize("effort", ["default", "best"])
 def test_a_trunk_on_generated_images_and_at_the_best_effort(dynamic, tmp_path, effort, monkeypatch):
-    monkeypatch.setitem(EFFORTS, "best", replace(EFFORTS["best"], steps=200, ranges=48, weights=48))
+    monkeypatch.setitem(EFFORTS, "best", replace(EFFORTS["best"], ranges=48, weights=48))
     file = dynamic[3][0]
     calib = file.with_name("calib.npy") if effort == "best" else None
     bundle = export_model(file, "arm", tmp_path / "out", calib=calib, effort=effort, head="raw")

@@ -1,31 +1,28 @@
-"""That no step is kept unless it helps, and that learning does."""
+"""That no step is kept unless it helps."""
 
-from contextlib import contextmanager
+import threading
 from dataclasses import replace
 
 import numpy as np
 import onnx_ir as ir
 import pytest
-from onnx_models import Net, snr
+import torch
+from onnx_models import Net
 from random_graphs import random_graph
 
 from edgecnn.calibration import calibrate
 from edgecnn.calibration.calibrate import Calibrator
-from edgecnn.calibration.distillation import affordable_steps, distil
 from edgecnn.calibration.effort import EFFORTS
-from edgecnn.calibration.fake_quantisation import Validation, fake_quantised, validation_split
-from edgecnn.calibration.images import augmented
-from edgecnn.calibration.scheme import Affine, Quantisation
-from edgecnn.calibration.sensitivity import Probe
-from edgecnn.core import progress
+from edgecnn.calibration.fake_quantisation import Validation, validation_split
+from edgecnn.calibration.scheme import Affine
 from edgecnn.data.generated import generated_image
 from edgecnn.frontend.importer import import_graph
-from edgecnn.graph.execute import Executor
+from edgecnn.graph import parallel
 from edgecnn.lowering.scheme import integer_form
 from edgecnn.passes import each_node
 from edgecnn.passes.convolutions import average_as_depthwise
 
-SHORT_BEST = replace(EFFORTS["best"], equalise=8, ranges=32, weights=32, steps=20)
+SHORT_BEST = replace(EFFORTS["best"], equalise=8, ranges=32, weights=32)
 
 
 def pictures(count, shape=(1, 3, 12, 10)):
@@ -44,9 +41,9 @@ def small():
     return integer_form(graph)
 
 
-def error(form, effort, images=IMAGES, measured_on=None):
+def error(form, effort, images=IMAGES):
     calibrator = Calibrator(form, images, effort, list)
-    validation = Validation(form.graph, measured_on or validation_split(images)[1], list)
+    validation = Validation(form.graph, validation_split(images)[1], list)
     return validation.run(calibrator.form, calibrator.quantise()).error
 
 
@@ -84,55 +81,35 @@ def test_a_higher_effort_is_never_worse(seed, tmp_path):
     graph = each_node(average_as_depthwise)(import_graph(model, shape)[0])
     form, images = integer_form(graph), pictures(15, shape)
     assert error(form, EFFORTS["default"], images) <= error(form, EFFORTS["fast"], images)
-    more = augmented(validation_split(images)[1], 12)
-    assert error(form, SHORT_BEST, images, more) <= error(form, EFFORTS["default"], images, more)
+    assert error(form, SHORT_BEST, images) <= error(form, EFFORTS["default"], images)
 
 
-def test_learning_mends_ranges_that_are_too_narrow_and_keeps_the_float_model():
-    form = small()
-    layers = [node for node in form.graph.nodes if node.weighted]
-    before = {name: form.graph.constants[name].copy() for n in layers for name in n.inputs[1:]}
-    ends = {*form.graph.inputs, *form.graph.outputs.values()}
-    scales = Calibrator(form, IMAGES, EFFORTS["fast"], list).quantise().tensors
-    scales = {n: a if n in ends else replace(a, scale=a.scale / 2) for n, a in scales.items()}
-    learned = distil(form, scales, before, Probe(augmented(IMAGES[:32], 400), list))
-
-    expected = list(map(Executor(form.graph), IMAGES[32:]))
-
-    def fidelity(run):
-        return snr(expected, list(map(run, IMAGES[32:])))
-
-    start = fidelity(fake_quantised(form.graph, Quantisation(scales, {})))
-    student = replace(learned.form.graph, constants=learned.form.graph.constants | learned.weights)
-    assert fidelity(fake_quantised(student, Quantisation(learned.scales, {}))) > start + 17
-    assert fidelity(Executor(learned.form.graph)) > 100
-    assert all((form.graph.constants[name] == array).all() for name, array in before.items())
-    assert all(learned.scales[name] == scales[name] for name in form.graph.outputs.values())
+def test_a_large_model_that_is_good_already_gets_half_the_images(monkeypatch):
+    counts, fit = [], calibrate.gptq_layers
+    monkeypatch.setattr(calibrate, "gptq_layers", lambda *a: counts.append(len(a[2])) or fit(*a))
+    for large, ample_db in ((0, 20), (0, 99), (1e9, 20)):
+        monkeypatch.setattr(calibrate, "_LARGE", large)
+        error(small(), replace(EFFORTS["default"], weights=16, ample_db=ample_db))
+    assert counts == [8, 16, 16]
 
 
-def test_the_best_effort_shows_each_step_of_its_learning():
-    steps = []
+def test_images_side_by_side_give_the_numbers_of_one_at_a_time(monkeypatch):
+    def numbers():
+        found = Calibrator(small(), IMAGES, EFFORTS["default"], list).quantise()
+        return found.tensors, [layer.weight.tolist() for layer in found.layers.values()]
 
-    @contextmanager
-    def display(description, total):
-        yield lambda: steps.append((description, total))
-
-    token = progress.display.set(display)
+    before, names = torch.get_num_threads(), set()
+    monkeypatch.setattr(parallel, "_LEAST_VALUES", 0)
     try:
-        error(small(), SHORT_BEST)
+        torch.set_num_threads(1)
+        alone = numbers()
+        torch.set_num_threads(2)
+        work = lambda _: names.add(threading.current_thread().name)  # noqa: E731
+        list(parallel.each_image(small().graph, work, range(4), "", 4))
+        assert threading.current_thread().name not in names
+        assert numbers() == alone
+        with pytest.raises(ZeroDivisionError):
+            list(parallel.each_image(small().graph, lambda n: 1 / n, range(9), "", 9))
+        assert torch.get_num_threads() == 2
     finally:
-        progress.display.reset(token)
-    assert steps.count(("Learning", 20)) == 20
-
-
-def test_a_larger_model_learns_for_fewer_steps_or_not_at_all():
-    steps = [affordable_steps(small(), 3000, work) for work in (1e12, 1e9, 1e7)]
-    assert steps[0] == 3000 > steps[1] > steps[2] == 0
-
-
-def test_variants_start_with_the_images_and_repeat_exactly():
-    varied = augmented(IMAGES[:3], 9)
-    assert all(varied[index] is IMAGES[index] for index in range(3))
-    assert (varied[4:][3] == varied[7]).all()
-    assert len({image.tobytes() for image in varied}) == 9
-    assert IMAGES[1].min() <= varied[7].min() < varied[7].max() <= IMAGES[1].max()
+        torch.set_num_threads(before)

@@ -4,10 +4,14 @@ from pathlib import Path
 
 import onnx
 
+from edgecnn.backends.onnx.pixels import take_pixels
+from edgecnn.board.spec import Tensor
 from edgecnn.core.errors import EdgeCNNError, option
 
 
-def to_bytes(model: onnx.ModelProto) -> bytes:
+def to_bytes(model: onnx.ModelProto, pixels: Tensor | None = None) -> bytes:
+    if pixels:
+        take_pixels(model, pixels)
     weights = sum(len(tensor.raw_data) for tensor in model.graph.initializer)
     if weights > onnx.checker.MAXIMUM_PROTOBUF - 2**24:
         raise EdgeCNNError(

@@ -8,7 +8,12 @@ from pathlib import Path
 from edgecnn.backends.base import Backend, Written, plain_ends
 from edgecnn.backends.onnx import file as onnx_file
 from edgecnn.backends.onnx.qdq import QdqWriter, integer_layers, mark, skip_branches
-from edgecnn.backends.openvino.passes import hard_sigmoid_as_clip, maximum_as_pool, shield_slices
+from edgecnn.backends.openvino.passes import (
+    dense_as_convolution,
+    hard_sigmoid_as_clip,
+    maximum_as_pool,
+    shield_slices,
+)
 from edgecnn.board.agent.sensors import Sensors
 from edgecnn.board.engines.openvino import OpenVinoEngine
 from edgecnn.board.spec import Precision
@@ -33,6 +38,10 @@ class OpenVinoBackend(Backend):
     @property
     def mixes_floats(self) -> bool:
         return self.device.device != "NPU"
+
+    @property
+    def takes_pixels(self) -> bool:
+        return True
 
     def passes(self) -> Sequence[Pass]:
         if self.precision.integer:
@@ -107,8 +116,11 @@ class OpenVinoBackend(Backend):
     def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:
         ov = require("openvino", "intel")
         spelled = shield_slices(hard_sigmoid_as_clip(graph))
+        quantisation = plan.quantisation
+        if self.device.on_cpu and not self.device.vnni:
+            spelled, quantisation = dense_as_convolution(spelled, quantisation)
         file = onnx_file.save(
-            onnx_file.to_bytes(QdqWriter(spelled, plan.quantisation).write()), folder
+            onnx_file.to_bytes(QdqWriter(spelled, quantisation).write(), plan.pixels), folder
         )
         try:
             model = ov.convert_model(file)
@@ -120,7 +132,8 @@ class OpenVinoBackend(Backend):
         ov.save_model(model, folder / "model.xml", compress_to_fp16=bool(plan.half_constants))
         del model
         file.unlink()
-        return Written(*plain_ends(graph), OpenVinoEngine.read(folder / "model.xml").operators)
+        operators = OpenVinoEngine.read(folder / "model.xml").operators
+        return Written(*plain_ends(graph, plan.pixels), operators)
 
 
 def _runs_with_vnni() -> bool:

@@ -3,8 +3,9 @@
 import math
 from dataclasses import replace
 
-from edgecnn.graph.build import Rewriter
-from edgecnn.graph.core import Node
+from edgecnn.calibration.scheme import Quantisation
+from edgecnn.graph.build import Rewriter, rewrite
+from edgecnn.graph.core import Graph, Node
 from edgecnn.passes import each_node
 
 
@@ -17,6 +18,32 @@ def hard_sigmoid_as_clip(b: Rewriter, node: Node) -> str | None:
     x = x if math.isclose(gain, 1, rel_tol=1e-6) else b.add("Mul", x, gain)
     x = b.add("Add", x, 6.0 * node.attrs.get("beta", 0.5))
     return b.add("Div", b.add("Clip", x, min=0.0, max=6.0), 6.0)
+
+
+def dense_as_convolution(graph: Graph, quantisation: Quantisation) -> tuple[Graph, Quantisation]:
+    """Without VNNI, OpenVINO multiplies int8 matrices no faster than floats, except in a
+    convolution. Each row becomes a pixel, which moves nothing in its channels-last kernels."""
+    layers, readers = dict(quantisation.layers), graph.readers()
+
+    def rule(b: Rewriter, node: Node) -> str | None:
+        if node.op != "Linear" or node.output not in layers or node.inputs[0] in b.constants:
+            return None
+        x, shape, layer = node.inputs[0], b.shape(node.output), layers[node.output]
+        # OpenVINO merges two transposes around a reshape wrongly, unless the bias stands between.
+        apart = math.prod(shape[:-1]) > 1 and any(other.moves for other in readers[node.output])
+        if apart and not layer.bias.any():
+            return None
+        x = b.reshape(x, (1, math.prod(shape[:-1]), 1, b.shape(x)[-1]))
+        weight, bias = layer.weight[..., None, None], layer.bias * (not apart)
+        real = b.constants[node.inputs[1]][..., None, None]
+        y = b.conv(b.transpose(x, (0, 3, 1, 2)), real, bias)
+        b.nodes[-1] = replace(b.nodes[-1], outputs=[node.output])  # which the manifest names
+        b.shapes[node.output] = b.shape(y)
+        layers[node.output] = replace(layer, weight=weight, bias=bias)
+        y = b.reshape(b.transpose(node.output, (0, 2, 3, 1)), shape)
+        return b.add("Add", y, layer.bias.reshape(*[1] * (len(shape) - 1), -1)) if apart else y
+
+    return rewrite(graph, rule), replace(quantisation, layers=layers)
 
 
 @each_node

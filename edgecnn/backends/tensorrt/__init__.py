@@ -8,7 +8,7 @@ from edgecnn.backends.base import Backend, Written
 from edgecnn.backends.onnx.qdq import QdqWriter, integer_layers, mark, skip_branches
 from edgecnn.backends.tensorrt.file import TensorRtFile
 from edgecnn.backends.tensorrt.half import HalfWriter
-from edgecnn.backends.tensorrt.parsers import HALF_BOUNDS, INT8_WEIGHTS, SINCE
+from edgecnn.backends.tensorrt.parsers import BYTES, HALF_BOUNDS, INT8_WEIGHTS, SINCE
 from edgecnn.calibration.prequantised import prequantised_form
 from edgecnn.calibration.scheme import Form, Plan, Quantisation, Scheme
 from edgecnn.core.arrays import Feed
@@ -35,6 +35,10 @@ class TensorRtBackend(Backend):
     @property
     def mixes_floats(self) -> bool:
         return True
+
+    @property
+    def takes_pixels(self) -> bool:
+        return self._file.version >= SINCE[BYTES]
 
     def passes(self) -> Sequence[Pass]:
         return [expand_fused, plain_transposed] if self.precision.integer else [expand_fused]

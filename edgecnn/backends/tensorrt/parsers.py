@@ -25,6 +25,7 @@ class Parser:
     adds: str
 
 
+BYTES = "uint8-input"
 CUBIC = "cubic-Resize"
 HALF_BOUNDS = (
     "fp16-bounds"  # earlier, Clip's bounds and Pad's value are read as fp32, whatever they are
@@ -55,7 +56,7 @@ PARSERS = (
         (8, 5),
         "8.5-GA fdeeaca builtin_op_importers.cpp",
         "MeanVarianceNormalization Mod NonZero OneHot RandomNormal RandomNormalLike RoiAlign "
-        f"{CUBIC} {HALF_BOUNDS}",
+        f"{BYTES} {CUBIC} {HALF_BOUNDS}",
     ),
     Parser((8, 6), "8.6-GA ee0b139 builtin_op_importers.cpp", "IsInf"),
     Parser((10, 0), "10.0-GA 73f629e onnxOpImporters.cpp", f"Hardmax {INT8_WEIGHTS}"),

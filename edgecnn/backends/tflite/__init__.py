@@ -20,7 +20,7 @@ class TfliteBackend(Backend):
     pairs_pixels: bool = True
 
     runtime, reads_onnx = "tflite", False
-    integer_outputs = rounds_before_activations = True
+    integer_outputs = rounds_before_activations = slow_gains = True
     objections = staticmethod(lower.objections)
     form = staticmethod(integer_form)
 
