@@ -48,10 +48,13 @@ class Device:
     frame: tuple[int, ...] | None = None
     cpu: str | None = None
     prefix: str | None = None
+    delegate: str | None = None
 
     @property
     def target(self) -> Target:
-        return Target(self.name, self.runtime, self.version, self.device, self.threads)
+        return Target(
+            self.name, self.runtime, self.version, self.device, self.threads, self.delegate
+        )
 
     @property
     def on_cpu(self) -> bool:
@@ -81,6 +84,13 @@ class Device:
         if prefix is not None and (fault := _prefix_fault(prefix)):
             raise UsageError(f"{option('prefix')}: {fault}")
         return replace(self, runtime=chosen, prefix=prefix or self.prefix)
+
+    def with_delegate(self, library: str | Path | None) -> "Device":
+        if library is None:
+            return self
+        return replace(
+            self, delegate=engines()[self.runtime].delegate_for(library, self.name) or None
+        )
 
     def precision(self, asked: str | None) -> Precision:
         """The precision to export at."""
@@ -219,9 +229,15 @@ def _add_entry(devices: dict[str, Device], pending: dict[str, dict[str, Any]], n
         raise Invalid(name, "`precisions` is empty. List at least one.")
     for precision in set(device.precisions) - set(engine.precisions):
         raise Invalid(name, f"{device.runtime} has no {precision}. Take it out of `precisions`.")
-    for key in ("ram", "flash", "npu", "helium", "frame", "cpu", "prefix"):
+    if device.npu and (device.device or engine.processor) != "NPU" and not engine.firmware:
+        raise Invalid(name, "`npu` is for a target that has one. Use `base: rk3588`, or the like.")
+    for key in ("ram", "flash", "helium", "frame", "cpu", "prefix"):
         if getattr(device, key) and not engine.firmware:
             raise Invalid(name, f"`{key}` is for a microcontroller. Use `base: cortex-m4`.")
+    if device.delegate and not engine.delegates:
+        raise Invalid(name, "`delegate` is for TFLite on Linux. Use `base: arm`.")
+    if "/" in (device.delegate or "") and not Path(device.delegate or "").is_absolute():
+        raise Invalid(keys["delegate"], "give the delegate's name alone, or its full path.")
     if device.prefix and (fault := _prefix_fault(device.prefix)):
         raise Invalid(keys.get("prefix", name), fault)
     if engine.compiled and not device.on_cpu:

@@ -85,6 +85,40 @@ devices:
     base: arm
     threads: 4
 
+  imx8mp:
+    description: The NPU of an NXP i.MX 8M Plus, through its VX delegate
+    base: arm
+    device: NPU
+    npu: vx
+    delegate: libvx_delegate.so
+    precisions: [int8]
+    reason: the NPU is fast only at integers
+  imx93:
+    description: The Ethos-U65 of an NXP i.MX 93, through its delegate
+    base: imx8mp
+    npu: ethos-u65
+    delegate: libethosu_delegate.so
+
+  rk3588:
+    description: The NPU of a Rockchip RK3588 or RK3588S
+    runtime: rknn
+    device: NPU
+    npu: rk3588
+    precisions: [int8, fp16]
+    reason: the NPU has no fp32 arithmetic
+  rk3576:
+    description: The NPU of a Rockchip RK3576
+    base: rk3588
+    npu: rk3576
+  rk3568:
+    description: The NPU of a Rockchip RK3568
+    base: rk3588
+    npu: rk3568
+  rk3566:
+    description: The NPU of a Rockchip RK3566
+    base: rk3588
+    npu: rk3566
+
   cortex-m4:
     description: Arm Cortex-M4, with TFLite Micro
     runtime: tflite-micro

@@ -31,6 +31,15 @@ def program(name):
     return shutil.which(name) or unavailable(f"{name} is not installed")
 
 
+def rockchip_toolkit(monkeypatch):
+    """The user's own, or else the one that `.ci/boards` installs."""
+    own = Path(__file__).parents[1] / ".tools/rknn"
+    if not os.environ.get("EDGECNN_RKNN_PYTHON"):
+        if not (own / "ready").exists():
+            unavailable("run .ci/boards to install Rockchip's toolkit")
+        monkeypatch.setenv("EDGECNN_RKNN_PYTHON", str(own / "bin/python"))
+
+
 def hub_checkpoint(repository):
     """A public checkpoint. CI does not provide the hub, so being offline is always a skip."""
     from huggingface_hub import hf_hub_download

@@ -199,7 +199,7 @@ def test_each_way_of_asking_is_seen(kind, line):
 
 def test_no_backend_inherits_from_another():
     found = [x.BACKEND for x in modules_in("edgecnn.backends") if hasattr(x, "BACKEND")]
-    assert len(found) == 8 and {backend.__bases__ for backend in found} == {(Backend,)}
+    assert len(found) == 10 and {backend.__bases__ for backend in found} == {(Backend,)}
 
 
 @pytest.mark.parametrize("module", ["edgecnn.runtime", "edgecnn.export", "edgecnn.models"])

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from edgecnn.board.bundle import Bundle
+from edgecnn.board.engine import Engine, open_engine
 from edgecnn.board.manifest import Fallback, Manifest, Operator
 from edgecnn.board.spec import Precision, Tensor
 from edgecnn.calibration.scheme import Form, Plan, Quantisation
@@ -55,6 +56,9 @@ class Backend(ABC):
         """Whether it can write a plan's `pixels`."""
         return False
 
+    def check_tools(self) -> None:  # noqa: B027
+        """Raises if this machine lacks a program that the export will need."""
+
     def passes(self) -> Sequence[Pass]:
         """What makes a graph one that the runtime runs well."""
         return ()
@@ -86,6 +90,11 @@ class Backend(ABC):
     @abstractmethod
     def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:
         """Write the model file, read it back, and check it against the target."""
+
+    def open(self, bundle: Bundle, threads: int | None) -> Engine:
+        """What is nearest to the target's runtime on this machine, for the files just written. A
+        simulator that also compiles adds its file, and gives the engine a `bundle` that says so."""
+        return open_engine(bundle, threads, stand_in=True)
 
     def finish(self, bundle: Bundle) -> Manifest:
         """Adds any files that are made from the verified one."""

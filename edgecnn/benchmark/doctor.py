@@ -84,4 +84,4 @@ def fitting(
     for runtime in dict.fromkeys(entry.runtime for entry in entries.values()):
         found = Installed(*said.get(runtime, (None, ())), known)
         names += engines()[runtime].entries_for(machine, found)
-    return tuple(names)
+    return tuple(sorted(names, key=lambda name: name != machine.soc))  # its own NPU first

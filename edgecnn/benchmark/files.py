@@ -24,7 +24,7 @@ from edgecnn.runtime.opening import checked_bundle
 class Wrapped(Bundle):
     """A copy of `file`, with a made-up input. Nobody knows what its outputs should be."""
 
-    file: Path
+    file: Path = Path()
 
     def __str__(self) -> str:
         return str(self.file)
@@ -35,7 +35,7 @@ def engine_for(path: Path) -> type[Engine] | None:
     direct = (
         engine
         for engine in engines().values()
-        if not (engine.builds or engine.firmware or path.is_dir())
+        if engine.processor == "CPU" and not (engine.firmware or path.is_dir())
     )
     return next((e for e in direct if Path(e.files[0]).suffix == path.suffix.lower()), None)
 
@@ -89,7 +89,7 @@ def _wrapped(file: Path, engine: type[Engine], shapes: Mapping[str, Shape], fold
         _noise(tensor).tofile(folder / name)
     manifest = replace(manifest, files={each.name: sha256(each) for each in folder.iterdir()})
     (folder / MANIFEST).write_text(json.dumps(asdict(manifest)))
-    return Wrapped(folder, manifest, file)
+    return Wrapped(folder, manifest, file=file)
 
 
 def _sized(tensor: Tensor, shapes: Mapping[str, Shape], file: Path) -> Tensor:

@@ -88,6 +88,7 @@ def machine_facts(machine: Machine, conditions: Conditions | None = None) -> dic
     return {
         "machine": machine.label,
         "CPU": f"{machine.cpu}, {machine.arch}, {machine.cores} cores",
+        **({"chip": machine.soc} if machine.soc else {}),
         "system": f"{machine.system}, Python {machine.python}",
         **(sensed(conditions) if conditions else {}),
     }

@@ -6,7 +6,7 @@ import hashlib
 import json
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -29,10 +29,12 @@ _RESTORE = "Copy the bundle again, or export it again. If a copy is under way, w
 
 @dataclass(frozen=True)
 class Bundle:
-    """An exported folder. It can be passed wherever a path is expected."""
+    """An exported folder. It can be passed wherever a path is expected. `other_delegate` takes the
+    place of its target's, and if it is empty there is none."""
 
     path: Path
     manifest: Manifest
+    other_delegate: str | None = None
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -43,6 +45,16 @@ class Bundle:
     @property
     def engine(self) -> type[Engine]:
         return engines()[self.manifest.target.runtime]
+
+    @property
+    def delegate(self) -> str | None:
+        own, other = self.manifest.target.delegate, self.other_delegate
+        return own if other is None else other or None
+
+    def with_delegate(self, library: str | os.PathLike[str] | None) -> Bundle:
+        if library is None:
+            return self
+        return replace(self, other_delegate=self.engine.delegate_for(library, str(self)))
 
     @property
     def model_files(self) -> list[Path]:

@@ -22,6 +22,8 @@ def faults(manifest: Manifest) -> Iterator[str]:
     yield from _numbers(manifest, "")
     if manifest.format < 1 or manifest.target.threads == 0:
         yield f"'{'format' if manifest.format < 1 else 'target.threads'}' must be 1 or more"
+    if "/" in (delegate := manifest.target.delegate or "") and not delegate.startswith("/"):
+        yield "'target.delegate' must be a library's name, or its full path"
     if not manifest.outputs:
         yield "'outputs' is empty"
     yield from _tensor(manifest.input, "input")

@@ -22,7 +22,7 @@ from typing import (
 )
 
 from ..core.arrays import Array, Feed, arrays_of
-from ..core.errors import EdgeCNNError, UsageError
+from ..core.errors import EdgeCNNError, UsageError, option
 from ..core.plugins import modules_in
 from .machine import Machine
 from .manifest import Manifest, Operator, Target
@@ -35,7 +35,9 @@ if TYPE_CHECKING:
 class Unavailable(EdgeCNNError):
     """This machine lacks a runtime or its device, and so another engine may stand in."""
 
-    def __init__(self, message: str, stand_in: type[Engine] | None) -> None:
+    def __init__(
+        self, message: str, stand_in: Callable[[Bundle, int | None], Engine] | None
+    ) -> None:
         super().__init__(message)
         self.stand_in = stand_in
 
@@ -117,6 +119,7 @@ class Engine(ABC):
     builds: ClassVar[bool] = False  # on the board, in a version that the target has to state
     firmware: ClassVar[bool] = False  # its boards run no Python, so nothing can be timed there
     compiled: ClassVar[bool] = False  # to C, whose instructions an emulator can count
+    delegates: ClassVar[bool] = False  # it can hand operators to a library of an NPU's makers
     # For `doctor`: Python that sets these two from the imported `module`.
     probe: ClassVar[str] = "version, devices = module.__version__, []"
 
@@ -145,6 +148,23 @@ class Engine(ABC):
     @classmethod
     def how_to_repair(cls, error: str) -> str | None:
         """For a module that is there, and fails to import. By default, it is installed again."""
+        return None
+
+    @classmethod
+    def delegate_for(cls, library: str | os.PathLike[str], subject: str) -> str:
+        """A file here by its full path. Any other is left for the board's own loader to find."""
+        if not cls.delegates:
+            raise UsageError(
+                f"{option('delegate')} is for TFLite on Linux, and '{subject}' runs {cls.runtime}. "
+                "Leave it out."
+            )
+        name = os.fspath(library)
+        return str(Path(name).absolute()) if "/" in name or os.path.isfile(name) else name
+
+    @classmethod
+    def exporter(cls) -> str | None:
+        """For `doctor`, if an export needs a program of the runtime's makers: where that is, or how
+        to get it."""
         return None
 
     @classmethod  # noqa: B027

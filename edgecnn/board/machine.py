@@ -22,7 +22,7 @@ class Machine:
     l4t: Optional[str] = None
     vnni: bool = False
     emulated: bool = False
-    soc: Optional[str] = None  # a Jetson's, such as tegra234
+    soc: Optional[str] = None  # such as tegra234, rk3588 or imx93
     bits: int = 64  # of its Python, which on a Pi may have fewer than the kernel
 
     @property

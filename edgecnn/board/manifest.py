@@ -25,6 +25,7 @@ class Target:
     version: Optional[str] = None
     device: Optional[str] = None
     threads: Optional[int] = None
+    delegate: Optional[str] = None  # a library: a name for the system to find, or a full path
 
 
 @dataclass(frozen=True)
@@ -174,7 +175,7 @@ class Layer:
 
 @dataclass(frozen=True)
 class Fallback:
-    """A layer that the target's DLA cannot run, so that the GPU does."""
+    """A layer that the target's DLA or NPU cannot run, so that its GPU or its CPU does."""
 
     layer: str
     reason: str

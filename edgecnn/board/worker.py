@@ -33,9 +33,9 @@ class Worker:
         self._engines: list[Engine] = []
         self._calls: list[Call] = []
 
-    def do_open(self, path: str, threads: int | None) -> Message:
+    def do_open(self, path: str, threads: int | None, delegate: str | None = None) -> Message:
         """Load a bundle, whose hashes were checked on the way, and run its reference input."""
-        bundle = Bundle(Path(path), read_manifest(Path(path)))
+        bundle = Bundle(Path(path), read_manifest(Path(path)), delegate)
         stored, _ = bundle.reference()
         start = time.perf_counter()
         engine = open_engine(bundle, threads)

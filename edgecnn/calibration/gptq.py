@@ -147,7 +147,7 @@ def _layers(
     student = fake_quantised(graph, Quantisation(tensors, dynamic=dynamic_inputs(form)))
     sole, shut = graph.sole_readers(), dict(gated(graph))
     exact, rounded = list[State](), list[State]()
-    layers, done = {}, 0  # the nodes that those states have passed
+    layers, done = dict[str, IntegerLayer](), 0  # the nodes that those states have passed
 
     steps = track(_live_bytes(graph), "Rounding the weights", len(graph.nodes))
     for index, live in enumerate(steps):

@@ -62,7 +62,8 @@ class Scheme:
     `fused` maps each node that applies an activation itself to that activation's output. The
     `pinned` tensors stay int8 even when the layers around them do not. The `paired` layers may run
     where two products are added in 16 bits: they get all 8 bits as far as their inputs allow.
-    The `dynamic` layers take and give floats, and round their input as they run.
+    The `dynamic` layers take and give floats, and round their input as they run. The `answers`
+    are the last tensors that are rounded, where the outputs themselves are not.
     """
 
     groups: tuple[tuple[str, ...], ...]
@@ -74,6 +75,7 @@ class Scheme:
     pinned: tuple[str, ...] = ()
     paired: frozenset[str] = frozenset()
     dynamic: frozenset[str] = frozenset()
+    answers: frozenset[str] = frozenset()
 
     @property
     def tensors(self) -> list[str]:
@@ -160,4 +162,4 @@ def never_clipped(graph: Graph, scheme: Scheme) -> set[str]:
     sole = graph.sole_readers()
     read = (n for n in graph.nodes if n.op == "Softmax" and n.output in sole)
     bins = (node.inputs[0] for node in read if sole[node.output].weighted)
-    return {*scheme.fixed, *graph.outputs.values(), *graph.constants, *bins}
+    return {*scheme.fixed, *scheme.answers, *graph.outputs.values(), *graph.constants, *bins}

@@ -38,7 +38,8 @@ class Bounds:
         if not scheme.integer_bias or node.output in scheme.dynamic:
             return Bounds(scheme.layers[node.output])
         source, result = tensors[node.inputs[0]], scheme.fused.get(node.output, node.output)
-        coarsest = _LARGEST_MULTIPLIER * tensors[result].scale / source.scale
+        step = tensors[result].scale if result in tensors else math.inf
+        coarsest = _LARGEST_MULTIPLIER * step / source.scale
         return Bounds(scheme.layers[node.output], source, coarsest)
 
 

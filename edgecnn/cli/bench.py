@@ -11,7 +11,7 @@ from edgecnn.benchmark.files import as_bundles
 from edgecnn.benchmark.frames import Camera
 from edgecnn.benchmark.results import Bench, Timing
 from edgecnn.cli import values
-from edgecnn.cli.command import command
+from edgecnn.cli.command import command, delegate_option
 from edgecnn.cli.hosts import hosts_options
 from edgecnn.cli.measuring import (
     Positive,
@@ -30,6 +30,7 @@ from edgecnn.remote.board import find_hosts
 @command
 @click.argument("bundles", metavar="BUNDLE|FILE...", nargs=-1, required=True)
 @hosts_options
+@delegate_option
 @click.option(
     "--threads",
     metavar="N[,N...]",
@@ -62,6 +63,7 @@ def main(
     bundles: tuple[str, ...],
     hosts: tuple[str, ...],
     devices: str | None,
+    delegate: str | None,
     threads: list[int | None],
     duration: float,
     budget: float | None,
@@ -82,7 +84,8 @@ def main(
         threads, duration, layers, None if frames is None else Camera.parse(frames)
     )
     shapes = input_shape if isinstance(input_shape, dict) else {"": input_shape or ()}
-    with as_bundles(bundles, shapes) as opened:
+    with as_bundles(bundles, shapes) as given:
+        opened = [bundle.with_delegate(delegate) for bundle in given]
         compiled = [bundle.engine.compiled for bundle in opened]
         if budget is not None and all(compiled):
             raise click.UsageError("A compiled model is not timed. Give --max-instructions.")

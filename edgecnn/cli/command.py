@@ -93,6 +93,9 @@ def _explain(error: BaseException) -> str:
     return str(error) or type(error).__name__
 
 
+delegate_option = click.option(
+    "--delegate", metavar="LIBRARY", help="An external delegate for TFLite. [default: the target's]"
+)
 devices_option = click.option(
     "--devices", metavar="FILE", help="Your own boards. [default: ./devices.yaml, if there is one]"
 )

@@ -10,6 +10,7 @@ from rich.console import RenderableType
 from edgecnn.benchmark import wording
 from edgecnn.benchmark.doctor import Checkup, examine
 from edgecnn.benchmark.storage import check_output
+from edgecnn.board.engine import engines
 from edgecnn.cli.command import command
 from edgecnn.cli.hosts import hosts_options
 from edgecnn.cli.terminal import Terminal, facts, table
@@ -104,4 +105,7 @@ def _shown(checkups: Sequence[Checkup], exporting: str | None) -> Iterator[Rende
             devices = f" ({', '.join(found.devices)})" if found.devices else ""
             present = found.version and f"{found.package} {found.version}{devices}"
             rows.append((found.runtime, ". ".join(filter(None, (present, found.advice)))))
-        yield facts([*rows, ("export", exporting)])
+        rows.append(("export", exporting))
+        if exporting:
+            rows += [(f"export for {name}", x.exporter()) for name, x in engines().items()]
+        yield facts(rows)

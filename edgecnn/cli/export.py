@@ -6,7 +6,7 @@ import click
 from edgecnn.board.spec import INTERPOLATIONS, RESIZES, Precision
 from edgecnn.calibration.effort import EFFORTS
 from edgecnn.cli import values
-from edgecnn.cli.command import command, devices_option, runtime_option
+from edgecnn.cli.command import command, delegate_option, devices_option, runtime_option
 from edgecnn.cli.hosts import F
 from edgecnn.cli.summary import document, next_step, summary
 from edgecnn.cli.terminal import Terminal
@@ -54,6 +54,7 @@ def describing_options(function: F) -> F:
 @click.option("-o", "--output", metavar="DIR", help="The bundle. [default: MODEL-TARGET]")
 @click.option("--weights", metavar="FILE|random", help="[default: the public ones]")
 @runtime_option
+@delegate_option
 @click.option("--prefix", metavar="NAME", help="For the names in that C. [default: network]")
 @click.option("--precision", metavar="|".join(Precision), help="[default: the target's]")
 @click.option(

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from edgecnn.board.engine import Engine
-from edgecnn.cli.command import devices_option
+from edgecnn.cli.command import delegate_option, devices_option
 from edgecnn.core.errors import UsageError
 from edgecnn.remote.board import find_hosts
 from edgecnn.remote.engine import naming
@@ -35,20 +35,24 @@ def hosts_options(function: F, text: str = f"{_HOST} May be repeated.") -> F:
 
 def model_options(function: F) -> F:
     """The command takes these as `**where`, and hands them to `open_model`."""
-    return threads_option(hosts_options(function, _HOST))
+    return threads_option(delegate_option(hosts_options(function, _HOST)))
 
 
 @contextmanager
 def open_model(
-    bundle: str, threads: int | None, hosts: tuple[str, ...], devices: str | None
+    bundle: str,
+    threads: int | None,
+    delegate: str | None,
+    hosts: tuple[str, ...],
+    devices: str | None,
 ) -> Iterator[Engine]:
     if len(hosts) > 1:
         raise UsageError("This command runs on one board. Give --host once.")
     if not hosts:
-        yield with_warnings(checked_engine(bundle, threads))
+        yield with_warnings(checked_engine(bundle, threads, delegate))
         return
     (host,) = find_hosts(hosts, devices)
-    with remote_engine(checked_bundle(bundle), host, threads) as engine:
+    with remote_engine(checked_bundle(bundle).with_delegate(delegate), host, threads) as engine:
         with naming(host):
             check_reference(engine)
         yield with_warnings(engine)

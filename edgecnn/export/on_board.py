@@ -122,7 +122,7 @@ class OnBoard:
     @contextmanager
     def _sealed(self, model: TargetModel) -> Iterator[Bundle]:
         with TemporaryDirectory(dir=self.scratch) as folder:
-            here = open_written(model.write(Path(folder)))
+            here = open_written(model.backend, model.write(Path(folder)))
             feed = plain(model.manifest, self.checks.reference.images.calibration)[0]
             bundle = Bundle(Path(folder), seal(model.backend, here, feed, None))
             del here

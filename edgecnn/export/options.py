@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +43,7 @@ class ExportOptions:
     host: str | None = None
     runtime: str | None = None
     prefix: str | None = None
+    delegate: str | Path | None = None
     input_shape: Sequence[int] | Mapping[str, Sequence[int]] | None = None
     fix: Mapping[str, float | Sequence[float]] | None = None
     scale: float | None = None
@@ -163,6 +164,9 @@ class Job:
     @staticmethod
     def of(target: str, folder: Path | None, options: ExportOptions) -> "Job":
         device = find_device(target, options.devices).with_runtime(options.runtime, options.prefix)
+        device = device.with_delegate(options.delegate)
+        if device.delegate and not device.on_cpu and options.allow_float is None:
+            options = replace(options, allow_float=False)
         precision, samples, labels = device.precision(options.precision), None, options.labels
         if options.eval is not None:
             existing(options.eval, "data folder")

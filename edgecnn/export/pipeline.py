@@ -63,6 +63,7 @@ def run_export(open_source: Callable[[], Source], job: Job) -> Bundle:
         with stage("Loading the model"):
             return prepared(open_source(), job.options)
 
+    backend_for(job.device, job.precision).check_tools()
     if job.for_timing:
         return _unverified(*_converted(opened(), job)[:2], job)
     # The board comes first, so that a fault of the connection costs no time.
@@ -192,7 +193,8 @@ def _written(model: TargetModel, images: ImageSets, scratch: Path, board: Board 
 
 def _verified(file: _File, checks: Checks, board: Board | None, locate: bool) -> Manifest:
     """Runs the file here and on any board, and completes its bundle."""
-    engine, accuracy, scratch = open_written(file.bundle), file.accuracy, file.bundle.path
+    engine, accuracy = open_written(file.backend, file.bundle), file.accuracy
+    scratch = file.bundle.path
     try:
         verification = checks.verify(engine, file.simulated)
     except ArithmeticMismatch as error:
@@ -202,7 +204,7 @@ def _verified(file: _File, checks: Checks, board: Board | None, locate: bool) ->
     if board and file.model:
         mended, verification = OnBoard(board, checks, scratch).passed(file.model)
         if mended is not file.model:
-            engine, accuracy = open_written(mended.write(scratch)), None
+            engine, accuracy = open_written(mended.backend, mended.write(scratch)), None
     if checks.accuracy_check:
         checks.accuracy_check.check(accuracy := accuracy or checks.accuracy_check.score(engine))
 
@@ -228,7 +230,8 @@ def _unverified(model: TargetModel, images: ImageSets, job: Job) -> Bundle:
     with staged(folder := job.destination(model.manifest.model)) as scratch:
         model = quantised(model, images, job, None, scratch)
         feed = plain(model.manifest, images.calibration)[0]
-        manifest = seal(model.backend, open_written(model.write(scratch)), feed, None)
+        engine = open_written(model.backend, model.write(scratch))
+        manifest = seal(model.backend, engine, feed, None)
     return Bundle(folder, manifest)
 
 

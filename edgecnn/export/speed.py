@@ -10,7 +10,7 @@ import numpy as np
 from edgecnn.backends import backend_for
 from edgecnn.board.agent.sensors import Sensors
 from edgecnn.board.bundle import Bundle
-from edgecnn.board.engine import Engine
+from edgecnn.board.engine import Engine, open_engine
 from edgecnn.board.machine import Machine
 from edgecnn.board.manifest import Manifest, Speed
 from edgecnn.board.spec import Precision
@@ -19,7 +19,7 @@ from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.progress import stage
 from edgecnn.devices import Device
 from edgecnn.export.convert import Imported
-from edgecnn.export.target_model import TargetModel, open_written
+from edgecnn.export.target_model import TargetModel
 from edgecnn.passes.roundings import roundings_as_clips
 
 # A brief timing cannot tell a smaller loss from chance, or from the cost of the call itself.
@@ -47,7 +47,7 @@ class Baseline:
                 exact = self.model().trial(bundle.path, threads=1)
             except EdgeCNNError:
                 return None
-            before, after = brief_medians([on_zeros(exact), on_zeros(open_written(bundle, 1))])
+            before, after = brief_medians([on_zeros(exact), on_zeros(open_engine(bundle, 1))])
         here = Machine(host=None, python=platform.python_version(), **Sensors().machine())
         alike = bundle.engine.made_for(self.device.target, here)
         if alike and self.device.vnni in (None, here.vnni):

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from edgecnn.backends.base import Backend, plain_ends
 from edgecnn.board.bundle import MANIFEST, Bundle, reference_files
-from edgecnn.board.engine import Engine, open_engine
+from edgecnn.board.engine import Engine
 from edgecnn.board.manifest import Accuracy, Layer, Manifest, Regions, Verification
 from edgecnn.board.spec import Tensor
 from edgecnn.calibration.calibrate import Calibrator
@@ -90,7 +90,7 @@ class TargetModel:
     def trial(self, scratch: Path, part: Graph | None = None, threads: int | None = None) -> Engine:
         """The file in its runtime, and nowhere on disk. `part` is a graph that ends earlier."""
         with TemporaryDirectory(dir=scratch) as folder:
-            return open_written(self.up_to(part).write(Path(folder)), threads)
+            return open_written(self.backend, self.up_to(part).write(Path(folder)), threads)
 
     def up_to(self, part: Graph | None) -> "TargetModel":
         if part is None:
@@ -99,9 +99,9 @@ class TargetModel:
         return replace(self, graph=part, manifest=manifest)
 
 
-def open_written(bundle: Bundle, threads: int | None = None) -> Engine:
+def open_written(backend: Backend, bundle: Bundle, threads: int | None = None) -> Engine:
     with stage("Loading the exported model"):
-        return open_engine(bundle, threads, stand_in=True)
+        return backend.open(bundle, threads)
 
 
 def seal(

@@ -42,7 +42,12 @@ class RemoteEngine(BoardEngine):
         super().__init__(subject.bundle, subject.threads)
         self._board = board
         self.costs, blobs = board.work(
-            "loading the model", LONG_S, op="open", path=path, threads=subject.threads
+            "loading the model",
+            LONG_S,
+            op="open",
+            path=path,
+            threads=subject.threads,
+            delegate=subject.bundle.other_delegate,
         )
         self._index, self.info = self.costs.pop("index"), EngineInfo(**self.costs.pop("info"))
         self.first = self._unpack(blobs)

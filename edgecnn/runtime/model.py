@@ -159,15 +159,20 @@ class Model:
         return stored if self._batch == 1 else [y[row : row + 1] for y in stored]
 
 
-def load(bundle: str | os.PathLike[str], threads: int | None = None) -> Model:
+def load(
+    bundle: str | os.PathLike[str],
+    threads: int | None = None,
+    delegate: str | os.PathLike[str] | None = None,
+) -> Model:
     """Open a bundle in its runtime. `threads` defaults to the target's, or else to every core.
+    `delegate` is a library for TFLite to load in place of the target's.
 
     It fails if the runtime does not give the bundle's reference outputs. The folder may be
     overwritten afterwards.
 
     The first load of a Jetson bundle builds its TensorRT engine, and caches it.
     """
-    return Model(with_warnings(checked_engine(Path(bundle), threads)))
+    return Model(with_warnings(checked_engine(Path(bundle), threads, delegate)))
 
 
 def with_warnings(engine: Engine) -> Engine:
@@ -180,4 +185,6 @@ def with_warnings(engine: Engine) -> Engine:
             manifest.target.name,
             engine.info.runtime,
         )
+    elif engine.bundle.delegate:
+        log.warning("Running with %s.", engine.info.device)
     return engine

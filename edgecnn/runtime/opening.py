@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import os
 from dataclasses import asdict
 from pathlib import Path
 
@@ -38,9 +39,11 @@ def checked_bundle(path: str | Path) -> Bundle:
     return bundle
 
 
-def checked_engine(path: str | Path, threads: int | None) -> Engine:
+def checked_engine(
+    path: str | Path, threads: int | None, delegate: str | os.PathLike[str] | None = None
+) -> Engine:
     """In its runtime or a stand-in, which has given the bundle's reference outputs."""
-    engine = open_engine(checked_bundle(path), threads, stand_in=True)
+    engine = open_engine(checked_bundle(path).with_delegate(delegate), threads, stand_in=True)
     given, stored = engine.bundle.reference()
     check_outputs(engine.bundle, stored, engine.run(given))
     return engine

@@ -56,6 +56,8 @@ typedef struct {
     int32_t rotated;              /* its detections have corners of their own */
     int32_t image_width, image_height, image_channels; /* of the picture that it renders */
     edgecnn_detect_options detect_options;             /* the thresholds that suit it */
+    const char *delegate;         /* the library of a TFLite file's delegate, or "" */
+    int32_t delegated, operators; /* with one, how many operators it took, and of how many */
 } edgecnn_model_info;
 
 const edgecnn_model_info *edgecnn_model_describe(const edgecnn_model *model);

@@ -55,6 +55,7 @@ typedef struct {
     FUNCTIONS(MEMBER)
     void *environment, *model, *options, *compiled, **buffers;
     char settings[32], *file; /* which the model points into */
+    delegation *delegate;
 } session;
 
 static edgecnn_status checked(int status, const char *function) {
@@ -67,8 +68,9 @@ static edgecnn_status checked(int status, const char *function) {
 
 #define CALL(name, ...) TRY(checked(s->name(__VA_ARGS__), #name))
 
+static const library litert = {"LiteRT", ADVICE, "ai_edge_litert", {"libLiteRt.so"}, {NULL}};
+
 static edgecnn_status load(session *s) {
-    static const library litert = {"LiteRT", ADVICE, "ai_edge_litert", {"libLiteRt.so"}, {NULL}};
     const symbol symbols[] = {FUNCTIONS(SYMBOL)};
     void *handle;
     TRY(edgecnn_load(&litert, symbols, COUNT(symbols), &handle));
@@ -87,12 +89,16 @@ static edgecnn_status load(session *s) {
 static void leave(void *settings) { (void)settings; }
 
 static edgecnn_status compile(edgecnn_model *m, session *s) {
-    const option options[] = {{ACCELERATORS, {INTEGER, CPU}}, {LOWEST_SEVERITY, {INTEGER, ERRORS}}};
+    /* XNNPACK would take its turn before a delegate, and leave that nothing. */
+    const option options[] = {{ACCELERATORS, {INTEGER, *m->info.delegate ? 0 : CPU}},
+                              {LOWEST_SEVERITY, {INTEGER, ERRORS}}};
     size_t size;
     void *cpu;
     TRY(edgecnn_read_listed(m, edgecnn_litert.files[0], &s->file, &size));
     snprintf(s->settings, sizeof s->settings, "num_threads = %d\n", (int)m->threads);
     CALL(CreateEnvironment, COUNT(options), options, &s->environment);
+    if (*m->info.delegate)
+        TRY(edgecnn_add_delegate(m, &litert, s->environment, &s->delegate));
     CALL(CreateModelFromBuffer, s->environment, s->file, size, &s->model);
     CALL(CreateOptions, &s->options);
     CALL(SetOptionsHardwareAccelerators, s->options, CPU);
@@ -129,10 +135,19 @@ static edgecnn_status bind_tensors(edgecnn_model *m, session *s) {
     return EDGECNN_OK;
 }
 
+static edgecnn_status choose_delegate(edgecnn_model *m) {
+    const char *given = secure_getenv("EDGECNN_DELEGATE");
+    char *copy = given ? edgecnn_keep(m, strlen(given) + 1, 1) : NULL;
+    if (copy)
+        m->info.delegate = strcpy(copy, given);
+    return given && !copy ? edgecnn_no_memory() : EDGECNN_OK;
+}
+
 static edgecnn_status start(edgecnn_model *m) {
     session *s = edgecnn_keep(m, 1, sizeof *s);
     if (!s || !(s->buffers = edgecnn_keep(m, (size_t)tensor_count(m), sizeof(void *))))
         return edgecnn_no_memory();
+    TRY(choose_delegate(m));
     TRY(load(s));
     m->session = s;
     TRY(edgecnn_allocate_tensors(m));
@@ -159,6 +174,7 @@ static void stop(edgecnn_model *m) {
         s->DestroyModel(s->model);
     if (s->environment)
         s->DestroyEnvironment(s->environment);
+    edgecnn_free_delegate(s->delegate);
     free(s->file);
 }
 

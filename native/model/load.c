@@ -4,10 +4,6 @@
 #include <dlfcn.h>
 #include <glob.h>
 
-#ifndef __GLIBC__
-#define secure_getenv getenv
-#endif
-
 typedef struct {
     const library *wanted;
     const symbol *symbols;

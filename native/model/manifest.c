@@ -57,7 +57,8 @@ static void read_preprocessing(reader *r, json spec) {
 
 static void read_target(reader *r, json target) {
     static const runtime *const runtimes[] = {&edgecnn_litert, &edgecnn_openvino,
-                                              &edgecnn_onnxruntime, &edgecnn_tensorrt};
+                                              &edgecnn_onnxruntime, &edgecnn_tensorrt,
+                                              &edgecnn_rknn};
     edgecnn_model *m = r->model;
     m->info.runtime = text(r, target, "runtime");
     m->device = get(target, "device") ? text(r, target, "device") : "CPU";
@@ -65,6 +66,8 @@ static void read_target(reader *r, json target) {
     for (size_t i = 0; i < COUNT(runtimes); i++)
         if (!strcmp(m->info.runtime, runtimes[i]->name))
             m->wanted = runtimes[i];
+    m->info.delegate = get(target, "delegate") ? text(r, target, "delegate") : "";
+    demand(r, *m->info.delegate == '/' || !strchr(m->info.delegate, '/'), "delegate");
     if (!strcmp(m->info.runtime, "tflite-micro")) /* whose files LiteRT runs too */
         m->wanted = &edgecnn_litert;
     if (!strcmp(m->info.runtime, "c") && !r->status)

@@ -18,6 +18,9 @@
 extern "C" {
 #endif
 
+#ifndef __GLIBC__
+#define secure_getenv getenv
+#endif
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define EXPORTED __attribute__((visibility("default")))
 #define LONGEST_PATH 4096
@@ -79,7 +82,8 @@ typedef struct {
     void (*stop)(edgecnn_model *model);
 } runtime;
 
-extern const runtime edgecnn_litert, edgecnn_openvino, edgecnn_onnxruntime, edgecnn_tensorrt;
+extern const runtime edgecnn_litert, edgecnn_openvino, edgecnn_onnxruntime, edgecnn_tensorrt,
+    edgecnn_rknn;
 
 struct edgecnn_model {
     void *blocks; /* all that edgecnn_keep gave */
@@ -195,6 +199,15 @@ typedef struct {
 /* Loads the first copy that has all the symbols, for good. `handle` may be NULL. */
 edgecnn_status edgecnn_load(const library *wanted, const symbol *symbols, size_t count,
                             void **handle);
+
+typedef struct delegation delegation;
+
+/* Makes the model's `delegate` the accelerator of a LiteRT environment that has none. The model is
+ * to be compiled next, in this thread, which counts the operators that it takes. */
+edgecnn_status edgecnn_add_delegate(edgecnn_model *model, const library *litert, void *environment,
+                                    delegation **added);
+/* After that environment has gone. It may be NULL. */
+void edgecnn_free_delegate(delegation *added);
 
 #ifdef __cplusplus
 }

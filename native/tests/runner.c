@@ -169,6 +169,9 @@ int main(int argc, char **argv) {
     quiet = 1;
     answer(argc == 7 ? &frame : NULL);
     fprintf(stderr, "%zu allocations, after %zu\n", allocations - before, before);
+    if (*edgecnn_model_describe(model)->delegate)
+        fprintf(stderr, "delegated: %d of %d\n", (int)edgecnn_model_describe(model)->delegated,
+                (int)edgecnn_model_describe(model)->operators);
     if (!edgecnn_model_describe(model)->trained)
         fprintf(stderr, "untrained: %s\n", edgecnn_model_describe(model)->weights_warning);
     const int32_t classes = edgecnn_model_describe(model)->classes;

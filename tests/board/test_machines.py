@@ -188,3 +188,19 @@ def test_doctor_here(capfd):
     assert found["onnxruntime"]["version"] == onnxruntime.__version__
     assert found["tflite"]["usable"] and "CPU" in found["openvino"]["devices"]
     assert set(checkup["targets"]) <= load_devices().keys()
+
+
+@pytest.mark.parametrize(
+    ("compatible", "chip", "best"),
+    [
+        ("radxa,rock-5a\0rockchip,rk3588s\0", "rk3588", ("rk3588", "arm", "onnx")),
+        ("rockchip,rk3566-evb2\0rockchip,rk3566\0", "rk3566", ("rk3566", "arm", "onnx")),
+        ("pine64,rockpro64\0rockchip,rk3399\0", "rk3399", ("arm", "onnx")),
+        ("fsl,imx93-11x11-evk\0fsl,imx93\0", "imx93", ("imx93", "arm", "onnx")),
+        ("toradex,verdin-imx8mp\0fsl,imx8mp\0", "imx8mp", ("imx8mp", "arm", "onnx")),
+    ],
+)
+def test_a_chip_with_an_npu(tmp_path, compatible, chip, best):
+    soc = sensors(tmp_path, {"proc/device-tree/compatible": compatible}).machine()["soc"]
+    assert soc == chip
+    assert fitting(replace(PC, arch="aarch64", soc=soc), [], load_devices()) == best

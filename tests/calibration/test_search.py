@@ -87,10 +87,11 @@ def test_a_higher_effort_is_never_worse(seed, tmp_path):
 def test_a_large_model_that_is_good_already_gets_half_the_images(monkeypatch):
     counts, fit = [], calibrate.gptq_layers
     monkeypatch.setattr(calibrate, "gptq_layers", lambda *a: counts.append(len(a[2])) or fit(*a))
-    for large, ample_db in ((0, 20), (0, 99), (1e9, 20)):
+    for large, ample_db, count in ((0, 20, 8), (0, 99, 16), (1e9, 20, 16)):
+        counts.clear()
         monkeypatch.setattr(calibrate, "_LARGE", large)
         error(small(), replace(EFFORTS["default"], weights=16, ample_db=ample_db))
-    assert counts == [8, 16, 16]
+        assert set(counts) == {count}
 
 
 def test_images_side_by_side_give_the_numbers_of_one_at_a_time(monkeypatch):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edgecnn.backends.base import Backend, Written
 from edgecnn.backends.dla import passes
-from edgecnn.backends.dla.limits import obstacle
+from edgecnn.backends.dla.limits import KERNEL, obstacle
 from edgecnn.backends.onnx.qdq import QdqWriter, integer_layers
 from edgecnn.backends.tensorrt.file import TensorRtFile
 from edgecnn.board.manifest import DLA, Fallback, count_operators
@@ -16,7 +16,7 @@ from edgecnn.calibration.scheme import Form, Plan, Quantisation, Scheme
 from edgecnn.core.arrays import Feed
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.unsupported import Objection
-from edgecnn.passes import Pass, affine, convolutions, functions, shapes
+from edgecnn.passes import Pass, accelerators, affine, convolutions, functions, shapes
 from edgecnn.passes.roundings import symmetric_roundings
 
 
@@ -36,9 +36,9 @@ class DlaBackend(Backend):
             convolutions.plain_transposed,
             passes.cropped_afterwards,
             passes.reductions_as_pools,
-            passes.narrow_maxima,
+            accelerators.narrow_maxima,
             passes.plain_functions,
-            passes.dense_as_convolution,
+            accelerators.dense_as_convolution(KERNEL),
             shapes.merge_moves,
             affine.fold_into_previous,
         ]

@@ -40,25 +40,6 @@ def _largest_divisor(size: int) -> int:
 
 
 @each_node
-def narrow_maxima(b: Rewriter, node: Node) -> str | None:
-    """A wide window that keeps the size, as in a spatial pyramid, is several narrow ones."""
-    if node.op != "MaxPool":
-        return None
-    a, x, reach = node.attrs, node.inputs[0], node.attrs["pads"][0]
-    if (
-        a["kernel_shape"] != [2 * reach + 1] * 2
-        or a["pads"] != [reach] * 4
-        or a["strides"] != [1, 1]
-    ):
-        return None
-    while reach:
-        step = min(reach, (WINDOW - 1) // 2)
-        x = b.add("MaxPool", x, kernel_shape=[2 * step + 1] * 2, strides=[1, 1], pads=[step] * 4)
-        reach -= step
-    return x
-
-
-@each_node
 def plain_functions(b: Rewriter, node: Node) -> str | None:
     x, a = node.inputs[0], node.attrs
     if node.op == "HardSigmoid":
@@ -74,28 +55,3 @@ def cropped_afterwards(b: Rewriter, node: Node) -> str | None:
         return None
     y = b.add(node.op, *node.inputs, **node.attrs | {"pads": [0] * 4})
     return b.slice(y, {a: range(pads[a - 2], b.shape(y)[a] - pads[a]) for a in (2, 3)})
-
-
-@each_node
-def dense_as_convolution(b: Rewriter, node: Node) -> str | None:
-    """Dense layers, and the functions between them, keep to four axes."""
-    x, shape = node.inputs[0], b.shape(node.output)
-    if len(shape) != 2 or x in b.constants:
-        return None
-    before = b.producer(x, "Reshape")
-    maps = before.inputs[0] if before and len(b.shape(before.inputs[0])) == 4 else None
-    if maps and b.shape(maps)[0] != shape[0]:
-        maps = None
-    if node.op == "Linear":
-        if maps is None or max(b.shape(maps)[2:]) > KERNEL:
-            maps = b.reshape(x, (*b.shape(x), 1, 1))
-        weight, bias = (b.constants[name] for name in node.inputs[1:])
-        return b.reshape(b.conv(maps, weight.reshape(-1, *b.shape(maps)[1:]), bias), shape)
-    if (
-        maps
-        and node.pointwise
-        and not any(map(b.shape, node.inputs[1:]))
-        and node.output not in b.types
-    ):
-        return b.reshape(b.add(node.op, maps, *node.inputs[1:], **node.attrs), shape)
-    return None

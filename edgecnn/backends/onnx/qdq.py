@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from edgecnn.calibration.fake_quantisation import real_layer
-from edgecnn.calibration.scheme import Quantisation
+from edgecnn.calibration.scheme import IntegerLayer, Quantisation
 from edgecnn.calibration.weights import counts
+from edgecnn.core.arrays import Array
 from edgecnn.graph.build import Builder
 from edgecnn.graph.core import Graph, Node
 from edgecnn.graph.serialize import OnnxWriter
@@ -73,19 +74,24 @@ class QdqWriter(OnnxWriter):
         elif layer := self.quantisation.layers.get(node.output):
             x, weight, bias = node.inputs
             stored, axis = f"{weight}.int8", node.facts.weight_axis
+            integers, zero = self.integers(layer)
             grid = [
                 self.store(f"{weight}.scale", lambda: layer.scales),
-                self.store(f"{weight}.zero", lambda: np.zeros(len(layer.scales), np.int8)),
+                self.store(f"{weight}.zero", lambda: np.full(len(layer.scales), zero, np.int8)),
             ]
             if self._real_weights:
                 real = self.store(f"{weight}.real", lambda: real_layer(node, layer, None)[0])
                 self.emit("QuantizeLinear", [real, *grid], [stored], axis=axis)
             else:
-                self.store(stored, lambda: layer.weight)
+                self.store(stored, lambda: integers)
             self.emit("DequantizeLinear", [stored, *grid], [weight], axis=axis)
             self.operator(node, [x, weight, self.store(bias, lambda: layer.bias)])
         else:
             super().node(node)
+
+    def integers(self, layer: IntegerLayer) -> tuple[Array, int]:
+        """The weights as they are stored, and their zero point."""
+        return layer.weight, 0
 
     def _is_unit_gain(self, node: Node) -> bool:
         graph, (x, gains) = self.graph, node.inputs

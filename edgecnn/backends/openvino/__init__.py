@@ -7,6 +7,7 @@ from pathlib import Path
 
 from edgecnn.backends.base import Backend, Written, plain_ends
 from edgecnn.backends.onnx import file as onnx_file
+from edgecnn.backends.onnx.dead_channels import without_dead_channels
 from edgecnn.backends.onnx.qdq import QdqWriter, integer_layers, mark, skip_branches
 from edgecnn.backends.openvino.passes import (
     dense_as_convolution,
@@ -28,6 +29,7 @@ from edgecnn.passes import Pass
 from edgecnn.passes.convolutions import plain_transposed
 from edgecnn.passes.functions import expand_fused
 
+_WIDTH = 8  # of its kernels, in channels
 # Opset 13's operators that OpenVINO's ONNX reader lacks.
 _MISSING = ("Det", "MaxRoiPool", "NegativeLogLikelihoodLoss", "StringNormalizer", "TfIdfVectorizer")
 
@@ -115,12 +117,16 @@ class OpenVinoBackend(Backend):
 
     def write(self, graph: Graph, plan: Plan, folder: Path) -> Written:
         ov = require("openvino", "intel")
-        spelled = shield_slices(hard_sigmoid_as_clip(graph))
-        quantisation = plan.quantisation
+        inputs, outputs = plain_ends(graph, plan.pixels)
+        # Calibration has fitted the weights of each pair of channels into 16 bits.
+        calibrated = not any(node.attrs for node in graph.nodes if node.op == "Quantize")
+        paired = calibrated and self.device.vnni is None and self.device.on_cpu
+        spelled, quantisation = without_dead_channels(graph, plan.quantisation, _WIDTH, paired)
+        spelled = shield_slices(hard_sigmoid_as_clip(spelled))
         if self.device.on_cpu and not self.device.vnni:
             spelled, quantisation = dense_as_convolution(spelled, quantisation)
         file = onnx_file.save(
-            onnx_file.to_bytes(QdqWriter(spelled, quantisation).write(), plan.pixels), folder
+            onnx_file.to_bytes(QdqWriter(spelled, quantisation).write(), inputs), folder
         )
         try:
             model = ov.convert_model(file)
@@ -132,8 +138,7 @@ class OpenVinoBackend(Backend):
         ov.save_model(model, folder / "model.xml", compress_to_fp16=bool(plan.half_constants))
         del model
         file.unlink()
-        operators = OpenVinoEngine.read(folder / "model.xml").operators
-        return Written(*plain_ends(graph, plan.pixels), operators)
+        return Written(inputs, outputs, OpenVinoEngine.read(folder / "model.xml").operators)
 
 
 def _runs_with_vnni() -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from edgecnn.backends.base import Backend, Written
+from edgecnn.backends.onnx.dead_channels import without_dead_channels
 from edgecnn.backends.onnx.qdq import QdqWriter, integer_layers, mark, skip_branches
 from edgecnn.backends.tensorrt.file import TensorRtFile
 from edgecnn.backends.tensorrt.half import HalfWriter
@@ -20,6 +21,8 @@ from edgecnn.passes.functions import expand_fused
 from edgecnn.passes.roundings import symmetric_roundings
 
 log = logging.getLogger(__name__)
+
+_WIDTH = 16  # of its int8 kernels, in channels
 
 
 class TensorRtBackend(Backend):
@@ -70,7 +73,8 @@ class TensorRtBackend(Backend):
         if plan.half_arithmetic and version >= SINCE[HALF_BOUNDS]:
             return self._file.write(graph, plan, HalfWriter(graph, plan.fp32_layers), folder)
         real_weights = version < SINCE[INT8_WEIGHTS]
-        writer = QdqWriter(graph, plan.quantisation, plan.fp32_layers, real_weights)
+        narrowed = without_dead_channels(graph, plan.quantisation, _WIDTH)
+        writer = QdqWriter(*narrowed, plan.fp32_layers, real_weights)
         return self._file.write(graph, plan, writer, folder)
 
 

@@ -72,9 +72,10 @@ class TensorRtFile:
         return Plan(quantisation, tuple(names), (0, HALF_MAX) if half else None, half)
 
     def write(self, graph: Graph, plan: Plan, writer: OnnxWriter, folder: Path) -> Written:
-        stored = onnx.load(onnx_file.save(onnx_file.to_bytes(writer.write(), plan.pixels), folder))
+        inputs, outputs = plain_ends(graph, plan.pixels)
+        stored = onnx.load(onnx_file.save(onnx_file.to_bytes(writer.write(), inputs), folder))
         check_model(stored, self.version)
         dla = self.device.device == DLA
         options = build_options(self.version, self.precision, plan.fp32_layers, dla)
         command = trtexec_line(self.version, self.precision, options)
-        return Written(*plain_ends(graph, plan.pixels), onnx_operators(stored), command)
+        return Written(inputs, outputs, onnx_operators(stored), command)

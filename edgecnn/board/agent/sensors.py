@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 from typing import Any, Dict, List, Optional
 
+_SOC = r"(?:nvidia|rockchip|fsl),(tegra\d+|rk\d{4}|imx\d+[a-z]*)"
 _CPUS = "sys/devices/system/cpu/cpu[0-9]*"
 # Jetsons' devfreq nodes, of which the first that exists counts: Thor has several with "gpu".
 _GPU_NAMES = ("gpu-gpc", "gpu", "gv11b", "gp10b", "ga10b")
@@ -49,7 +50,7 @@ class Sensors:
             "board": self._text("proc/device-tree/model"),
             "system": f"{platform.system()} {platform.release()}",
             "l4t": _find(r"R(\d+)", release),
-            "soc": _find(r"nvidia,(tegra\d+)", self._text("proc/device-tree/compatible") or ""),
+            "soc": _find(_SOC, self._text("proc/device-tree/compatible") or ""),
             "vnni": any(flag.endswith("_vnni") for flag in flags),
             # An emulator answers uname for the program, but this file still names the real CPU.
             "emulated": kernel_arch is not None and _is_arm(kernel_arch) != _is_arm(arch),

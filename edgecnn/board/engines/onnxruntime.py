@@ -104,7 +104,7 @@ class OnnxRuntimeEngine(Engine):
         elif bundle.manifest.verification:
             model = bundle.read(self.files[0])
         else:  # in a scratch folder, where another tool's file may have its weights beside it
-            model = str(bundle.model_files[0])
+            model = str(bundle.model_files[0].with_name(self.files[0]))
         ort = require("onnxruntime", "onnx")
         session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         # It would keep the file, to open it again in another provider after a failed run.

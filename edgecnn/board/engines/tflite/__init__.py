@@ -6,22 +6,25 @@ import importlib
 import importlib.util
 import re
 import sys
-from pathlib import Path
-from typing import Any, Callable, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import Any, Callable, Iterator, Sequence
 
 import numpy as np
 
 from ....core.arrays import Array, Feed
-from ....core.errors import missing_extra
+from ....core.errors import missing_extra, option
 from ....core.progress import track
 from ...bundle import Bundle
-from ...engine import Contents, Engine, EngineInfo, Installed, Step
+from ...engine import Contents, Engine, EngineInfo, Installed, Step, Unavailable
 from ...machine import Machine
-from ...manifest import Target, count_operators
+from ...manifest import Manifest, Target, count_operators
 from ...spec import Precision, Tensor
 from ...timing import brief_median
+from . import delegate
 from .single_operator import single_operator_model
 
+_WITH_NPU = ("imx8mp", "imx93")
 _WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
 
 
@@ -29,7 +32,7 @@ class TfliteEngine(Engine):
     runtime, files = "tflite", ("model.tflite",)
     extra = "arm" if sys.maxsize > 2**32 else "arm32"
     modules = ("ai_edge_litert", "tflite_runtime")
-    precisions = (Precision.INT8, Precision.FP32)
+    precisions, delegates = (Precision.INT8, Precision.FP32), True
     probe = 'importlib.import_module(module.__name__ + ".interpreter"); ' + Engine.probe
 
     @classmethod
@@ -54,9 +57,14 @@ class TfliteEngine(Engine):
         return package
 
     @classmethod
-    def _open(cls, content: bytes, threads: int | None = None) -> Any:
-        module = importlib.import_module(f"{cls._package()}.interpreter")
-        return module.Interpreter(model_content=content, num_threads=threads)
+    def _module(cls) -> Any:
+        return importlib.import_module(f"{cls._package()}.interpreter")
+
+    @classmethod
+    def _open(cls, content: bytes, threads: int | None = None, *delegates: Any) -> Any:
+        return cls._module().Interpreter(
+            model_content=content, num_threads=threads, experimental_delegates=list(delegates)
+        )
 
     @classmethod
     def read(cls, file: Path) -> Contents:
@@ -74,12 +82,23 @@ class TfliteEngine(Engine):
     @classmethod
     def entries_for(cls, machine: Machine, found: Installed) -> list[str]:
         own = f"rpi{machine.pi}"
-        return [own if own in found.entries else "arm"] if machine.is_arm else []
+        npus = [machine.soc] if machine.soc in _WITH_NPU else []
+        return [*npus, own if own in found.entries else "arm"] if machine.is_arm else []
+
+    @classmethod
+    def facts(cls, manifest: Manifest) -> Iterator[tuple[str, str]]:
+        if library := manifest.target.delegate:
+            ran = manifest.verification and PurePath(library).name in manifest.verification.runtime
+            rest = f", which is not here and so not verified. Add {option('host')} with its board."
+            yield "delegate", library + ("" if ran else rest)
 
     def __init__(self, bundle: Bundle, threads: int | None) -> None:
         super().__init__(bundle, threads)
         package, self._content = self._package(), bundle.read(self.files[0])
-        self._interpreter = self._open(self._content, self.threads)
+        self._interpreter = self._open(self._content, self.threads, *self._delegates())
+        device = "CPU"
+        if bundle.delegate:
+            device = delegate.described(bundle.delegate, self._interpreter)
         ends = (self._interpreter.get_input_details(), self._interpreter.get_output_details())
         self._check_ends(*(list(map(_tensor, each)) for each in ends))
         self._places = [tensor["index"] for tensor in self._interpreter.get_input_details()]
@@ -89,8 +108,19 @@ class TfliteEngine(Engine):
         self._outputs = [output["index"] for output in self._interpreter.get_output_details()]
         version = importlib.import_module(package).__version__
         self.info = EngineInfo(
-            package.replace("_", "-"), version, "CPU", bundle.manifest.precision, self.threads
+            package.replace("_", "-"), version, device, bundle.manifest.precision, self.threads
         )
+
+    def _delegates(self) -> list[Any]:
+        library, asked = self.bundle.delegate, self.bundle.other_delegate
+        try:
+            return [delegate.load(self._module(), library)] if library else []
+        except ValueError as error:
+            raise Unavailable(
+                f"The delegate '{library}' cannot be loaded: {' '.join(str(error).split())}. "
+                f"Install it, or give its path to {option('delegate')}.",
+                None if asked else _on_the_cpu,
+            ) from error
 
     def _run(self, stored: Sequence[Array]) -> list[Array]:
         for place, array in zip(self._places, stored):
@@ -98,8 +128,11 @@ class TfliteEngine(Engine):
         self._interpreter.invoke()
         return [self._interpreter.get_tensor(index) for index in self._outputs]
 
-    def profile(self, stored: Feed, calls: int) -> list[Step]:
-        """Python cannot reach its profiler, so each operator is timed as a model of its own."""
+    def profile(self, stored: Feed, calls: int) -> list[Step] | None:
+        """Python cannot reach its profiler, so each operator is timed as a model of its own. That
+        would say nothing of a delegate, which compiles many as one."""
+        if self.bundle.delegate:
+            return None
         content, layers = self._content, self.bundle.manifest.layers
         whole = self._open(content)
         operators, tensors = whole._get_ops_details(), self._interpreter.get_tensor_details()
@@ -126,6 +159,12 @@ class TfliteEngine(Engine):
                 source = names[op["index"]].name
             steps.append(Step(name, op["op_name"], brief_median(single.invoke) * 1e3, (source,)))
         return steps
+
+
+def _on_the_cpu(bundle: Bundle, threads: int | None) -> Engine:
+    engine = TfliteEngine(bundle.with_delegate(""), threads)
+    engine.info = replace(engine.info, stand_in=True)
+    return engine
 
 
 def _tensor(details: dict[str, Any]) -> Tensor:
