@@ -2,8 +2,8 @@
 
     python benchmarks/export_cost.py [peer] [best] [yolov1] [growth]
 
-`peer` exports ResNet-18 for arm, beside litert-torch. `best` exports EfficientNet-B0 at that
-effort. `growth` takes ten times the images.
+`peer` exports ResNet-18 and MobileNetV2 for arm, beside litert-torch. `best` exports
+EfficientNet-B0 at that effort. `growth` takes ten times the images.
 """
 
 import sys
@@ -47,16 +47,17 @@ def main(parts: list[str], folder: Path) -> None:
         return edgecnn("export", model, *where, "--calib", calib, "--effort", effort)
 
     print("| command | time | peak memory |\n|---|--:|--:|")
-    base = None
-    if "peer" in parts:
+    for model in ("resnet18", "mobilenetv2") if "peer" in parts else ():
+        base = None
         if peers.python("litert"):
-            spec = registry()["resnet18"].preprocessing
-            subject = peers.Subject("resnet18", None, spec, read_images(photos), folder / "peer")
+            spec = registry()[model].preprocessing
+            subject = peers.Subject(model, None, spec, read_images(photos), folder / model)
             subject.export("litert")  # each side's first run reads its libraries from the disk
-            base = show("litert-torch and ai-edge-quantizer", subject.export("litert")[1])
-        export(photos, "fast")
-        for effort in ("fast", "default"):
-            show(f"`--effort {effort}`", export(photos, effort), base)
+            base = show(f"{model}, litert-torch", subject.export("litert")[1])
+        if model == "resnet18":
+            export(photos, "fast")
+            show(f"{model}, `--effort fast`", export(photos, "fast"), base)
+        show(f"{model}, `--effort default`", export(photos, "default", model), base)
     if "best" in parts:
         cost = export(photos, "best", "timm:efficientnet_b0.ra_in1k")
         show("EfficientNet-B0, `--effort best`", cost)

@@ -25,6 +25,7 @@ MODELS = [
     "mobilenetv2",
     "timm:efficientnet_b0",
     "timm:mobilenetv3_small_100",
+    "timm:mobilenetv3_large_100",
     "mixer-s16",
 ]
 

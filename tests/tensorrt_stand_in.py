@@ -242,9 +242,11 @@ class IExecutionContext:
         self.session, self.driver, self.buffers = session, driver, {}
 
     def set_tensor_address(self, name, memory):
-        if name not in [x.name for x in (*self.session.get_inputs(), *self.session.get_outputs())]:
+        ends = {x.name: x for x in (*self.session.get_inputs(), *self.session.get_outputs())}
+        if name not in ends:
             return False
-        self.buffers[name] = np.frombuffer(self.driver.memory[memory], np.float32)
+        dtype = np.uint8 if ends[name].type == "tensor(uint8)" else np.float32
+        self.buffers[name] = np.frombuffer(self.driver.memory[memory], dtype)
         return True
 
     def execute_async_v3(self, stream_handle):

@@ -33,14 +33,20 @@ from edgecnn.calibration.sensitivity import Measure, Probe, Site, noise_sites
 from edgecnn.calibration.weights import nearest
 from edgecnn.core.arrays import Feed
 from edgecnn.graph.channels import rescale
+from edgecnn.graph.core import Graph
 
 # A form with gains where they pay, by each section's `worth_of_gains`, or else with all. None if no
 # activation needs one.
 WithGains = Callable[[Mapping[str, float] | None], Form | None]
 
-_WORTH_FEWER_OPERATORS = 1.5  # of the error with them all
+_WORTH_FEWER_OPERATORS, _IF_LARGE = 1.25, 1.5  # of the error with them all
 _WORTH_MORE_OPERATORS = 0.9  # of the error without them
-_LARGE = 2e8  # MACs: a smaller model takes less time to calibrate than to convert
+_LARGE = 2e8  # MACs
+
+
+def is_large(graph: Graph) -> bool:
+    """Whether a little accuracy is worth giving for the time of its export, or of its frames."""
+    return sum(map(graph.macs, graph.layers())) > _LARGE
 
 
 class Calibrator:
@@ -159,7 +165,8 @@ class _Search:
         """With only the gains that matter, if the measured error bears that out."""
         probe = self._fitting.first(self._effort.equalise)
         some = self._with_gains(with_gains(worth_of_gains(plain, every[1], probe)))
-        return some if some and some[1].error <= _WORTH_FEWER_OPERATORS * every[1].error else every
+        allowed = _IF_LARGE if is_large(plain.form.graph) else _WORTH_FEWER_OPERATORS
+        return some if some and some[1].error <= allowed * every[1].error else every
 
     def _equalised(self, observation: Observation) -> Observation:
         (graph, scheme), channels = observation.form, observation.channels
@@ -180,8 +187,7 @@ class _Search:
 
     def _finished(self, observation: Observation, start: Candidate) -> Candidate:
         form, effort, images = observation.form, self._effort, self._fitting.images
-        large = sum(map(form.graph.macs, form.graph.layers())) > _LARGE
-        if large and self._validation.snr_db(start) >= effort.ample_db:
+        if is_large(form.graph) and self._validation.snr_db(start) >= effort.ample_db:
             effort = effort.halved()
         proposed = best_scales(observation, self._fitting.first(effort.ranges))
         scales = self._with_headroom(

@@ -45,9 +45,13 @@ def trace(
 ) -> Iterator[T]:
     """For each image, the `digest` of the value and the gradient of each named activation. Several
     are made at once, so that function must change nothing."""
-    executor = Executor(graph)
+    executor, random = Executor(graph), torch.Generator().manual_seed(0)
 
-    def traced(numbered: tuple[int, Feed]) -> T:
+    def directed(image: Feed) -> tuple[Feed, list[Tensor]]:
+        shapes = (graph.shapes[name] for name in graph.outputs.values())
+        return image, [torch.randint(2, shape, generator=random) * 2.0 - 1 for shape in shapes]
+
+    def traced(given: tuple[Feed, list[Tensor]]) -> T:
         values: dict[str, Tensor] = {}
 
         def keep(name: str, value: Tensor) -> Tensor:
@@ -57,11 +61,10 @@ def trace(
                 values[name] = value.view_as(value) if tracked else value.detach().requires_grad_()
             return values.get(name, value)
 
-        random = torch.Generator().manual_seed(numbered[0])
         with torch.enable_grad():
-            results = probe.measure(executor.with_hook(keep).run(numbered[1]))
+            results = probe.measure(executor.with_hook(keep).run(given[0]))
             outputs = [y for y in results if y.requires_grad]
-            signs = [torch.randint(2, y.shape, generator=random) * 2.0 - 1 for y in outputs]
+            signs = [x for x, y in zip(given[1], results, strict=False) if y.requires_grad]
             found = (
                 torch.autograd.grad(outputs, list(values.values()), signs, allow_unused=True)
                 if outputs
@@ -75,7 +78,7 @@ def trace(
             }
         )
 
-    return each_image(graph, traced, enumerate(probe.images), description, len(probe.images))
+    return each_image(graph, traced, map(directed, probe.images), description, len(probe.images))
 
 
 def reduced_axes(values: Tensor, shape: Sequence[int]) -> list[int]:

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from edgecnn.board.manifest import PREQUANTISED, Calibration, LayerError, Manifest
-from edgecnn.calibration.calibrate import Calibrator
+from edgecnn.calibration.calibrate import Calibrator, is_large
 from edgecnn.calibration.effort import EFFORTS, Effort
 from edgecnn.calibration.images import Images, ImageSets, run_all
 from edgecnn.calibration.mixed_precision import spectrum_front, with_floats
@@ -100,7 +100,7 @@ def calibrator_for(model: TargetModel, images: Images, effort: Effort, job: Job)
             other = add(graph, None)
             useful = len(other.nodes) > len(graph.nodes) and _fits(model, other)
             return form_of(other) if useful else None
-        if backend.slow_gains:
+        if backend.slow_gains and is_large(graph):
             return form_of(_with_few_gains(graph, worth, images))
         return form_of(add(graph, {name for name, value in worth.items() if value > 1}))
 

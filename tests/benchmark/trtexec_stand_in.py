@@ -64,7 +64,10 @@ def answer(model, options):
         session(model),
         dict(x.rsplit(":", 1) for x in options["--loadInputs"].split(",")),
     )
-    feeds = {x.name: np.fromfile(files[x.name], "f4").reshape(x.shape) for x in runner.get_inputs()}
+    feeds = {
+        x.name: np.fromfile(files[x.name], "u1" if "uint8" in x.type else "f4").reshape(x.shape)
+        for x in runner.get_inputs()
+    }
     entries = (
         f'{{ "name" : "{y.name}"\n  , "dimensions" : "{"x".join(map(str, values.shape))}"\n'
         f'  , "values" : [ {", ".join(format(v, "g") for v in values.ravel())} ]\n  }}\n'
