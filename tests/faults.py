@@ -15,9 +15,9 @@ from edgecnn.backends.tflite import file as tflite_file
 def plant(monkeypatch, fault):
     """`fault` is called with each file's editor, just before the runtime gets that file."""
 
-    def to_bytes(model, to_bytes=onnx_file.to_bytes):  # OpenVINO's IR is converted from this too
+    def to_bytes(model, inputs=(), to_bytes=onnx_file.to_bytes):  # OpenVINO converts this too
         fault(OnnxEditor(model))
-        return to_bytes(model)
+        return to_bytes(model, inputs)
 
     def save(program, path, save=tflite_file.save):
         save(program, path)

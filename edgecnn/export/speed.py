@@ -23,7 +23,7 @@ from edgecnn.export.target_model import TargetModel
 from edgecnn.passes.roundings import roundings_as_clips
 
 # A brief timing cannot tell a smaller loss from chance, or from the cost of the call itself.
-_SLOWER, _LEAST_LOSS_MS = 0.9, 0.2
+_SLOWER, _LEAST_LOSS_MS = 0.9, 1.0
 
 
 class SlowerThanFloat(Exception):

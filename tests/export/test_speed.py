@@ -88,7 +88,9 @@ def test_dense_layers_between_transposes_are_right_as_convolutions(tmp_path, pic
         y = net.Add(net.MatMul(net.Transpose(x, perm=[0, 2, 1]), net.weight(16, 16)), [bias] * 16)
         x = net.Add(net.Transpose(y, perm=[0, 2, 1]), x)
     file = net.save(tmp_path / "net.onnx", net.dense(x, 10))
-    manifest = export_model(file, "intel-avx2", tmp_path / "out", calib=pictures).manifest
+    manifest = export_model(
+        file, "intel-avx2", tmp_path / "out", calib=pictures, effort="fast"
+    ).manifest
     counts = {op.name: op.count for op in manifest.operators}
     assert (counts["Convolution"], counts["MatMul"]) == (3, 1)
     assert manifest.verification.outputs[0].snr_db > 26.5

@@ -22,11 +22,18 @@ def expected(name):
 
 
 def in_todays_format(printed):
-    """For what an export printed. A new bundle has the newest format, which has no fields."""
+    """For what an export printed. A new bundle has the newest format, which has no fields. In int8,
+    OpenVINO takes the picture's own bytes."""
     if isinstance(printed, list):
         return list(map(in_todays_format, printed))
     if not isinstance(printed, dict):
         return printed
+    if (
+        "input" in printed
+        and printed["precision"] == "int8"
+        and printed["target"]["runtime"] == "openvino"
+    ):
+        printed = printed | {"input": printed["input"] | {"dtype": "uint8", "channels_last": True}}
     kept = (key for key in printed if key not in ("fields", "field_axis"))
     return {key: 3 if key == "format" else in_todays_format(printed[key]) for key in kept}
 

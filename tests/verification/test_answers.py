@@ -133,6 +133,7 @@ def advice_in(text):
 )
 def test_each_piece_of_advice_can_be_followed_and_works(capfd, target, pieces):
     usual = [*thermal("classifier", 110, 10).split(), "--target", *target.split()]
+    usual += ["--precision", "int8"]  # or a timing would have a say
     advice = advice_in(invoke(capfd, *usual).err)
     assert len(advice) == pieces
     for words in advice:
