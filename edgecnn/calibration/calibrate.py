@@ -162,11 +162,16 @@ class _Search:
     def _fewer_gains(
         self, plain: Candidate, every: tuple[Observation, Candidate], with_gains: WithGains
     ) -> tuple[Observation, Candidate]:
-        """With only the gains that matter, if the measured error bears that out."""
-        probe = self._fitting.first(self._effort.equalise)
-        some = self._with_gains(with_gains(worth_of_gains(plain, every[1], probe)))
-        allowed = _IF_LARGE if is_large(plain.form.graph) else _WORTH_FEWER_OPERATORS
-        return some if some and some[1].error <= allowed * every[1].error else every
+        """With only the gains that matter, if the measured error bears that out. A large model is
+        worth a second try, with more of them."""
+        worth = worth_of_gains(plain, every[1], self._fitting.first(self._effort.equalise))
+        large = is_large(plain.form.graph)
+        allowed = (_IF_LARGE if large else _WORTH_FEWER_OPERATORS) * every[1].error
+        for times in (1, 2) if large else (1,):
+            some = self._with_gains(with_gains({name: times * x for name, x in worth.items()}))
+            if some and some[1].error <= allowed:
+                return some
+        return every
 
     def _equalised(self, observation: Observation) -> Observation:
         (graph, scheme), channels = observation.form, observation.channels

@@ -65,6 +65,8 @@ def main() -> None:
         with suppress(OSError):
             os.write(2, f"Error: Cannot print: {error.strerror}.\n".encode())
         os._exit(1)  # or Python would try again, and complain
+    finally:
+        gc.freeze()  # or Python's exit would spend a second on freeing torch's modules
 
 
 def _open_standard_streams() -> None:
