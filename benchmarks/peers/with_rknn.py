@@ -12,7 +12,8 @@ from rknn.api import RKNN
 calibration, tests, output, source, algorithm = sys.argv[1:]
 Path("images.txt").write_text("".join(f"{file}\n" for file in sorted(Path(calibration).iterdir())))
 rknn = RKNN(verbose=True)
-rknn.config(target_platform="rk3588", quantized_algorithm=algorithm)
+without = ["fuse_pad_into_avgpool"]  # which fails on FastestDet
+rknn.config(target_platform="rk3588", quantized_algorithm=algorithm, disable_rules=without)
 if rknn.load_onnx(source) or rknn.build(dataset="images.txt") or rknn.init_runtime():
     sys.exit(1)
 files = sorted(Path(tests).iterdir(), key=lambda file: int(file.stem))

@@ -15,6 +15,8 @@ from edgecnn.core.errors import EdgeCNNError
 from edgecnn.core.progress import track
 from edgecnn.data.generated import generated_image
 from edgecnn.data.samples import Sample
+from edgecnn.graph.execute import Executor
+from edgecnn.graph.parallel import each_image
 from edgecnn.runtime.feeds import as_source_takes, feeds
 from edgecnn.runtime.preprocess import preprocess
 
@@ -99,7 +101,10 @@ def split_images(
 
 def run_all(run: Callable[[Feed], list[Array]], images: Images, description: str) -> list[Array]:
     """One array per output, with the images along a new first axis, and all in floats."""
-    runs = [run(image) for image in track(images, description, len(images))]
+    if isinstance(run, Executor):  # a user's model, or a runtime, may not bear two runs at once
+        runs = list(each_image(run.graph, run, images, description, len(images)))
+    else:
+        runs = [run(image) for image in track(images, description, len(images))]
     return [np.stack(output).astype(np.float32, copy=False) for output in zip(*runs, strict=True)]
 
 

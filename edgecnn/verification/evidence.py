@@ -33,7 +33,7 @@ class Simulated:
 
 
 def simulate(graph: Graph, plan: Plan, images: Images) -> Simulated:
-    executor, overflows = fake_quantised(graph, plan.quantisation), dict[str, None]()
+    executor, overflows = fake_quantised(graph, plan.quantisation), set[str]()
     if plan.half_constants:
         _store_in_half(executor, plan.fp32_layers, *plan.half_constants)
     producers, round_to_integers = graph.producers(), executor.hook
@@ -44,12 +44,14 @@ def simulate(graph: Graph, plan: Plan, images: Images) -> Simulated:
         if name in exact:
             return round_to_integers(name, value)
         if bool((value.abs().nan_to_num(0, 0) > HALF_SAFE).any()):  # infinity came from further up
-            overflows[(producers[name].layer if name in producers else "") or name] = None
+            overflows.add(name)
         return value.half().float()
 
     executor.hook = round_to_half if plan.half_arithmetic else round_to_integers
     outputs = run_all(executor, images, "Simulating")
-    return Simulated(outputs, plan.half_arithmetic, tuple(overflows))
+    names = (name for name in (*graph.inputs, *producers) if name in overflows)
+    layers = dict.fromkeys((producers[x].layer if x in producers else "") or x for x in names)
+    return Simulated(outputs, plan.half_arithmetic, tuple(layers))
 
 
 def _store_in_half(executor: Executor, kept: Collection[str], least: float, most: float) -> None:
