@@ -160,6 +160,17 @@ def test_the_rewrites_keep_the_function(size):
         np.testing.assert_allclose(actual, expected, atol=1e-5)
 
 
+def test_levels_are_joined_before_they_become_a_list():
+    net = Net((1, 3, 12, 8))
+    levels = (net.conv("x", 6, strides=[n, n]) for n in (1, 2, 4))
+    lists = [net.Reshape(net.Transpose(x, perm=[0, 2, 3, 1]), [1, -1, 2]) for x in levels]
+    model = net.model(net.Concat(*lists, axis=1))
+    graph = passes.levels_joined_as_maps(import_graph(ir.from_proto(model), net.input_shape)[0])
+    assert [node.op for node in graph.nodes[-3:]] == ["Concat", "Transpose", "Reshape"]
+    given = np.float32(np.random.default_rng(0).normal(size=net.input_shape))
+    np.testing.assert_allclose(Executor(graph)(given)[0], run(model, given)[0], atol=1e-5)
+
+
 @slow
 def test_on_a_board_with_a_stand_in(toolkit, lab, model, pictures, capfd):
     board = lab.add("rock", ["env", f"PYTHONPATH={STAND_IN}", sys.executable])

@@ -58,6 +58,7 @@ class RknnBackend(Backend):
             accelerators.narrow_maxima,
             accelerators.dense_as_convolution(_KERNEL),
             passes.focus_as_convolution,
+            passes.levels_joined_as_maps,
             passes.functions_before_moves,
             affine.fold_into_previous,
             affine.fold_into_next,

@@ -86,6 +86,25 @@ def functions_before_moves(b: Rewriter, node: Node) -> str | None:
     return y
 
 
+@each_node
+def levels_joined_as_maps(b: Rewriter, node: Node) -> str | None:
+    """A detector turns each level into a list of anchors, and joins the lists. The CPU would make
+    each list. Stacked as feature maps of one width, the levels need only one such step."""
+    if node.op != "Concat" or node.attrs["axis"] != 1 or b.shape(node.output)[0] != 1:
+        return None
+    lists = (b.producer(name, "Reshape") for name in node.inputs)
+    turns = [each and b.producer(each.inputs[0], "Transpose") for each in lists]
+    maps = [turn.inputs[0] for turn in turns if turn and turn.attrs["perm"] == [0, 2, 3, 1]]
+    if len(maps) < len(turns) or len({b.shape(x)[:2] for x in maps}) > 1:
+        return None
+    (batch, channels, *_), width = b.shape(maps[0]), math.gcd(*(b.shape(x)[3] for x in maps))
+    if batch > 1:
+        return None
+    rows = (b.reshape(x, (1, channels, math.prod(b.shape(x)[2:]) // width, width)) for x in maps)
+    joined = b.transpose(b.add("Concat", *rows, axis=2), (0, 2, 3, 1))
+    return b.reshape(joined, b.shape(node.output))
+
+
 def before_reshapes(graph: Graph) -> Mapping[str, str]:
     """The outputs, without a last reshape. That would run on the CPU, and moves no value."""
     producers, outputs = graph.producers(), dict(graph.outputs)
