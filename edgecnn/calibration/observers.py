@@ -126,7 +126,7 @@ def _ranges(shapes: Mapping[str, Shape], images: Iterable[Tensor]) -> dict[str, 
 def _joined(seen: Extremes) -> Tensor:
     """All tensors' channels go in one row, since a step for each would outlast the model."""
     sides = ([x[side].numpy().ravel() for x in seen.values()] for side in (0, 1))
-    return torch.from_numpy(np.stack([np.concatenate(side) for side in sides], dtype=np.float32))
+    return torch.from_numpy(np.stack([np.concatenate(side) for side in sides])).float()
 
 
 def _ends(value: Tensor, shape: Shape) -> tuple[Tensor, Tensor]:
